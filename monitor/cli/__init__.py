@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from importlib.metadata import version
 from typing import Annotated
 
@@ -51,4 +52,15 @@ def main() -> None:
         app()
     except FairmonError as error:
         typer.echo(f"fairmon: {error}", err=True)
+        sys.exit(2)
+    except SystemExit as stop:
+        # 1 means unfair, but Typer and Rich also use it for a closed pipe or prompt.
+        if isinstance(stop.__context__, OSError | typer.Abort):
+            sys.exit(2)
+        raise
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # A panic in a library written in Rust is no Exception.
+        traceback.print_exc()
+        typer.echo("fairmon: This is a crash, and no verdict. Its cause is above.", err=True)
         sys.exit(2)
