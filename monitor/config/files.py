@@ -14,6 +14,8 @@ class Files(Settings):
     """Between the cells of a CSV file. A comma, semicolon, tab or bar needs no setting."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for numbers such as 1,234 that can be read both ways."""
+    columns: tuple[Name, ...] = ()
+    """The names of all columns, in order, for a CSV file or a sheet without a header."""
     sheet: Name | None = None
     """The sheet of a workbook."""
 

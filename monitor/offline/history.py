@@ -22,8 +22,9 @@ from monitor.sources.records import Records, Rows
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
-Table: TypeAlias = "Path | pd.DataFrame"
+Table: TypeAlias = "Path | pd.DataFrame | pa.Table"
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,7 @@ class History:
             files = self.config.files
             return read_file(table, files, fields=fields, times=times, progress=self.progress)
         if table is not None:
-            return read_frame(table, fields=fields, times=times)
+            return read_frame(table, fields=fields, times=times, decimal=self.config.files.decimal)
         from monitor.sources.kafka.stretch import read_between
 
         # A record may be a day older than its event, and any time younger; so may a correction.

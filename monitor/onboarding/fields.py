@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from monitor.config.streams import Stream, Time
 from monitor.config.values import fold, fold_side
@@ -63,8 +62,7 @@ class Field:
     @cached_property
     def numbers(self) -> Floats:
         """NaN where a text is not one."""
-        texts = pc.replace_substring(pa.array(self.texts, pa.string()), ",", ".")
-        return np.asarray(read_scores(texts), float)
+        return np.asarray(read_scores(pa.array(self.texts, pa.string())), float)
 
     @cached_property
     def seconds(self) -> Floats:

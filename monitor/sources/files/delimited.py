@@ -1,12 +1,13 @@
 """CSV and TSV files."""
 
-import csv
 import io
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice
 from pathlib import Path
+from types import ModuleType
 
 import duckdb
 import pyarrow as pa
@@ -22,6 +23,7 @@ from monitor.sources.files.stretch import (
     choose_columns,
     find_header,
     from_rows,
+    lacks_header,
     letters,
     numbered,
 )
@@ -33,7 +35,20 @@ SNIFF = """
         null_padding = true, strict_mode = false
     )
 """
-csv.field_size_limit(LONGEST_LINE)
+
+
+def _own_csv() -> ModuleType:
+    """A second instance of Python's CSV parser, since the first one's limit is the host's."""
+    spec = find_spec("_csv")
+    assert spec, "it is in the standard library"
+    assert spec.loader, "it is built in or a file"
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(LONGEST_LINE)
+    return module
+
+
+csv = _own_csv()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +66,12 @@ def read_delimited(path: Path, settings: Files, fields: Fields) -> Iterator[Stre
     delimiter = settings.delimiter or _sniff(top, fields)
     reader = csv.reader(top, delimiter=delimiter, skipinitialspace=True)
     rows = [(row, reader.line_num) for row in reader]
-    header, last_line = rows[find_header([row for row, _ in rows], fields)]
-    layout = Layout(delimiter, header, choose_columns(str(path), header, fields))
+    cells = [row for row, _ in rows]
+    if lacks_header(str(path), cells, settings.columns, fields):
+        header, last_line = list(settings.columns), 0
+    else:
+        header, last_line = rows[find_header(cells, fields)]
+    layout = Layout(delimiter, header, choose_columns(header, fields))
 
     with open_text(path, settings.encoding) as text:
         for _ in range(last_line):
@@ -121,8 +140,8 @@ def _regular(
 def _blank_or_header(table: pa.Table) -> list[int]:
     """The rows that may hold no data, as far as the columns that were read can show."""
     doubtful = numbered(0, len(table))
-    for name in table.column_names:
-        cells = pc.utf8_trim_whitespace(table[name].take(doubtful).combine_chunks())
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        cells = pc.utf8_trim_whitespace(column.take(doubtful).combine_chunks())
         doubtful = doubtful.filter(pc.is_in(cells, pa.array(["", name])))
     return list(doubtful.to_pylist())
 

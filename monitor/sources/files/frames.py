@@ -1,4 +1,4 @@
-"""A pandas data frame, read like a file."""
+"""A pandas data frame or an Arrow table, read like a file."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -19,38 +19,57 @@ if TYPE_CHECKING:
 ORIGIN = "the data frame"
 
 
-def read_frame(frame: "pd.DataFrame", *, fields: Fields, times: Collection[Time]) -> Iterator[Rows]:
+def read_frame(
+    frame: "pd.DataFrame | pa.Table",
+    *,
+    fields: Fields,
+    times: Collection[Time],
+    decimal: str | None = None,
+) -> Iterator[Rows]:
     """Like `read_file`. A named index counts as a column, and rows are numbered from 1."""
-    if frame.empty:
+    if 0 in frame.shape:
         raise InputError("The data frame holds no rows.")
-    if levels := [name for name in frame.index.names if name is not None and name not in frame]:
-        frame = frame.reset_index(levels)
     return tidy(
         ORIGIN,
         lambda: _stretches(frame, fields),
         fields=fields,
         times=times,
-        decimal=None,
+        decimal=decimal,
         progress=lambda share: None,
     )
 
 
-def _stretches(frame: "pd.DataFrame", fields: Fields) -> Iterator[Stretch]:
-    needed = needed_columns([str(name) for name in frame.columns], fields)
+def _stretches(frame: "pd.DataFrame | pa.Table", fields: Fields) -> Iterator[Stretch]:
+    columns = _arrow_columns if isinstance(frame, pa.Table) else _pandas_columns
     for start in range(0, len(frame), STRETCH_ROWS):
-        part = frame.iloc[start : start + STRETCH_ROWS]
-        columns = [
-            (str(name), _in_arrow(series)) for name, series in part.items() if str(name) in needed
-        ]
-        share = (start + len(part)) / len(frame)
-        yield Stretch(text_table(ORIGIN, columns, fields), numbered(start + 1, len(part)), share)
+        table = text_table(columns(frame, slice(start, start + STRETCH_ROWS), fields), fields)
+        yield Stretch(table, numbered(start + 1, len(table)), (start + len(table)) / len(frame))
+
+
+def _arrow_columns(table: pa.Table, rows: slice, fields: Fields) -> list[tuple[str, pa.Array]]:
+    needed = needed_columns(table.column_names, fields)
+    columns = zip(table.column_names, table[rows].columns, strict=True)
+    return [(name, column.combine_chunks()) for name, column in columns if name in needed]
+
+
+def _pandas_columns(
+    frame: "pd.DataFrame", rows: slice, fields: Fields
+) -> list[tuple[str, pa.Array]]:
+    part = frame.iloc[rows]
+    if levels := [name for name in part.index.names if name is not None and name not in part]:
+        part = part.reset_index(levels)
+    needed = needed_columns([str(name) for name in part.columns], fields)
+    return [(str(name), _in_arrow(series)) for name, series in part.items() if str(name) in needed]
 
 
 def _in_arrow(series: "pd.Series") -> pa.Array:
-    # Python spells what Arrow has no plain type for: mixed columns, periods and intervals.
-    with suppress(pa.ArrowException, OverflowError):
+    # Python spells what Arrow has no plain type for: mixed columns, periods and intervals. It
+    # also spells loose times, which Arrow would all give the first one's zone or precision.
+    with suppress(pa.ArrowException, OverflowError, TypeError):
         column = pa.array(series)
-        if not isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        loose_times = series.dtype.kind == "O" and pa.types.is_temporal(kind)
+        if not (loose_times or isinstance(kind, pa.ExtensionType)):
             return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     cells = zip(series.astype(object), series.isna(), strict=True)
     return pa.array([None if absent else cell_text(cell) for cell, absent in cells])

@@ -7,9 +7,10 @@ import pyarrow.compute as pc
 
 from monitor.errors import InputError
 
+ENDING = r"([eE][-+]?\d+|\pZ?%)?"
 # RE2 has no look-ahead, so each pattern spells out the plain and the grouped form.
 FORMS = {
-    mark: rf"^\s*[-+]?(\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)([{mark}]\d+)?([eE][-+]?\d+)?\s*$"
+    mark: rf"^\s*[-+]?(\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)([{mark}]\d+)?{ENDING}\s*$"
     for mark, groups in {".": ",", ",": "."}.items()
 }
 GROUPING = {".": ",", ",": "."}
@@ -35,10 +36,7 @@ def is_open_to_doubt(column: pa.ChunkedArray, semicolons: bool) -> bool:
 
 def settle_mark(where: str, columns: Iterable[pa.ChunkedArray]) -> str:
     """The decimal mark that a whole column shows, as 0,5 does and 1,234 does not."""
-    proven = set()
-    for column in columns:
-        fits = _fits(column)
-        proven |= {mark for mark in FORMS if _any(pc.and_not(fits[mark], fits[GROUPING[mark]]))}
+    proven = {mark for column in columns for mark in _proven(column)}
     if len(proven) != 1:
         cause = "has both decimal commas and points" if proven else "has numbers such as 1,234"
         raise InputError(
@@ -46,6 +44,17 @@ def settle_mark(where: str, columns: Iterable[pa.ChunkedArray]) -> str:
             'Set `files.decimal` to "," or ".".'
         )
     return proven.pop()
+
+
+def likely_mark(column: pa.ChunkedArray, semicolons: bool) -> str:
+    """For a first look, at columns that may never be read. No count rests on it."""
+    proven = _proven(column)
+    return proven[0] if len(proven) == 1 else "," if semicolons else "."
+
+
+def _proven(column: pa.ChunkedArray) -> list[str]:
+    fits = _fits(column)
+    return [mark for mark in FORMS if _any(pc.and_not(fits[mark], fits[GROUPING[mark]]))]
 
 
 def with_decimal_point(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:

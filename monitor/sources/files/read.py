@@ -11,7 +11,7 @@ from monitor.sources.files.delimited import read_delimited
 from monitor.sources.files.json_lines import read_document, read_lines
 from monitor.sources.files.parquet import read_parquet
 from monitor.sources.files.stretch import Fields
-from monitor.sources.files.text import open_text
+from monitor.sources.files.text import PARQUET_START, open_content, open_text
 from monitor.sources.files.tidy import tidy
 from monitor.sources.files.workbook import read_workbook
 from monitor.sources.records import Records, Rows
@@ -31,9 +31,10 @@ def read_file(
 ) -> Iterator[Records | Rows]:
     """The file's events in order. A file without any is an error.
 
-    Only the columns that `fields` names are read, with their decimal commas made points; for
-    None, all are read as they are. Dates in the `times` columns become ISO 8601, unless the
-    column has a format. `progress` is told the share of the file that has been read.
+    Only the columns that `fields` names are read, with their decimal commas made points. None
+    takes a first look at all, in which a doubtful decimal mark is no error. Dates in the `times`
+    columns become ISO 8601, unless the column has a format. `progress` is told the share of the
+    file that has been read.
     """
     events = 0
     try:
@@ -54,11 +55,7 @@ def _parts(
     times: Collection[Time],
     progress: Callable[[float], None],
 ) -> Iterator[Records | Rows]:
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a folder or a pipe. Save the events in one file, and name it.")
-    if not path.stat().st_size:
-        raise InputError(f"{path} is empty. Export it again.")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = _kind(path)
     if suffix in PARQUET:
         stretches = partial(read_parquet, path, fields)
     elif suffix in WORKBOOKS:
@@ -78,6 +75,19 @@ def _parts(
         decimal=settings.decimal,
         progress=progress,
     )
+
+
+def _kind(path: Path) -> str:
+    """The suffix that stands for what the path holds."""
+    if path.is_dir():
+        return ".parquet"
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Save the events in a file, and name it.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. Export it again.")
+    with open_content(path) as content:
+        is_parquet = content.stream.read(len(PARQUET_START)) == PARQUET_START
+        return ".parquet" if is_parquet else content.suffix
 
 
 def _start(path: Path, settings: Files) -> str:

@@ -1,5 +1,6 @@
 """Typed cells and columns as the text that a CSV file would hold."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, time
@@ -29,6 +30,8 @@ def cell_text(cell: object) -> str:
             return cell.isoformat()
         case bytes():
             return cell.decode(errors="backslashreplace")
+        case dict() | list():
+            return json.dumps(cell, default=cell_text, skipkeys=True)
         case _:
             return str(cell)
 
@@ -43,17 +46,19 @@ def needed_columns(names: Sequence[str], fields: Fields) -> list[str]:
     return [name for name in names if any(name in found for found in holders)]
 
 
-def text_table(origin: str, columns: Iterable[tuple[str, pa.Array]], fields: Fields) -> pa.Table:
+def text_table(columns: Iterable[tuple[str, pa.Array]], fields: Fields) -> pa.Table:
     parts = [part for name, column in columns for part in _text_columns(name, column, fields)]
-    chosen = choose_columns(origin, [name for name, _ in parts], fields)
-    return pa.table({name: parts[at][1] for at, name in chosen.items()})
+    chosen = choose_columns([name for name, _ in parts], fields)
+    return pa.table([parts[at][1] for at in chosen], names=list(chosen.values()))
 
 
 def _text_columns(name: str, column: pa.Array, fields: Fields) -> Iterator[tuple[str, pa.Array]]:
     """A column as text, or its parts under dotted names."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        yield from _text_columns(name, column.dictionary_decode(), fields)
+        # Arrow cannot decode a dictionary of string views, which Polars's categories are.
+        for part, texts in _text_columns(name, column.dictionary, fields):
+            yield part, texts.take(column.indices)
     elif pa.types.is_struct(kind):
         for child, values in zip(kind, column.flatten(), strict=True):
             yield from _text_columns(f"{name}.{child.name}", values, fields)

@@ -25,7 +25,9 @@ from monitor.sources.files.stretch import (
     fields_named,
     find_header,
     from_rows,
+    lacks_header,
 )
+from monitor.sources.files.text import open_content
 from monitor.sources.files.typed import cell_text
 
 SHEET_ROWS = 100_000
@@ -34,8 +36,8 @@ SHEET_ROWS = 100_000
 
 def read_workbook(path: Path, settings: Files, fields: Fields) -> Iterator[Stretch]:
     try:
-        with path.open("rb") as raw, CalamineWorkbook.from_filelike(raw) as workbook:
-            sheet = _choose_sheet(path, workbook, settings.sheet, fields)
+        with open_content(path) as content, CalamineWorkbook.from_filelike(content.stream) as book:
+            sheet = _choose_sheet(path, book, settings.sheet, fields)
     except PasswordError:
         raise InputError(f"{path} is locked by a password. Save a copy without one.") from None
     except CalamineError:
@@ -44,10 +46,13 @@ def read_workbook(path: Path, settings: Files, fields: Fields) -> Iterator[Stret
             "end its name in .csv."
         ) from None
     top = list(islice(_rows(sheet), HEADER_WITHIN))
-    index = find_header([row for _, row in top], fields)
-    header = top[index][1]
-    columns = choose_columns(str(path), header, fields)
-    below = ((number, row) for number, row in _rows(sheet) if number > top[index][0])
+    cells = [row for _, row in top]
+    if lacks_header(str(path), cells, settings.columns, fields):
+        header_number, header = 0, list(settings.columns)
+    else:
+        header_number, header = top[find_header(cells, fields)]
+    columns = choose_columns(header, fields)
+    below = ((number, row) for number, row in _rows(sheet) if number > header_number)
     data = ((number, row) for number, row in below if row != header)
     while part := list(islice(data, SHEET_ROWS)):
         numbers = [number for number, _ in part]

@@ -1,6 +1,11 @@
+import bz2
 import csv
 import gzip
 import io
+import lzma
+import subprocess
+import sys
+import zipfile
 
 import pytest
 from hypothesis import given, settings
@@ -43,6 +48,8 @@ SAVED = {
     "empty last cells left out": "id,region,score,note\n007,NA,0.5\n2,Côte,1.25",
     "note of several lines": 'id,region,score,note\n007,NA,0.5,"a\n""b"",c"\n2,Côte,1.25,\n',
     "quote inside a cell": "id,region,score,note\n007,NA,0.5,5\" nail\n2,Côte,1.25,'a\n",
+    "identical twins": "id,region,score,score\n007,NA,0.5,0.5\n2,Côte,1.25,1.25\n",
+    "twins in uneven rows": 'id,score,region,score,x\n007,"0,5",NA,"0,5"\n2,"1,25",Côte,"1,25"\n',
     "twin columns that are not read": "id,x,x,region,score\n007,,,NA,0.5\n2,,,Côte,1.25\n",
 }
 REFUSED = {
@@ -91,11 +98,57 @@ def test_a_name_is_only_a_name(tmp_path, name):
     assert cells(read(saved(tmp_path, CLEAN, name), FIELDS)) == ROWS
 
 
-def test_gzip_is_read_whole_or_not_at_all(tmp_path):
-    packed = gzip.compress(CLEAN.encode())
-    assert cells(read(saved(tmp_path, packed, "a.CSV.GZ"), FIELDS)) == ROWS
-    with pytest.raises(InputError, match="cut off"):
-        read(saved(tmp_path, packed[:-9], "a.csv.gz"), FIELDS)
+def zipped(data, names=("out/a.csv", "__MACOSX/out/._a.csv")):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.mkdir("out")
+        for name in names:
+            archive.writestr(name, data)
+    return packed.getvalue()
+
+
+PACKERS = {"GZ": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zip": zipped}
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_a_packed_file_is_read_whole_or_not_at_all(tmp_path, suffix):
+    packed = PACKERS[suffix](CLEAN.encode())
+    assert cells(read(saved(tmp_path, packed, f"a.CSV.{suffix}"), FIELDS)) == ROWS
+    for spoilt in (packed[:-9], CLEAN):
+        with pytest.raises(InputError, match="cut off"):
+            read(saved(tmp_path, spoilt, f"a.csv.{suffix}"), FIELDS)
+
+
+def test_a_zip_is_of_its_one_members_kind(tmp_path):
+    [records] = read(saved(tmp_path, zipped('[{"id": 1}]', ["a.json"]), "a.zip"))
+    assert records.table["value"].to_pylist() == [b'{"id": 1}']
+    with pytest.raises(InputError, match="holds 2 files"):
+        read(saved(tmp_path, zipped(CLEAN, ["a.csv", "b.csv"]), "a.zip"))
+
+
+def test_a_header_that_starts_like_parquet_is_text(tmp_path):
+    assert cells(read(saved(tmp_path, "PAR1,PAR2\n1,2\n"))) == [{"PAR1": "1", "PAR2": "2"}]
+
+
+def test_the_columns_setting_stands_in_for_a_header(tmp_path):
+    bare = saved(tmp_path, CLEAN.partition("\n")[2], "bare.data")
+    assert cells(read(bare, FIELDS, columns=FIELDS)) == ROWS
+    assert cells(read(saved(tmp_path, CLEAN), FIELDS, columns=["other", "file"])) == ROWS
+    with pytest.raises(InputError, match=r"3 cells, and `files.columns` has 4"):
+        read(bare, FIELDS, columns=["more", *FIELDS])
+
+
+def test_long_cells_are_read_without_changing_the_hosts_limit(tmp_path):
+    path = saved(tmp_path, f'id,note\n1,"{"a" * 200_000}\nb"\n')
+    host = f"""
+import csv, pathlib
+csv.field_size_limit(1234)
+from monitor import audit
+from tests.support.files import cells, read
+print(len(cells(read(pathlib.Path({str(path)!r}), delimiter=","))[0]["note"]))
+print(csv.field_size_limit())
+"""
+    assert subprocess.check_output([sys.executable, "-c", host]).split() == [b"200002", b"1234"]
 
 
 def test_what_is_not_a_file_is_refused(tmp_path):

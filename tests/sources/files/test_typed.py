@@ -1,6 +1,8 @@
+import gzip
 import uuid
 from datetime import date, datetime
 from decimal import Decimal
+from itertools import permutations
 from zoneinfo import ZoneInfo
 
 import openpyxl
@@ -12,6 +14,7 @@ import pytest
 from monitor.errors import InputError
 from monitor.sources.files.frames import read_frame
 from tests.support.files import cells, read, saved
+from tests.support.public import public
 
 NOON = datetime(2026, 4, 3, 12, tzinfo=ZoneInfo("Europe/Paris"))
 ID = uuid.UUID(int=7)
@@ -55,6 +58,56 @@ def test_a_damaged_file_is_refused(tmp_path, name):
         read(saved(tmp_path, "id,sex\n1,f\n", name))
 
 
+@pytest.mark.parametrize("name", ["a.parquet.gzip", "a.parquet.gz", "000000_0", "a.csv"])
+def test_parquet_is_known_by_its_content(tmp_path, name):
+    pq.write_table(pa.table([["f"], ["f"]], names=["sex", "sex"]), tmp_path / name)
+    packed = saved(tmp_path, gzip.compress((tmp_path / name).read_bytes()), "packed.gz")
+    assert cells(read(tmp_path / name, ["sex"])) == cells(read(packed, ["sex"])) == [{"sex": "f"}]
+
+
+def test_a_footer_that_says_no_rows_loses_none():
+    assert len(cells(read(public("data/parquet/repeated_no_annotation.parquet"), ["id"]))) == 6
+
+
+@pytest.fixture
+def export(tmp_path):
+    table = pa.table({"id": [1, 2, 3], "zip": ["007", "007", None], "race": ["a/b c", "é=", "x"]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["zip", "race"])
+    (tmp_path / "_SUCCESS").touch()
+    (tmp_path / "zip=007" / ".part-0.crc").write_text("crc")
+    return tmp_path
+
+
+def test_a_folders_partitions_are_columns(export):
+    parts = read(export, ["id", "zip", "race"])
+    rows = sorted((row["id"], row["zip"], row["race"]) for row in cells(parts))
+    assert rows == [("1", "007", "a/b c"), ("2", "007", "é="), ("3", "", "x")]
+    assert [number for part in parts for number in part.numbers.to_pylist()] == [1, 2, 3]
+    assert cells(read(export, ["zip"])) == [{"zip": "007"}, {"zip": "007"}, {"zip": ""}]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("_delta_log", "Delta Lake"), ("part-9", "part-9 is cut off")]
+)
+def test_a_folder_that_would_miscount_is_refused(export, name, message):
+    (export / name).touch()
+    with pytest.raises(InputError, match=message):
+        read(export, ["id"])
+
+
+LOOSE_TIMES = {
+    "2026-04-03T12:00:00+02:00": NOON,
+    "2026-04-03T12:00:00": NOON.replace(tzinfo=None),
+    "2026-04-03": NOON.date(),
+}
+
+
+@pytest.mark.parametrize("texts", list(permutations(LOOSE_TIMES, 2)))
+def test_each_time_in_a_mixed_column_keeps_its_own_zone_or_none(texts):
+    frame = pd.DataFrame({"at": pd.Series([LOOSE_TIMES[text] for text in texts], dtype=object)})
+    assert cells(read_frame(frame, fields=None, times=())) == [{"at": text} for text in texts]
+
+
 def test_a_frame_reads_like_a_file():
     frame = pd.DataFrame(
         {
@@ -92,6 +145,11 @@ def test_a_sheet_with_a_title_a_margin_and_typed_cells(tmp_path):
         {"id": "007", "ok": "0.5", "at": "2026-04-03"},
     ]
     assert part.numbers.to_pylist() == [6, 7]
+
+
+def test_a_sheet_without_a_header_takes_the_columns_setting(tmp_path):
+    path = workbook(tmp_path, loans=[[1, "f"], [2, "m"]])
+    assert cells(read(path, ["sex"], columns=["id", "sex"])) == [{"sex": "f"}, {"sex": "m"}]
 
 
 def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
