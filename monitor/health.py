@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
-from monitor.config.streams import StreamName
+from monitor.config.streams import Predictions, StreamName
 
 MOST_REJECTED = 0.01
 MOST_SUPERSEDED = 0.05
+OUTSIDE_PERIOD = "outside_period"
+"""Why an event of a history is skipped: it is sound, but not between --from and --to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,13 +47,28 @@ def too_many_rejected(events: tuple[EventCounts, ...]) -> str | None:
     """Why a result drawn from these events cannot be relied on, if so."""
     for each in events:
         rejected = sum(each.rejected.values())
-        if rejected > MOST_REJECTED * (total := each.accepted + rejected):
+        total = each.accepted + each.skipped.get(OUTSIDE_PERIOD, 0) + rejected
+        if rejected > MOST_REJECTED * total:
             reasons = ", ".join(each.rejected)
             return (
                 f"{rejected:,} of {total:,} {each.stream} were rejected ({reasons}), which is "
                 f"over {MOST_REJECTED:.0%}. Mend them or the config before relying on any figure."
             )
     return None
+
+
+def too_many_superseded(events: EventCounts, stream: Predictions, distinct: int) -> str | None:
+    """For a finite history, whose predictions have `distinct` pairs of id and version."""
+    total = events.accepted + events.skipped.get(OUTSIDE_PERIOD, 0)
+    # Without times, a person's second decision looks like the first one sent again.
+    replaced = events.superseded if stream.time else total - distinct
+    if replaced <= MOST_SUPERSEDED * total:
+        return None
+    return (
+        f"{replaced:,} of {total:,} predictions were replaced by a later one with the same "
+        f"{stream.id}, and are not counted. If that field names a person, make it `subject` and "
+        "find a decision's id."
+    )
 
 
 @dataclass(frozen=True, slots=True)

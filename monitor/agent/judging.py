@@ -7,8 +7,8 @@ from monitor.alerts.incidents import AlertState, advance
 from monitor.config.streams import StreamName
 from monitor.counts import Counts
 from monitor.fairness.measure import measure
+from monitor.ledger.completeness import unobserved
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.losses import lost_spans
 from monitor.ledger.repeats import Repeats, measure_repeats, with_repeats
 from monitor.ledger.sql import to_minute
 from monitor.ledger.windows import Look, read_counts, sliding
@@ -30,7 +30,7 @@ class Judge:
     ) -> tuple[ModelReport, AlertState]:
         model = self._tables.model
         outcomes = self._ledger.streams.get(StreamKey(self._name, "outcomes"))
-        look = sliding(model, to_minute(now), lost_spans(model, outcomes, now) if outcomes else ())
+        look = sliding(model, to_minute(now), unobserved(model, outcomes, now) if outcomes else ())
         counts = read_counts(self._tables, look)
 
         def judged() -> tuple[ModelReport, AlertState]:

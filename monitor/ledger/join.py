@@ -4,7 +4,8 @@ Only the history of the ids in a batch is fetched. Their counts before it are su
 their counts after it added, so duplicates, corrections and early outcomes are one case.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -12,7 +13,7 @@ from monitor.config.streams import StreamName
 from monitor.events.batch import ORDER
 from monitor.events.times import LATEST
 from monitor.ledger.cells import add_counts, placed
-from monitor.ledger.sql import name
+from monitor.ledger.sql import minute_of, name
 from monitor.ledger.tables import Tables
 
 STREAMS: tuple[StreamName, ...] = ("predictions", "outcomes", "people")
@@ -61,9 +62,68 @@ def take_in(tables: Tables, events: Mapping[StreamName, pa.Table], clock: int) -
         new.format(after["predictions"], before["predictions"])
     ):
         raise RuntimeError("A batch's counts do not add up to its predictions.")
-    superseded = _superseded(tables, after["predictions"]) if "predictions" in events else 0
+    superseded = 0
+    if "predictions" in events:
+        superseded = _superseded(tables, "beaten_predictions", after["predictions"])
     db.forget("touched", *(f"{kind}_{stream}" for kind in ("met", "beaten") for stream in STREAMS))
     return superseded
+
+
+def append(tables: Tables, stream: StreamName, events: pa.Table) -> None:
+    """Store events beside those that they replace, and count none."""
+    with tables.db.viewing("batch", events):
+        tables.db.run(f"INSERT INTO {tables[stream]} BY NAME {hashed(tables, stream, 0)}")
+
+
+def superseded_on_record(tables: Tables) -> int:
+    """What `take_in` would have returned for all that was appended."""
+    predictions = tables["predictions"]
+    ranked = f"""
+        FROM {predictions}
+        WHERE id IN (SELECT id FROM {predictions} GROUP BY id HAVING count(*) > 1)
+        QUALIFY row_number() OVER (PARTITION BY {KEYS["predictions"]} ORDER BY {LATEST_FIRST})
+    """
+    return _superseded(tables, f"({ranked} > 1)", f"({ranked} = 1)")
+
+
+def distinct_on_record(tables: Tables) -> int:
+    keys = f"SELECT DISTINCT {KEYS['predictions']} FROM {tables['predictions']}"
+    return int(tables.db.value(f"SELECT count(*) FROM ({keys})"))
+
+
+class Joined(NamedTuple):
+    """Of the ids that have an outcome."""
+
+    outcomes: int
+    matched: int
+    """Those that have a prediction too."""
+    outside: int
+    """Those whose prediction lies outside the period."""
+    first: int
+    last: int
+    """The minutes of the first and the last prediction with an outcome."""
+
+
+def joined(tables: Tables, start: int, end: int) -> Joined:
+    [row] = tables.db.rows(f"""
+        SELECT count(*), count(minute), count(*) FILTER (minute < {start} OR minute >= {end}),
+            coalesce(min(minute), 0), coalesce(max(minute), 0)
+        FROM (
+            SELECT {minute_of("max(p.micros)")} AS minute
+            FROM {tables["outcomes"]} o LEFT JOIN {tables["predictions"]} p USING (id) GROUP BY id
+        )
+    """)
+    return Joined(*row)
+
+
+def on_record(tables: Tables, ids: Sequence[str]) -> set[str]:
+    """Those of the raw ids that a stored prediction has."""
+    with tables.db.viewing("batch", pa.table({"id": pa.array(ids, pa.string())})):
+        found = tables.db.rows(f"""
+            SELECT id FROM batch
+            WHERE md5_number(getvariable('key') || id) IN (SELECT id FROM {tables["predictions"]})
+        """)
+    return {each for (each,) in found}
 
 
 def _fetch_history(tables: Tables, arrived: tuple[StreamName, ...]) -> None:
@@ -115,13 +175,13 @@ def _counted(tables: Tables, rows: Mapping[StreamName, str], sign: int) -> str:
     return placed(tables.model, predictions, outcomes, people, f"{sign} AS n")
 
 
-def _superseded(tables: Tables, standing: str) -> int:
+def _superseded(tables: Tables, beaten: str, standing: str) -> int:
     # Without a time of its own, a prediction that is merely sent again has a new one.
     said = ["decision", "score", *(["micros"] if tables.model.predictions.time else [])]
     differs = " OR ".join(f"beaten.{each} IS DISTINCT FROM standing.{each}" for each in said)
     return int(
         tables.db.value(f"""
-            SELECT count(*) FROM beaten_predictions beaten JOIN {standing} standing
+            SELECT count(*) FROM {beaten} beaten JOIN {standing} standing
             USING (id, version) WHERE {differs}
         """)
     )

@@ -4,47 +4,40 @@ The ledger keeps only the events that stand. Here each event stands from its own
 next one of its id, so an outcome counts once it is known, and a correction once it is made.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import LOST, NEVER, Counts, Floats, GroupCounts, Ints
-from monitor.events.batch import Batch
 from monitor.ledger.cells import cell_columns, placed
 from monitor.ledger.changes import Changes, Pairs
 from monitor.ledger.groups import MOST_VERSIONS, Tally, shown_group, tally, version_name
-from monitor.ledger.join import EARLIEST_FIRST, KEYS, LATEST_FIRST, hashed
+from monitor.ledger.join import EARLIEST_FIRST, KEYS, LATEST_FIRST
 from monitor.ledger.repeats import repeaters
-from monitor.ledger.scratch import scratch_tables
 from monitor.ledger.sql import minute_of, texts
 from monitor.ledger.tables import Tables
-from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, joins_nothing, overlap_share
+from monitor.ledger.windows import ALWAYS, LAST_MINUTE, Span, joins_nothing, overlap_share
 
 
 class Timeline:
     def __init__(
-        self,
-        model: Model,
-        batches: Iterable[tuple[StreamName, Batch]],
-        lost_before: Callable[[], int] = lambda: FIRST_MINUTE,
+        self, tables: Tables, period: Span = ALWAYS, unobserved: Sequence[Span] = ()
     ) -> None:
-        """`lost_before` is asked once all is read: the first minute whose outcomes are whole."""
-        self._model = model
-        with scratch_tables(model) as tables:
-            for stream, batch in batches:
-                with tables.db.viewing("batch", batch.table):
-                    tables.db.run(
-                        f"INSERT INTO {tables[stream]} BY NAME {hashed(tables, stream, 0)}"
-                    )
-            _keep_latest(tables, "people")
-            found = _tally_changes(tables)
-            self._pairs = _pairs(tables, found) if model.predictions.subject else {}
-        whole_from = LAST_MINUTE if joins_nothing(model, found) else lost_before()
+        """`tables` holds every event, as `append` stores them, and is used up."""
+        self._model = model = tables.model
+        minute = minute_of("micros")
+        tables.db.run(f"""
+            DELETE FROM {tables["predictions"]}
+            WHERE {minute} < {period.start} OR {minute} >= {period.end}
+        """)
+        _keep_latest(tables, "people")
+        found = _tally_changes(tables)
+        self._pairs = _pairs(tables, found) if model.predictions.subject else {}
         for sums in found.sums.values():
-            sums["result"][sums["minute"] < whole_from] = LOST
+            for start, end in [ALWAYS] if joins_nothing(model, found) else unobserved:
+                sums["result"][(sums["minute"] >= start) & (sums["minute"] < end)] = LOST
         self._versions, self._groups, self._pooled = found.versions, found.groups, found.pooled
         versions, totals = len(found.versions), found.totals
         self._changes = {
@@ -58,6 +51,8 @@ class Timeline:
             np.unique(np.append(totals["minute"][(totals["version"] == v) | (v == 0)], NEVER))
             for v in range(versions)
         ]
+        self.busy: Ints = self._minutes[0][1:]
+        """The minutes that have predictions."""
         self.last = int(self._minutes[0][-1])
         """The minute of the last prediction, or `NEVER`."""
         self.first = int(totals["minute"].min(initial=self.last))

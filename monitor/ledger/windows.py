@@ -29,6 +29,9 @@ class Span(NamedTuple):
     end: int
 
 
+ALWAYS = Span(FIRST_MINUTE, LAST_MINUTE)
+
+
 @dataclass(frozen=True, slots=True)
 class Look:
     """Which predictions each count is of."""

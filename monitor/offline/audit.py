@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 import pyarrow as pa
 
@@ -11,15 +11,14 @@ from monitor.alerts.wording import moment
 from monitor.config.values import format_duration
 from monitor.counts import NEVER
 from monitor.fairness.measure import measure
-from monitor.ledger.join import take_in
 from monitor.ledger.repeats import measure_repeats, with_repeats
 from monitor.ledger.scratch import scratch_tables
 from monitor.ledger.sql import from_minute, to_minute
 from monitor.ledger.standing import PLACE, scoring_rows, standing_rows
 from monitor.ledger.tables import Tables
-from monitor.ledger.windows import FIRST_MINUTE, Look, Span, read_counts, whole
+from monitor.ledger.windows import Look, read_counts, whole
 from monitor.offline.history import History
-from monitor.offline.reading import Reading
+from monitor.offline.ingest import Ingest
 from monitor.offline.remarks import remarks
 from monitor.report import Report
 
@@ -47,23 +46,17 @@ def audited(
     history: History, as_of: datetime | None, features: Sequence[str] | None = None
 ) -> Iterator[Audit]:
     """Count a history. With `features`, even none, the audit can list its rows."""
-    model, as_of, reading = history.model, as_of or datetime.now(UTC), Reading(history)
-    kept = []
+    model = history.model
     with scratch_tables(model) as tables:
-        for batches in history.steps(features or ()):
-            events = {stream: batch.table for stream, batch in batches.items()}
-            reading.saw(batches, superseded=take_in(tables, events, clock=0))
-            if features is not None and "predictions" in batches:
-                columns = batches["predictions"].table.select(
-                    [*PLACE, *(f"extra:{f}" for f in features)]
-                )
-                kept.append(columns.rename_columns([*PLACE, *(f"feature:{f}" for f in features)]))
-        lost = [Span(FIRST_MINUTE, reading.lost_before())]
-        look = whole(model, to_minute(as_of), history.period, lost)
+        ingest = Ingest(history, tables, as_of)
+        names = [*PLACE, *(f"feature:{f}" for f in features or ())]
+        kept = [each.rename_columns(names) for each in ingest.keep_latest(features)]
+        as_of = ingest.now
+        look = whole(model, to_minute(as_of), history.period, ingest.unobserved)
         counts = read_counts(tables, look)
         if model.predictions.subject:
             counts = with_repeats(counts, measure_repeats(tables, look, counts))
-        notes = [*reading.notes(), *remarks(tables, counts)]
+        notes = [*ingest.notes(), *remarks(tables, counts)]
         if model.delay and history.has_times:
             notes.append(
                 f"Outcome rates leave out predictions younger than {format_duration(model.delay)} "
@@ -75,7 +68,7 @@ def audited(
         report = Report(
             as_of,
             (measure(history.name, model, counts),),
-            reading.events,
+            ingest.events,
             period=period,
             notes=tuple(notes),
             scoring=tuple(scoring_rows(history.name, tables, look, counts)),

@@ -88,13 +88,8 @@ class History:
             to_minute(self.until) if self.until else LAST_MINUTE,
         )
 
-    def batches(self, extra: Sequence[str] = ()) -> Iterator[tuple[StreamName, Batch]]:
-        """Read it all. Predictions carry the `extra` fields too."""
-        for step in self.steps(extra):
-            yield from step.items()
-
     def steps(self, extra: Sequence[str] = ()) -> Iterator[dict[StreamName, Batch]]:
-        """Like `batches`, with those that come from the same rows together."""
+        """Read it all, with batches of the same rows together. Predictions carry `extra` too."""
         now, settings = datetime.now(UTC), self.config.schema_registry
         registry = Registry(settings) if settings and self.predictions is None else None
         for streams in self._read_together():

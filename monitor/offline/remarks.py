@@ -18,7 +18,6 @@ def remarks(tables: Tables, counts: Counts) -> list[str]:
         *_sides_taken(tables),
         *_unreadable_numbers(tables),
         *_unbinned_numbers(counts),
-        *_unmatched_outcomes(tables),
         *unmeasured_versions(counts),
     ]
 
@@ -40,15 +39,6 @@ def _unbinned_numbers(counts: Counts) -> Iterator[str]:
                 "groups some will differ by chance. Cut it with `bins`, or without a config like "
                 f"this: --attribute {attribute}=25,40,60"
             )
-
-
-def _unmatched_outcomes(tables: Tables) -> Iterator[str]:
-    [(outcomes, matched)] = tables.db.rows(f"""
-        SELECT count(*), count(*) FILTER (id IN (SELECT id FROM {tables["predictions"]}))
-        FROM {tables["outcomes"]}
-    """)
-    if matched < outcomes:
-        yield f"{outcomes - matched:,} of {outcomes:,} outcomes have no prediction with their id."
 
 
 def _sides_taken(tables: Tables) -> Iterator[str]:

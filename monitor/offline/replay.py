@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -11,19 +10,18 @@ import numpy as np
 from monitor.alerts.incidents import AlertState, advance_through
 from monitor.alerts.wording import REASONS, moment
 from monitor.config.checks import Metric
-from monitor.config.streams import StreamName
 from monitor.config.values import format_duration, minutes
 from monitor.counts import NEVER, Counts, Ints
 from monitor.errors import ConfigError, InputError
-from monitor.events.batch import Batch
 from monitor.fairness.measure import disparity_rows, measure, why_unjudged
 from monitor.fairness.scene import BATCH_ENDS_AFTER, Scene
 from monitor.health import too_many_rejected
-from monitor.ledger.sql import MICROS_PER_MINUTE, from_minute, to_minute
+from monitor.ledger.scratch import scratch_tables
+from monitor.ledger.sql import from_minute, to_minute
 from monitor.ledger.timeline import Timeline
 from monitor.offline.history import History
+from monitor.offline.ingest import Ingest
 from monitor.offline.looks import one_look, with_outcomes_of
-from monitor.offline.reading import Reading
 from monitor.offline.remarks import unmeasured_versions
 from monitor.report import DisparityRow, Incident, Reason, Report
 
@@ -43,7 +41,7 @@ def replay_report(
             f"models.{history.name}.predictions.time: A replay needs it. Name its field, "
             "or use `fairmon audit`."
         )
-    model, replay = history.model, _Replay(history, minutes(step), progress)
+    model, replay = history.model, _Replay(history, minutes(step), as_of, progress)
     first, last = replay.timeline.first, replay.timeline.last
     if model.predictions.cadence:
         last += minutes(BATCH_ENDS_AFTER)
@@ -72,10 +70,10 @@ def replay_report(
     return Report(
         evaluated_at=from_minute(end + 1),
         models=(measure(history.name, model, closing),),
-        events=replay.reading.events,
+        events=replay.ingest.events,
         incidents=tuple(sorted(on_decisions + on_outcomes, key=lambda each: each.opened_at)),
         period=(from_minute(first), from_minute(replay.timeline.last)),
-        notes=(*replay.reading.notes(), *unmeasured_versions(closing), *notes),
+        notes=(*replay.ingest.notes(), *unmeasured_versions(closing), *notes),
     )
 
 
@@ -87,17 +85,19 @@ def _on_outcomes(history: History, incident: Incident) -> bool:
 class _Replay:
     """A look is named by the last minute that it sees: the look at 12:05 by 12:04."""
 
-    def __init__(self, history: History, step: int, progress: Callable[[float], None]) -> None:
+    def __init__(
+        self, history: History, step: int, as_of: datetime | None, progress: Callable[[float], None]
+    ) -> None:
         self.history, self.model, self.step, self.progress = history, history.model, step, progress
-        self.reading = Reading(history)
-        self.busy: Ints = np.empty(0, dtype=np.int64)
-        """The minutes that have predictions."""
-        self.timeline = Timeline(self.model, self._batches(), self.reading.lost_before)
+        with scratch_tables(self.model) as tables:
+            self.ingest = Ingest(history, tables, as_of)
+            self.ingest.keep_all()
+            self.timeline = Timeline(tables, history.period, self.ingest.unobserved)
         if self.timeline.last == NEVER:
-            raise InputError(
-                too_many_rejected(self.reading.events)
-                or "There is no prediction to replay. Check `where`, the sides, --from and --to."
+            problem = too_many_rejected(self.ingest.events) or (
+                "There is no prediction to replay. Check `where`, the sides, --from and --to."
             )
+            raise InputError("\n".join([problem, *self.ingest.notes()]))
         self.state = AlertState()
         self.ended: list[Incident] = []
         self.unjudged: dict[tuple[Metric, str], Counter[Reason]] = {
@@ -132,24 +132,13 @@ class _Replay:
             self.progress(int(times[-1] - self.start + 1) / (self.end - self.start + 1))
         return [*self.ended, *self.state.incidents]
 
-    def _batches(self) -> Iterator[tuple[StreamName, Batch]]:
-        period = self.history.period
-        for stream, batch in self.history.batches():
-            self.reading.saw({stream: batch})
-            if stream == "predictions":
-                minute = batch.table["micros"].to_numpy() // MICROS_PER_MINUTE
-                within = (minute >= period.start) & (minute < period.end)
-                self.busy = np.union1d(self.busy, minute[within])
-                yield stream, replace(batch, table=batch.table.filter(within))
-            else:
-                yield stream, batch
-
     def _chunks(self, last: int) -> Iterator[Ints]:
         shape = self.timeline.counts(np.array([last])).attributes.values()
         size = max(1, CELLS_AT_ONCE // sum(each.recent_repeats.size for each in shape))
+        busy = self.timeline.busy
         while self.next_look <= last:
             # One row dated 1970 must not cost fifty years of looks at nothing.
-            on_record = self.busy[self.busy > self.next_look - minutes(self.model.retention)]
+            on_record = busy[busy > self.next_look - minutes(self.model.retention)]
             if not self.state.alerts and len(on_record):
                 self.next_look = max(self.next_look, min(self._look_that_sees(on_record[0]), last))
             end = min(self.next_look + size * self.step, last + 1)

@@ -10,7 +10,8 @@ from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.config.values import parse_window
 from monitor.counts import FAVOURABLE, GroupCounts
-from monitor.events.batch import Batch
+from monitor.ledger.join import append
+from monitor.ledger.scratch import scratch_tables
 from monitor.ledger.timeline import Timeline
 from monitor.onboarding.findings import Finding, Section, count, fault, note, warning
 from monitor.onboarding.traffic import Decoded
@@ -21,12 +22,11 @@ MOSTLY = 0.5
 
 def group_findings(model: Model, streams: Mapping[StreamName, Decoded]) -> Iterator[Section]:
     one_window = model.but(outcomes=None, intersections=(), given_windows=(parse_window("36500d"),))
-    batches: list[tuple[StreamName, Batch]] = [
-        (name, Batch(decoded.every if name == "people" else decoded.recent, {}, {}))
-        for name, decoded in streams.items()
-        if name != "outcomes"
-    ]
-    timeline = Timeline(one_window, batches)
+    with scratch_tables(one_window) as tables:
+        append(tables, "predictions", streams["predictions"].recent)
+        if "people" in streams:
+            append(tables, "people", streams["people"].every)
+        timeline = Timeline(tables)
     # People who were not read look missing.
     sure = "people" not in streams or streams["people"].reading.whole
     for name, counts in timeline.counts(np.array([timeline.last])).attributes.items():

@@ -11,6 +11,9 @@ from monitor.config.streams import StreamName
 from monitor.config.values import fold, format_duration
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
+from monitor.health import MOST_REJECTED, EventCounts, too_many_superseded
+from monitor.ledger.join import append, distinct_on_record, superseded_on_record
+from monitor.ledger.scratch import scratch_tables
 from monitor.onboarding.fields import RECORD_TIME, read_events
 from monitor.onboarding.findings import Finding, Section, about, count, fault, note, warning
 from monitor.onboarding.groups import group_findings
@@ -20,9 +23,7 @@ from monitor.onboarding.size import size_findings
 from monitor.onboarding.traffic import Decoded, decode, is_favourable, seconds
 from monitor.sources.records import IN_A_FILE
 
-MOST_REJECTED = 0.01
 SPELLED = {"1": "1/true", "0": "0/false"}
-MOST_SUPERSEDED = 0.05
 
 
 def try_model(
@@ -130,13 +131,12 @@ def _named(model: Model, sides: Sides, values: Counter[str], side: str | None) -
 
 def _ids_and_times(model: Model, decoded: Decoded) -> Iterator[Finding]:
     table = decoded.recent
-    ids = len(table.group_by(["id", "version"]).aggregate([]))
-    different = len(table.group_by(["id", "version", "micros"]).aggregate([]))
-    if different - ids > MOST_SUPERSEDED * different:
-        yield warning(
-            f"{1 - ids / different:.0%} of predictions share their id with a later one, which "
-            "replaces them. If `id` names a person, make it `subject` and find a decision's id."
-        )
+    with scratch_tables(model) as tables:
+        append(tables, "predictions", table)
+        events = EventCounts("", "predictions", len(table), superseded=superseded_on_record(tables))
+        problem = too_many_superseded(events, model.predictions, distinct_on_record(tables))
+    if problem:
+        yield warning(problem)
     if decoded.reading.held is None:
         return
     age = datetime.now(UTC) - datetime.fromtimestamp(seconds(table).max(), UTC)

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 from monitor.counts import NEVER
+from monitor.ledger.join import append
 from monitor.ledger.repeats import measure_repeats, with_repeats
+from monitor.ledger.scratch import scratch_tables
 from monitor.ledger.sql import to_minute
 from monitor.ledger.timeline import Timeline
 from monitor.ledger.windows import Span, sliding
@@ -20,10 +22,11 @@ WINDOWS = ["5m", "1h", "8h"]
 TIMES = [NOW - timedelta(minutes=minutes) for minutes in range(2700, 0, -233)]
 
 
-def timeline_of(model, **streams):
-    return Timeline(
-        model, [(name, decode(events, model, name)) for name, events in streams.items()]
-    )
+def timeline_of(model, unobserved=(), **streams):
+    with scratch_tables(model) as tables:
+        for name, events in streams.items():
+            append(tables, name, decode(events, model, name).table)
+        return Timeline(tables, unobserved=unobserved)
 
 
 def known_by(events, time):
@@ -85,9 +88,8 @@ def test_lost_outcomes_are_set_apart_as_in_a_live_ledger(books_for):
     model, (predictions, outcomes) = loans(), messy_history(300, now=NOW)
     books, whole_from = books_for(model), to_minute(NOW) - 600
     books.feed(predictions=predictions, outcomes=outcomes)
-    streams = {"predictions": predictions, "outcomes": outcomes}
-    batches = [(name, decode(events, model, name)) for name, events in streams.items()]
-    replayed = Timeline(model, batches, lambda: whole_from).counts(np.array([to_minute(NOW)]))
+    timeline = timeline_of(model, [Span(0, whole_from)], predictions=predictions, outcomes=outcomes)
+    replayed = timeline.counts(np.array([to_minute(NOW)]))
     live = books.counts(lost=[Span(0, whole_from)])
     assert (
         nonzero(replayed, "matured")

@@ -156,19 +156,21 @@ def notes_on(predictions, outcomes, model):
 def test_replaced_predictions_and_unmatched_outcomes_are_reported(history):
     predictions, outcomes = map(pd.DataFrame, history)
     assert "replaced" not in notes_on(predictions, outcomes, loans_model())
-    notes = notes_on(predictions.assign(id=predictions["age"]), outcomes, loans_model())
-    assert "predictions were replaced by a different one with the same id" in notes
-    ids = outcomes["id"].nunique()
-    assert f"{ids} of {ids} outcomes have no prediction" in notes
+    ids = predictions["id"].where(predictions.index < 100, predictions["age"].astype(str) + "y")
+    notes = notes_on(predictions.assign(id=ids), outcomes, loans_model())
+    assert "predictions were replaced by a later one with the same id" in notes
+    unmatched = len(set(outcomes["id"]) - set(ids))
+    assert f"{unmatched} of {outcomes['id'].nunique()} outcomes have no prediction" in notes
 
 
-def test_nothing_is_assumed_before_the_first_outcome(history):
+def test_nothing_is_assumed_before_the_first_outcome_or_after_the_last(history):
     model = loans_model()
     model["outcomes"]["if_missing"] = {"result": "favourable", "decisions": "all"}
     outcomes = [event for event in history[1] if event["at"] >= "2026-05-02T12"]
     first = min(event["at"] for event in outcomes)[:16]
     standing = {event["id"]: event for event in sorted(history[0], key=lambda event: event["at"])}
-    covered = [e for e in standing.values() if e["at"] >= first and e["sex"] == "male"]
+    last = f"{pd.Timestamp(max(e['at'] for e in outcomes)) - pd.Timedelta('1h'):%Y-%m-%dT%H:%M}"
+    covered = [e for e in standing.values() if first <= e["at"][:16] <= last and e["sex"] == "male"]
     counts = audit_loans((history[0], outcomes), model)["(all)", "sex", "male"]
     assert counts[COUNTS.index("outcomes")] == len(covered)
 

@@ -8,10 +8,12 @@ from monitor.alerts.incidents import AlertState, advance
 from monitor.config.load import parse_config
 from monitor.errors import ConfigError, InputError
 from monitor.fairness.measure import measure
+from monitor.ledger.scratch import scratch_tables
 from monitor.ledger.sql import from_minute
 from monitor.ledger.timeline import Timeline
 from monitor.offline import replay
 from monitor.offline.history import History
+from monitor.offline.ingest import Ingest
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
@@ -66,7 +68,9 @@ def test_a_fair_history_raises_nothing():
 def test_it_equals_the_agent_looking_as_often(monkeypatch):
     monkeypatch.setattr(replay, "CELLS_AT_ONCE", 300)
     past = history(loans(), outcomes={"result": RESULT, "delay": "0"})
-    timeline, state, expected = Timeline(past.model, past.batches()), AlertState(), []
+    with scratch_tables(past.model) as tables:
+        Ingest(past, tables).keep_all()
+        timeline, state, expected = Timeline(tables), AlertState(), []
     for minute in range(timeline.first + 59, timeline.last + 60, 60):
         report = measure("loans", past.model, timeline.counts(np.array([minute])))
         state = advance(state, report, now=from_minute(minute + 1), elapsed=HOUR)

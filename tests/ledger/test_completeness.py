@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.health import Gap
-from monitor.ledger.losses import lost_spans
+from monitor.ledger.completeness import unobserved
 from monitor.ledger.sql import to_minute
 from monitor.ledger.streams import StreamState
 from tests.support.events import NOW
@@ -24,6 +24,7 @@ def state(gap=None, imported=None, first=None, last=None):
 
 
 PLAIN, ASSUMING = loans(), loans(outcomes={"if_missing": {"result": "favourable"}})
+SOON_STALE = loans(outcomes={"if_missing": {"result": "favourable"}, "stale_after": "2h"})
 ALL = range(-9, 1)
 CASES = {
     "no loss": (PLAIN, state(), []),
@@ -40,11 +41,13 @@ CASES = {
     ),
     "assuming, with no outcome yet": (ASSUMING, state(), ALL),
     "assuming, while stale": (ASSUMING, state(first=-99, last=-49), ALL),
+    "assuming, up to where it went stale": (SOON_STALE, state(first=-99, last=-4), range(-4, 1)),
+    "assuming, from an import alone": (ASSUMING, state(None, (-8, -3)), [-9, -3, -2, -1, 0]),
 }
 
 
 @pytest.mark.parametrize(("model", "outcomes", "hours"), CASES.values(), ids=list(CASES))
 def test_which_predictions_are_left_out(model, outcomes, hours):
-    spans = lost_spans(model, outcomes, NOW)
+    spans = unobserved(model, outcomes, NOW)
     lost = [h for h in ALL if any(span.start <= to_minute(at(h)) < span.end for span in spans)]
     assert lost == list(hours)

@@ -1,0 +1,45 @@
+"""Which predictions outcome rates must leave out, because their outcomes were not observed.
+
+A stream is observed all the time, except in its gaps. Under `if_missing` silence stands for a
+result, so more is asked: the stream must be known to have been sending. That holds from its first
+event to its last, or to now if it is live and fresh. A file is such a stream too.
+"""
+
+from datetime import datetime
+
+from monitor.config.model import Model
+from monitor.config.values import minutes
+from monitor.ledger.sql import to_minute
+from monitor.ledger.streams import StreamState
+from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
+
+
+def unobserved(model: Model, outcomes: StreamState, now: datetime) -> list[Span]:
+    """The minutes of the predictions whose outcomes could have come while nobody saw them."""
+    unseen = [
+        Span(to_minute(gap.start) if gap.start else FIRST_MINUTE, to_minute(gap.end) + 1)
+        for gap in outcomes.gaps
+    ]
+    if model.outcomes and model.outcomes.if_missing:
+        unseen += _silent(model, outcomes, now)
+    for first, last in outcomes.imported:
+        seen = Span(to_minute(first), to_minute(last) + 1)
+        unseen = [part for span in unseen for part in _without(span, seen)]
+    # An outcome belongs to a prediction up to `delay` before it.
+    return [Span(max(span.start - minutes(model.delay), FIRST_MINUTE), span.end) for span in unseen]
+
+
+def _silent(model: Model, outcomes: StreamState, now: datetime) -> list[Span]:
+    first, last = outcomes.first_record_at, outcomes.last_record_at
+    if first is None or last is None:
+        return [Span(FIRST_MINUTE, LAST_MINUTE)]
+    before = Span(FIRST_MINUTE, to_minute(first))
+    if now - last <= model.stale_after("outcomes"):
+        return [before]
+    return [before, Span(to_minute(last) + 1, LAST_MINUTE)]
+
+
+def _without(span: Span, other: Span) -> list[Span]:
+    before = Span(span.start, min(span.end, other.start))
+    after = Span(max(span.start, other.end), span.end)
+    return [part for part in (before, after) if part.start < part.end]

@@ -1,0 +1,235 @@
+"""A finite history into a scratch ledger, and what became of its events on the way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.alerts.wording import moment
+from monitor.config.streams import StreamName
+from monitor.config.values import minutes
+from monitor.errors import InputError
+from monitor.events.batch import Batch, Rejection
+from monitor.health import OUTSIDE_PERIOD, EventCounts, Gap, too_many_superseded
+from monitor.ledger.completeness import unobserved
+from monitor.ledger.join import (
+    Joined,
+    append,
+    distinct_on_record,
+    joined,
+    superseded_on_record,
+    take_in,
+)
+from monitor.ledger.sql import MICROS_PER_MINUTE, from_micros, from_minute, to_minute
+from monitor.ledger.standing import PLACE
+from monitor.ledger.streams import StreamState
+from monitor.ledger.tables import Tables
+from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
+from monitor.offline.history import History
+from monitor.offline.ids import IdSample, misspelling, shape
+from monitor.sources.records import IN_A_FILE, StreamKey
+
+Period = tuple[datetime, datetime]
+
+
+class Ingest:
+    """Reads a history into `tables`. Outcomes after `as_of` are left out, where it is given."""
+
+    def __init__(self, history: History, tables: Tables, as_of: datetime | None = None) -> None:
+        self._history, self._tables, self._as_of = history, tables, as_of
+        self.now = as_of or datetime.now(UTC)
+        self.periods: dict[StreamName, Period] = {}
+        """The times of each stream's first and last event."""
+        self._states = dict.fromkeys(history.model.streams, StreamState())
+        self._first_rejections: dict[tuple[StreamName, str], Rejection] = {}
+        self._ids: dict[StreamName, IdSample] = defaultdict(IdSample)
+        self._superseded = self._outside_period = 0
+        self._replaced: str | None = None
+
+    def keep_latest(self, extra: Sequence[str] | None = None) -> list[pa.Table]:
+        """Join and count, as the agent does. With `extra`, return those fields of each row."""
+        predictions = []
+        for batches in self._steps(extra or ()):
+            events = {stream: batch.table for stream, batch in batches.items()}
+            self._superseded += take_in(self._tables, events, clock=0)
+            if extra is not None and "predictions" in events:
+                columns = [*PLACE, *(f"extra:{field}" for field in extra)]
+                predictions.append(events["predictions"].select(columns))
+        self._finish()
+        return predictions
+
+    def keep_all(self) -> None:
+        """Store every event, for a timeline of what was known when."""
+        for batches in self._steps(()):
+            for stream, batch in batches.items():
+                append(self._tables, stream, batch.table)
+        self._superseded = superseded_on_record(self._tables)
+        self._finish()
+
+    @property
+    def events(self) -> tuple[EventCounts, ...]:
+        outside = {"predictions": self._outside_period, "outcomes": self._joined.outside}
+        events = []
+        for stream, state in self._states.items():
+            left_out = outside.get(stream, 0)
+            counts = replace(
+                state.events(StreamKey(self._history.name, stream)),
+                accepted=max(state.accepted - left_out, 0),
+                skipped=dict(Counter(state.skipped) + Counter({OUTSIDE_PERIOD: left_out})),
+                superseded=self._superseded if stream == "predictions" else 0,
+            )
+            events.append(counts)
+        return tuple(events)
+
+    @cached_property
+    def unobserved(self) -> list[Span]:
+        history = self._history
+        if not history.model.outcomes or not history.has_times:
+            return []
+        if history.predictions is None:
+            first = history.held_from.get("outcomes")
+            gaps = [Gap("before_first_read", 0, None, None, first, self.now)] if first else []
+            return unobserved(history.model, self._states["outcomes"].but(gaps=gaps), self.now)
+        if history.outcomes is None:
+            return []  # Each row says for itself whether it has an outcome.
+        files = StreamState(imported=(self.covered,) if self.covered else ())
+        return unobserved(history.model, files, self.now)
+
+    @cached_property
+    def covered(self) -> Period | None:
+        """The times between which the files gave every outcome."""
+        history, model = self._history, self._history.model
+        if not model.outcomes or not self._joined.matched:
+            return None
+        if not history.outcomes_have_times:
+            if history.outcomes is None:
+                return self.periods["predictions"]
+            # The file reaches at least as far as the last prediction that it answers.
+            last = from_minute(self._joined.last) + model.delay
+            return from_minute(self._joined.first), min(last, self.now)
+        first, last = self.periods["outcomes"]
+        if model.outcomes.if_missing:
+            return first, last  # Where outcomes are rare, the file may have begun only then.
+        return max(first - model.delay, self.periods["predictions"][0]), last
+
+    def notes(self) -> Iterator[str]:
+        history = self._history
+        for stream in history.model.streams:
+            if history.predictions is None:
+                yield f"Read {stream} from the topic {history.topic(stream)}."
+            elif isinstance(table := getattr(history, stream), Path):
+                yield f"Read {stream} from {table.name}."
+        for stream, first in history.held_from.items():
+            yield (
+                f"The topic {history.topic(stream)} does not hold the whole period: its {stream} "
+                f"start at {moment(first)}."
+            )
+        if "predictions" in self.periods and not self.events[0].accepted and self._outside_period:
+            span = " to ".join(map(moment, self.periods["predictions"]))
+            yield f"No prediction lies between --from and --to. They run from {span}."
+        yield from self._notes_on_assuming()
+        if self._replaced:
+            yield self._replaced
+        if unmatched := self._joined.outcomes - self._joined.matched:
+            total = self._joined.outcomes
+            yield f"{unmatched:,} of {total:,} outcomes have no prediction with their id."
+        for (stream, reason), rejection in self._first_rejections.items():
+            place = f"row {rejection.offset}"
+            if rejection.partition != IN_A_FILE:
+                place = f"partition {rejection.partition}, offset {rejection.offset}"
+            what = f"{self._states[stream].rejected[reason]:,} of the {stream} as {reason}"
+            yield f"Rejected {what}, first at {place}. {rejection.advice}"
+
+    def _notes_on_assuming(self) -> Iterator[str]:
+        history, outcomes = self._history, self._history.model.outcomes
+        if not outcomes or not outcomes.if_missing or "predictions" not in self.periods:
+            return
+        if history.outcomes is not None and not history.has_times:
+            yield (
+                "Without `predictions.time` it cannot be told whether the outcomes cover every "
+                "prediction, and `if_missing` takes it that they do."
+            )
+        first, last = map(to_minute, self.periods["predictions"])
+        matured = min(last, to_minute(self.now) - minutes(history.model.delay))
+        for start, end in self.unobserved:
+            if start > matured or end <= first:
+                continue
+            if (start, end) == (FIRST_MINUTE, LAST_MINUTE):
+                yield "There is no outcome, so `if_missing` cannot speak for any prediction."
+            elif start == FIRST_MINUTE:
+                yield (
+                    f"The outcomes start at {moment(from_minute(end))}. Outcome rates leave out "
+                    "earlier predictions: `if_missing` cannot speak for them."
+                )
+            else:
+                yield (
+                    f"The outcomes end at {moment(from_minute(start - 1) + history.model.delay)}. "
+                    f"Outcome rates leave out predictions from {moment(from_minute(start))} on: "
+                    "`if_missing` cannot speak for them."
+                )
+
+    def _steps(self, extra: Sequence[str]) -> Iterator[Mapping[StreamName, Batch]]:
+        for batches in self._history.steps(extra):
+            if "outcomes" in batches and self._as_of and self._history.outcomes_have_times:
+                batches["outcomes"] = _known_by(batches["outcomes"], self._as_of)
+            for stream, batch in batches.items():
+                self._follow(stream, batch)
+            yield batches
+
+    def _follow(self, stream: StreamName, batch: Batch) -> None:
+        self._states[stream] = self._states[stream].after(batch, datetime.now(UTC))
+        for reason, rejection in batch.rejected.items():
+            self._first_rejections.setdefault((stream, reason), rejection)
+        micros = batch.table["micros"].filter(batch.table["listed"])
+        if not len(micros):
+            return
+        times = [*map(from_micros, pc.min_max(micros).as_py().values())]
+        times += self.periods.get(stream, ())
+        self.periods[stream] = min(times), max(times)
+        self._ids[stream].add(batch.table["id"])
+        if stream == "predictions":
+            minute, period = micros.to_numpy() // MICROS_PER_MINUTE, self._history.period
+            self._outside_period += int(((minute < period.start) | (minute >= period.end)).sum())
+
+    @cached_property
+    def _joined(self) -> Joined:
+        return joined(self._tables, *self._history.period)
+
+    def _finish(self) -> None:
+        self._check_join()
+        if (stream := self._history.model.predictions).id:
+            distinct = distinct_on_record(self._tables)
+            self._replaced = too_many_superseded(self.events[0], stream, distinct)
+
+    def _check_join(self) -> None:
+        outcomes, matched = self._joined.outcomes, self._joined.matched
+        history, model = self._history, self._history.model
+        ours, theirs = self._ids["predictions"].ids, self._ids["outcomes"].ids
+        if matched == outcomes or not (ours and theirs and model.outcomes):
+            return
+        cause = misspelling(self._tables, ours, theirs)
+        # While no prediction has matured, all outcomes may be those of earlier ones.
+        is_due = not history.has_times or self.periods["predictions"][0] + model.delay <= self.now
+        if not cause and not matched and is_due:
+            cause = (
+                f"Check that `{model.predictions.id}` (mostly {shape(ours)}) and "
+                f"`{model.outcomes.id}` (mostly {shape(theirs)}) hold the same ids, "
+                "and that both cover the same period."
+            )
+        if cause:
+            raise InputError(
+                f"{outcomes - matched:,} of {outcomes:,} outcomes have no prediction with their "
+                f"id. {cause}"
+            )
+
+
+def _known_by(outcomes: Batch, as_of: datetime) -> Batch:
+    known = pc.less(outcomes.table["micros"], (to_minute(as_of) + 1) * MICROS_PER_MINUTE)
+    later = pc.sum(pc.and_not(outcomes.table["listed"], known)).as_py() or 0
+    skipped = Counter(outcomes.skipped) + Counter({"after_as_of": later})
+    return Batch(outcomes.table.filter(known), outcomes.rejected, dict(skipped))
