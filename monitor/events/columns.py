@@ -4,11 +4,12 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from monitor.config.values import fold
 from monitor.errors import InputError
-from monitor.events.fields import text_column
-from monitor.events.sieve import Sieve
+from monitor.events.fields import OPENS_JSON, as_documents, cuts, read_paths, text_column
+from monitor.events.sieve import Column, Sieve
 from monitor.sources.records import IN_A_FILE, Rows
 
 
@@ -19,36 +20,51 @@ def read_columns(rows: Rows, fields: Collection[str], optional: Collection[str])
     events.fill("record_ms", IN_A_FILE, pa.int64())
     events.fill("item", 0, pa.int32())
     events.fill("deleted", False, pa.bool_())
-    headers = rows.table.column_names
     for field in fields:
-        index = find_column(field, headers, rows.origin)
-        if index is not None:
-            events[text_column(field)] = rows.table.column(index).cast(pa.string())
+        if (texts := _read_field(rows, field)) is not None:
+            events[text_column(field)] = texts
         elif field in optional:
             events.fill(text_column(field), None, pa.string())
         else:
-            raise no_such_column(field, headers, rows.origin)
+            raise no_such_column(field, rows.table.column_names, rows.origin)
     return events
 
 
 def require_any(rows: Rows, fields: Sequence[str]) -> None:
+    if all(_read_field(rows, field) is None for field in fields):
+        raise no_such_column(fields[0], rows.table.column_names, rows.origin)
+
+
+def _read_field(rows: Rows, field: str) -> Column | None:
+    """The field's own column, or else its path in the JSON that a column holds."""
+    if (texts := find_column(rows, field)) is not None:
+        return texts
+    for name, path in reversed(cuts(field)):
+        if (texts := find_column(rows, name)) is not None:
+            filled = texts.filter(pc.not_equal(texts, ""))
+            if not len(filled) or pc.any(pc.match_substring_regex(filled, OPENS_JSON)).as_py():
+                return read_paths(as_documents(texts), {field: path})[field]
+    return None
+
+
+def find_column(rows: Rows, field: str) -> Column | None:
+    """That of the header spelt exactly so, or else differing only in case or outer spaces."""
     headers = rows.table.column_names
-    if all(find_column(field, headers, rows.origin) is None for field in fields):
-        raise no_such_column(fields[0], headers, rows.origin)
-
-
-def find_column(field: str, headers: Sequence[str], origin: str) -> int | None:
-    """The header spelt exactly so, or else the one that differs only in case or outer spaces."""
     exact = [index for index, header in enumerate(headers) if header == field]
     matches = exact or [i for i, header in enumerate(headers) if fold(header) == fold(field)]
-    if len(matches) > 1:
+    if not all(rows.table[index].equals(rows.table[matches[0]]) for index in matches[1:]):
         names = " and ".join(repr(headers[index]) for index in matches)
-        raise InputError(f"{origin}: {field!r} could be the columns {names}. Rename one of them.")
-    return matches[0] if matches else None
+        raise InputError(
+            f"{rows.origin}: {field!r} could be the columns {names}. Rename one of them."
+        )
+    return rows.table[matches[0]].cast(pa.string()) if matches else None
 
 
 def no_such_column(field: str, headers: Sequence[str], origin: str) -> InputError:
     by_fold = {fold(header): header for header in headers}
     nearest = get_close_matches(fold(field), by_fold, n=1, cutoff=0)
     hint = f" The nearest is {by_fold[nearest[0]]!r}." if nearest else ""
-    return InputError(f"{origin} has no column {field!r}.{hint} Correct the name or the header.")
+    message = f"{origin} has no column {field!r}.{hint} Correct the name or the header."
+    if not get_close_matches(fold(field), by_fold):
+        message += " For a file without a header, name its columns in `files.columns`."
+    return InputError(message)

@@ -1,8 +1,10 @@
 """Records to documents: JSON that is safe to read fields from, without its envelope."""
 
 import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +14,7 @@ from monitor.config.streams import Stream
 from monitor.errors import ConfigError
 from monitor.events.engine import query
 from monitor.events.envelopes import open_cloudevents, open_debezium
-from monitor.events.fields import read_header
+from monitor.events.fields import OPENS_JSON, read_header
 from monitor.events.formats import unframe_values
 from monitor.events.limits import reject_deep, reject_large
 from monitor.events.registry import Registry
@@ -20,6 +22,8 @@ from monitor.events.sieve import Sieve
 from monitor.sources.records import IN_A_FILE, Records
 
 WHOLE_EVENT = "$event"
+BAND = re.compile(r"\[\s*\d+\s*,\s*([2-9]|\d\d+)\s*\]")
+"""Such as [18, 25], which is sooner a group's name than an array."""
 
 SHAPE = r"""
 SELECT CASE WHEN strlen(text) < size THEN 'bytes' WHEN NOT json_valid(text) THEN 'text'
@@ -36,6 +40,14 @@ def documents(
     events = unwrap(records, stream or Stream(), registry)
     parsed = (_loads(text) for text in events["document"].drop_null().to_pylist())
     return [document for document in parsed if isinstance(document, dict)]
+
+
+def opened(value: object) -> object:
+    """For listing fields: the JSON that a string holds, with numbers as text, or else the value."""
+    if isinstance(value, str) and re.match(OPENS_JSON, value) and not BAND.match(value):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value, parse_float=str, parse_int=str)
+    return value
 
 
 def unwrap(

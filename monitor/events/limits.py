@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from monitor.events.sieve import Sieve
+from monitor.events.sieve import Column, Sieve
 
 MOST_BYTES = 8 * 2**20
 MOST_DEPTH = 64
@@ -25,16 +25,21 @@ def reject_large(events: Sieve) -> None:
 
 
 def reject_deep(events: Sieve) -> None:
+    advice = f"An event may nest at most {MOST_DEPTH} deep. Send flatter events."
+    events.reject(too_deep(events["document"]), "too_deep", advice)
+
+
+def too_deep(documents: pa.ChunkedArray) -> Column:
     # Few events have enough opening brackets to need a closer look.
-    opening = [_opening_brackets(chunk) for chunk in events["document"].chunks if len(chunk)]
+    opening = [_opening_brackets(chunk) for chunk in documents.chunks if len(chunk)]
     suspect = pa.chunked_array([each > MOST_DEPTH for each in opening], pa.bool_())
-    suspect = pc.and_(suspect, events["document"].is_valid())
-    if pc.any(suspect).as_py():
-        outlines = pc.replace_substring_regex(events["document"].filter(suspect), STRING, "")
-        deep = np.array(suspect)
-        deep[deep] = [_depth(outline) > MOST_DEPTH for outline in outlines.to_pylist()]
-        advice = f"An event may nest at most {MOST_DEPTH} deep. Send flatter events."
-        events.reject(pa.array(deep), "too_deep", advice)
+    suspect = pc.and_(suspect, documents.is_valid())
+    if not pc.any(suspect).as_py():
+        return suspect
+    outlines = pc.replace_substring_regex(documents.filter(suspect), STRING, "")
+    deep = np.array(suspect)
+    deep[deep] = [_depth(outline) > MOST_DEPTH for outline in outlines.to_pylist()]
+    return pa.array(deep)
 
 
 def reject_long(events: Sieve, column: str, field: str) -> None:

@@ -5,17 +5,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.events.engine import query
-from monitor.events.fields import pointers
+from monitor.events.fields import as_documents, held_in_strings, pointers
 from monitor.events.limits import MOST_ROWS
 from monitor.events.sieve import Column, Sieve
 
 
 def split_rows(events: Sieve, field: str, path: str) -> None:
     """Each element of the array at `path` becomes a `document`, with its index as `item`."""
-    # One parse a query: DuckDB keeps each until the query ends, and these events can be huge.
-    found = _select("json_extract(document, $paths)", events, paths=pointers(path))
-    arrays = (pc.list_element(found, index) for index in range(len(pointers(path))))
-    events["document"] = pc.coalesce(*arrays).cast(pa.string())
+    arrays = [_json_at(events["document"], path)]
+    for inner, rests in held_in_strings(events["document"], {field: path}):
+        arrays.append(_json_at(inner, rests[field]))
+    events["document"] = pc.coalesce(*arrays)
+    if pc.any(quoted := pc.starts_with(events["document"], '"')).as_py():
+        held = as_documents(_select("json_extract_string(document, '$')", events))
+        events["document"] = pc.if_else(quoted, pc.ascii_ltrim_whitespace(held), events["document"])
     events["size"] = _select(
         "CASE WHEN document ^@ '[' THEN json_array_length(document) END", events
     )
@@ -41,6 +44,14 @@ def split_rows(events: Sieve, field: str, path: str) -> None:
     )
 
 
-def _select(expression: str, events: Sieve, **parameters: object) -> Column:
+def _json_at(documents: Column, path: str) -> Column:
+    # One parse a query: DuckDB keeps each until the query ends, and these events can be huge.
+    sql = "SELECT json_extract(document, $paths) FROM events"
+    found = query(sql, pa.table({"document": documents}), paths=pointers(path))[0]
+    values = (pc.list_element(found, index) for index in range(len(pointers(path))))
+    return pc.coalesce(*values).cast(pa.string())
+
+
+def _select(expression: str, events: Sieve) -> Column:
     documents = events.table.select(["document"])
-    return query(f"SELECT {expression} FROM events", documents, **parameters)[0]
+    return query(f"SELECT {expression} FROM events", documents)[0]

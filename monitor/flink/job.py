@@ -14,7 +14,7 @@ from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import ALL_VERSIONS
 from monitor.events import limits, times
-from monitor.events.fields import NOT_A_VALUE
+from monitor.events.fields import MAY_HOLD_JSON, NOT_A_VALUE, OPENS_JSON, cuts
 from monitor.events.identity import ROUNDED
 from monitor.events.records import locate
 from monitor.flink import contract, sql
@@ -35,6 +35,7 @@ def job_sql(model: Model, kafka: Kafka) -> str:
         "text": sql.text,
         "double": sql.double,
         "json_paths": sql.json_paths,
+        "json_walks": sql.json_walks,
         "remark": json.dumps,
         "minutes": minutes,
     }
@@ -48,6 +49,10 @@ def job_sql(model: Model, kafka: Kafka) -> str:
         "folds_to": folds_to,
         "bin_values": _bin_values,
         "columns": {name: _columns(_fields(model, name)) for name in model.streams},
+        "holders": {name: _holders(_fields(model, name)) for name in model.streams},
+        "cuts": cuts,
+        "MAY_HOLD_JSON": MAY_HOLD_JSON,
+        "OPENS_JSON": OPENS_JSON,
         "ALL_VERSIONS": ALL_VERSIONS,
         "NOT_A_VALUE": sql.text(NOT_A_VALUE),
         "ROUNDED": ROUNDED,
@@ -67,6 +72,14 @@ def _columns(fields: Iterable[str]) -> dict[str, str]:
         field: f"f{number}_{re.sub(r'[^A-Za-z0-9]+', '_', field).strip('_')[:30]}"
         for number, field in enumerate(dict.fromkeys(fields), start=1)
     }
+
+
+def _holders(fields: Iterable[str]) -> dict[str, str]:
+    """The paths at which a string may hold a field, outermost first, each with its column."""
+    places = (locate(field, in_rows=False) for field in fields)
+    starts = {start for at in places if at.place == "$event" for start, _ in cuts(at.path)}
+    ordered = sorted(starts, key=lambda start: (start.count("."), start))
+    return {start: f"held{number}" for number, start in enumerate(ordered, start=1)}
 
 
 def _bin_values(attribute: Attribute) -> list[str]:

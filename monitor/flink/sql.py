@@ -27,8 +27,11 @@ def json_paths(path: str) -> list[str]:
     """Where a field may be: at one key, or else along its dotted steps. No path is the whole."""
     if not path:
         return [""]
-    walks = product(*map(_steps, path.split(".")))
-    return list(dict.fromkeys([*_steps(path), *map("".join, walks)]))
+    return list(dict.fromkeys([*_steps(path), *json_walks(path)]))
+
+
+def json_walks(path: str) -> list[str]:
+    return list(map("".join, product(*map(_steps, path.split(".")))))
 
 
 def _steps(name: str) -> list[str]:

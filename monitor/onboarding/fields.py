@@ -15,7 +15,8 @@ import pyarrow as pa
 from monitor.config.streams import Stream, Time
 from monitor.config.values import fold, fold_side
 from monitor.counts import Floats
-from monitor.events.documents import unwrap
+from monitor.events.documents import opened, unwrap
+from monitor.events.limits import MOST_DEPTH
 from monitor.events.registry import Registry
 from monitor.events.times import read_times
 from monitor.events.values import read_scores
@@ -131,6 +132,9 @@ def _around(record: dict[str, Any]) -> Event:
 
 
 def _flatten(value: object, prefix: str = "") -> Iterator[tuple[str, str]]:
+    value = opened(value)
+    if prefix.count(".") > MOST_DEPTH:
+        return
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _flatten(item, f"{prefix}{key}.")

@@ -139,7 +139,7 @@ def test_cloudevents_read_alike_in_every_mode():
 def test_each_row_has_its_own_fate():
     loans = model(predictions={"rows": "a.b", "version": "$event.v", "where": {"sex": "f"}})
     mixed = [prediction(id=1), 5, prediction(id=None), prediction(id=2)]
-    events = [{"v": 1, "a": {"b": mixed}}, {"a": {"b": []}}, {"a": {"b": "[]"}}, {}, None]
+    events = [{"v": 1, "a": {"b": mixed}}, {"a": {"b": []}}, {"a": {"b": "["}}, {}, None]
     batch = decode([*events, {"v": 2, "a.b": [prediction(id=3)]}], loans)
     read = batch.table.select(["id", "offset", "item", "version"]).to_pylist()
     assert [tuple(row.values()) for row in read] == [

@@ -71,6 +71,12 @@ KEYS = [
     *(b'{"schema": {}, "payload": "k"}', b'{"a": 1, "b": 2}', b"{}", b'{"a": null}', b'{"a": 7}'),
     *(b'"k" and more', b"\xff", b"\0\0\0\0\7k", b"[1]"),
 ]
+HELD = [
+    *('[{}, {"tag": "held"}]', '\n {"1": {"tag": 1.50}}', '{"1.tag": "flat"}', '[0, {"tag": []}]'),
+    *('[NaN, {"tag": "mended"},]', '[0, {"tag": "cut"}', '[0, {"tag": "more"}] x', "[]", "{"),
+    *('[0, {"tag": "\\ud800"}]', '[0, {"tag": null}]', '[0, {"tag": "\\u00e9"}]'),
+    *(f'[{"[" * depth}{"]" * depth}, {{"tag": "deep"}}]' for depth in (63, 64)),
+]
 RESULTS = ['" TRUE"', "1.0", '"0"', "false", "2", '"maybe"', "null", '""', "NaN", "[true]"]
 
 
@@ -168,6 +174,8 @@ class Oddities:
             self.predict(people=json.dumps(people))
         self.predict(**{"people.1.tag": '"flat"', "people": '[{}, {"tag": "deep"}]'})
         self.predict(**{"people.1.tag": "null", "people": '[{}, {"tag": "deep"}]'})
+        for people in (*HELD, [{}, '{"tag": "inner"}'], json.dumps([0, '{"tag": "twice"}'])):
+            self.predict(people=json.dumps(people))
         self.predict(**{NAME: '"found"'})
         self.predictions += [Message(self.text(), key=key) for key in KEYS]
         for values in ([b"One"], [b"one", b"two"], [b"\xff"], [None], ['"é"'.encode()]):

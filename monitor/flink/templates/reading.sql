@@ -15,36 +15,44 @@
 ),
 
 -- A byte order mark and trailing commas go, and a bare NaN or Infinity is put in quotes.
-{% set wrapped = v.wrapped("LTRIM(body_text, " ~ "\ufeff"|text ~ ")") %}
-{% set WORD = "-?(?:nan|inf(?:inity)?)" %}
 {{ name }}_documents AS (
   SELECT * FROM {{ name }}_decoded CROSS JOIN UNNEST(ARRAY[ROW(
-      CASE WHEN NOT REGEXP(body_text, '(?i)(?:^|[:,\[])\s*+-?(?:nan|inf)|,\s*+[\]}]')
-        THEN {{ wrapped }}
-        ELSE ARRAY_JOIN(REGEXP_EXTRACT_ALL(
-          ARRAY_JOIN(REGEXP_EXTRACT_ALL({{ wrapped }},
-            {{ (v.STRING ~ '|[^",]++|(?<=[\\[{]),|,(?!\\s*+[\\]}])')|text }}, 0), ''),
-          {{ ("(?is)" ~ WORD ~ "|(?:" ~ v.STRING ~ "|(?!" ~ WORD ~ ").)++")|text }}, 0), '"') END,
+      {{ v.mended("LTRIM(body_text, " ~ "\ufeff"|text ~ ")") }},
       body IS NULL OR REGEXP(body_text, '^\ufeff?\s*+null\s*+\z')
   )]) AS t (document, deleted)
 ),
 
-{% set HALF_A_PAIR = "(?is)^(?:[^\\\\]++|\\\\ud[89ab]..\\\\ud[c-f]|\\\\(?!ud[89a-f]).)*+\\\\" %}
+{% set last = namespace(table=name ~ "_documents") %}
+{% for path, held in holders[name].items() %}
+-- The JSON that {{ path|remark }} holds, if it is a string.
+{{ name }}_{{ held }} AS (
+  SELECT * FROM {{ last.table }} CROSS JOIN UNNEST(ARRAY[
+      {{ v.string_at(path, holders[name]) }}
+  ]) AS t ({{ held }}_text) CROSS JOIN UNNEST(ARRAY[
+      CASE WHEN REGEXP({{ held }}_text, {{ OPENS_JSON|text }}) THEN {{ v.mended(held ~ "_text") }}
+        ELSE '[]' END
+  ]) AS u ({{ held }}_mended) CROSS JOIN UNNEST(ARRAY[
+      CASE WHEN {{ v.is_invalid(held ~ "_mended") }} THEN '[]'
+        {{ v.when_too_deep(held ~ "_mended", "'[]'", held ~ "_mended") }}
+        ELSE {{ held }}_mended END
+  ]) AS w ({{ held }})
+),
+{% set last.table = name ~ "_" ~ held %}
+
+{% endfor %}
 {{ name }}_pieces AS (
-  SELECT * FROM {{ name }}_documents CROSS JOIN UNNEST(ARRAY[ROW(
+  SELECT * FROM {{ last.table }} CROSS JOIN UNNEST(ARRAY[ROW(
       CASE WHEN body IS NULL THEN NULL
         WHEN CHAR_LENGTH(DECODE(body, 'ISO-8859-1')) > {{ limits.MOST_BYTES }} THEN 'too_large'
-        WHEN NOT ({{ v.is_whole("document") }}) OR REGEXP(document, {{ HALF_A_PAIR|text }}) THEN
+        WHEN {{ v.is_invalid("document") }} THEN
           CASE WHEN HEX(DECODE(body, 'ISO-8859-1')) LIKE '0000%' OR headers['__value_schema_id'] IS NOT NULL
             THEN 'wrong_format' WHEN body_text IS NULL THEN 'invalid_utf8' ELSE 'invalid_json' END
         WHEN deleted THEN NULL
         WHEN NOT REGEXP(document, '^\[\s*+\{') THEN 'not_an_object'
-        WHEN REGEXP_COUNT(document, '[\[{]') <= {{ limits.MOST_DEPTH }} THEN NULL
-        WHEN NOT REGEXP(REGEXP_REPLACE(document, {{ (v.STRING ~ '|[^"\\[\\]{}]++')|text }}, ''),
-          '^' || REPEAT('(?:[\[{]', {{ limits.MOST_DEPTH + 1 }}) || REPEAT('[\]}])*+', {{ limits.MOST_DEPTH + 1 }}) || '\z') THEN 'too_deep' END,
+        {{ v.when_too_deep("document", "'too_deep'", "NULL") }} END,
 {% for field in fields %}
       -- {{ field|remark }}
-      {{ v.piece(field) }}{{ "," if not loop.last }}
+      {{ v.piece(field, holders[name]) }}{{ "," if not loop.last }}
 {% endfor %}
   )]) AS t (unreadable{% for column in fields.values() %}, {{ column }}_json{% endfor %})
 ),

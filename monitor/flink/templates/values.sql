@@ -25,6 +25,41 @@ CASE WHEN ENCODE(DECODE({{ bytes }}, 'UTF-8'), 'UTF-8') = {{ bytes }} THEN DECOD
 COALESCE(JSON_VALUE({{ wrapped }}, 'lax $[1]'), '') = 'end'
 {%- endmacro %}
 
+{# Wrapped, without trailing commas, and with a bare NaN or Infinity in quotes. #}
+{% macro mended(column) -%}
+{% set WORD = "-?(?:nan|inf(?:inity)?)" -%}
+CASE WHEN NOT REGEXP({{ column }}, '(?i)(?:^|[:,\[])\s*+-?(?:nan|inf)|,\s*+[\]}]')
+        THEN {{ wrapped(column) }}
+        ELSE ARRAY_JOIN(REGEXP_EXTRACT_ALL(
+          ARRAY_JOIN(REGEXP_EXTRACT_ALL({{ wrapped(column) }},
+            {{ (STRING ~ '|[^",]++|(?<=[\\[{]),|,(?!\\s*+[\\]}])')|text }}, 0), ''),
+          {{ ("(?is)" ~ WORD ~ "|(?:" ~ STRING ~ "|(?!" ~ WORD ~ ").)++")|text }}, 0), '"') END
+{%- endmacro %}
+
+{% macro is_invalid(wrapped) -%}
+{% set HALF_A_PAIR = "(?is)^(?:[^\\\\]++|\\\\ud[89ab]..\\\\ud[c-f]|\\\\(?!ud[89a-f]).)*+\\\\" -%}
+NOT ({{ is_whole(wrapped) }}) OR REGEXP({{ wrapped }}, {{ HALF_A_PAIR|text }})
+{%- endmacro %}
+
+{# Two arms of a CASE. #}
+{% macro when_too_deep(wrapped, then, otherwise) -%}
+WHEN REGEXP_COUNT({{ wrapped }}, '[\[{]') <= {{ limits.MOST_DEPTH }} THEN {{ otherwise }}
+        WHEN NOT REGEXP(REGEXP_REPLACE({{ wrapped }}, {{ (STRING ~ '|[^"\\[\\]{}]++')|text }}, ''),
+          '^' || REPEAT('(?:[\[{]', {{ limits.MOST_DEPTH + 1 }}) || REPEAT('[\]}])*+', {{ limits.MOST_DEPTH + 1 }}) || '\z') THEN {{ then }}
+{%- endmacro %}
+
+{# The string at a path, in the document or in one that an earlier string holds. #}
+{% macro string_at(path, holders) -%}
+COALESCE(CASE WHEN REGEXP(document, {{ MAY_HOLD_JSON|text }}) THEN COALESCE(
+{%- for walk in path|json_walks %}JSON_VALUE(document, {{ ("lax $[0]" ~ walk)|text }}), {% endfor %}CAST(NULL AS STRING)) END,
+{% for start, rest in cuts(path) %}
+{% for walk in rest|json_walks %}
+      JSON_VALUE({{ holders[start] }}, {{ ("lax $[0]" ~ walk)|text }}),
+{% endfor %}
+{% endfor %}
+      '')
+{%- endmacro %}
+
 {% macro trimmed(column) -%}
 {{ group(column, "(?s)" ~ NOTHING ~ "(.*" ~ NO_SPACE ~ ")") }}
 {%- endmacro %}
@@ -42,7 +77,7 @@ ABS({{ column }}) <= 1.7976931348623157E308
 {%- endmacro %}
 
 {# A field as a JSON array of one value, which keeps 1.50 and "1.50" apart. #}
-{% macro piece(field) -%}
+{% macro piece(field, holders) -%}
 {% set at = locate(field, in_rows=False) %}
 {% if at.place == "$headers" %}
 {% set header = "headers[" ~ at.path|text ~ "]" -%}
@@ -65,6 +100,11 @@ CASE WHEN record_key IS NULL THEN NULL
 JSON_QUERY(document, {{ ("lax $[0]" ~ path)|text }} WITH UNCONDITIONAL ARRAY WRAPPER)
 {{- ",\n      " if not loop.last }}
 {%- endfor %}
+{% for start, rest in cuts(at.path) %}
+{% for path in rest|json_paths %},
+      JSON_QUERY({{ holders[start] }}, {{ ("lax $[0]" ~ path)|text }} WITH UNCONDITIONAL ARRAY WRAPPER)
+{%- endfor %}
+{% endfor %}
 {{ ")" if paths[1:] }}
 {%- endif %}
 {%- endmacro %}
