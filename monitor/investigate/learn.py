@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,17 @@ def standardised(columns: Floats, train: Bools) -> Floats:
     return scaled
 
 
-def logistic(columns: Floats, target: Bools, train: Bools, **settings: Any) -> Floats:
+def logistic(columns: Floats, target: Bools, train: Bools, c: float, **settings: Any) -> Floats:
     """Every row's log-odds, by an L2 logistic regression on the standardised training rows."""
     scaled = standardised(columns, train)
+    # scikit-learn 1.10 replaces C with its inverse, alpha.
+    has_alpha = "alpha" in signature(LogisticRegression).parameters
+    settings |= {"alpha": 1 / c} if has_alpha else {"C": c}
+    model = LogisticRegression(solver="lbfgs", max_iter=200, **settings)
     with warnings.catch_warnings():
         # Decisions made by a linear rule are separable: the weights grow for as long as it runs.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fitted = LogisticRegression(max_iter=200, **settings).fit(scaled[train], target[train])
+        fitted = model.fit(scaled[train], target[train])
     return np.asarray(fitted.decision_function(scaled), float)
 
 
@@ -68,7 +73,7 @@ def held_out_chances(features: Sequence[Feature], target: Bools, folds: Ints, se
             continue
         rates = list(_rates_by_value(features, target, train))
         strength = 1 if train.sum() < 50 * plain.shape[1] else 100
-        odds = logistic(np.column_stack([plain, *rates]), target, train, C=strength)
+        odds = logistic(np.column_stack([plain, *rates]), target, train, strength)
         columns = np.column_stack([*compact, *rates, odds])
         trees = HistGradientBoostingClassifier(
             learning_rate=0.2,

@@ -98,7 +98,7 @@ class Retraining:
                 train = (folds != fold) & (target != NO_OUTCOME)
                 inputs = _residuals(columns, groups, folds != fold) if residuals else columns
                 odds = logistic(
-                    inputs, target == FAVOURABLE, train, C=self.c, class_weight="balanced"
+                    inputs, target == FAVOURABLE, train, self.c, class_weight="balanced"
                 )
                 chance[folds == fold] = probability(odds[folds == fold])
         return chances
