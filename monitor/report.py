@@ -9,6 +9,7 @@ from monitor.config.checks import Metric, Severity
 from monitor.config.model import Model
 from monitor.counts import Counts
 from monitor.health import EventCounts, Health
+from monitor.keys import keys
 
 Status = Literal["ok", "suspect", "breach", "unknown"]
 Reason = Literal[
@@ -35,6 +36,10 @@ RATE_NAMES = (
 )
 
 
+@keys(
+    "model version window attribute group predictions favourable matured outcomes tp fp fn tn",
+    "rates",
+)
 @dataclass(frozen=True, slots=True)
 class GroupRow:
     model: str
@@ -55,6 +60,10 @@ class GroupRow:
     """Every name in `RATE_NAMES`; None where it is undefined."""
 
 
+@keys(
+    "model version window attribute group metric reference value lower upper status reason rate",
+    "hits trials reference_hits reference_trials",
+)
 @dataclass(frozen=True, slots=True)
 class DisparityRow:
     model: str
@@ -80,6 +89,7 @@ class DisparityRow:
     reference_trials: int
 
 
+@keys("model attribute group scored above_median scoring_rate impact_ratio")
 @dataclass(frozen=True, slots=True)
 class ScoringRow:
     """A group's scoring rate and impact ratio, as New York City's Local Law 144 defines them."""
@@ -95,6 +105,10 @@ class ScoringRow:
     """Against the highest rate among groups of `min_group_size`; None for other groups."""
 
 
+@keys(
+    "model metric attribute groups versions severity opened_at group_severities evidence",
+    "resolved_at ending",
+)
 @dataclass(frozen=True, slots=True)
 class Incident:
     """One model, check and attribute that on-call is told about."""
@@ -115,6 +129,7 @@ class Incident:
     ending: Ending | None = None
 
 
+@keys("name severity model part summary since")
 @dataclass(frozen=True, slots=True)
 class BlindAlert:
     """A fault in the agent's own sight."""

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from monitor.alerts.messages import INCIDENT, Message, incident_labels
 from monitor.alerts.wording import ENDINGS, moment, quote, some
 from monitor.config.checks import Severity
+from monitor.keys import keys
 from monitor.report import Ending, Incident
 
 Change = Literal["opened", "escalated", "widened", "ended"]
@@ -22,6 +23,7 @@ WHYS: Mapping[Why, str] = {
 }
 
 
+@keys("change at message new_groups ending remaining")
 class Notification(BaseModel):
     model_config = ConfigDict(frozen=True)
 

@@ -17,6 +17,7 @@ from monitor.config.model import Model
 from monitor.config.root import Config
 from monitor.config.values import MINUTE
 from monitor.counts import ALL_VERSIONS
+from monitor.keys import keys
 from monitor.report import BlindAlert, DisparityRow, Incident
 
 INCIDENT = "FairnessDisparity"
@@ -25,6 +26,7 @@ GIVEN = {"true_positive_rate": "positive", "false_positive_rate": "negative"}
 """The outcome of the people whom an error rate is about."""
 
 
+@keys("labels severity since title summary details groups versions evidence explain links")
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True)
 

@@ -3,16 +3,14 @@
 import errno
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from monitor.errors import StateError
 
 FILE = "alerts.sqlite"
-FORMAT = 1
-SCHEMA = f"""
-BEGIN;
+FIRST_FORMAT = """
 CREATE TABLE agent (salt BLOB NOT NULL);
 INSERT INTO agent VALUES (randomblob(16));
 CREATE TABLE states (name TEXT PRIMARY KEY, state TEXT NOT NULL);
@@ -29,22 +27,25 @@ CREATE TABLE outbox (
     notification TEXT NOT NULL
 );
 CREATE INDEX queue ON outbox (receiver, place);
-PRAGMA user_version = {FORMAT};
-COMMIT;
+"""
+MIGRATIONS: tuple[str, ...] = (FIRST_FORMAT,)
+"""Script n takes the file from format n to n + 1. Add to the end; never edit a released one.
+
+The texts in it are JSON, under the keys that their classes list with `keys`.
 """
 
 
 class Store:
     """One connection, which threads take in turn. None holds it while it waits for a receiver."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
         self._path = directory / FILE
         self._lock = threading.Lock()
         with self._explained("open"):
             self._path.touch(mode=0o600)
             self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
             try:
-                self._prepare()
+                self._migrate(migrations)
             except BaseException:
                 self._db.close()
                 raise
@@ -75,17 +76,18 @@ class Store:
             "it away: no counts are lost, but open incidents are notified again."
         )
 
-    def _prepare(self) -> None:
+    def _migrate(self, migrations: Sequence[str]) -> None:
         [version] = self._db.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT:
+        if version > len(migrations):
             raise StateError(
-                f"{self._path} has format {version}, and this release reads up to {FORMAT}. "
-                "Run the newer release, or restore a snapshot made by this one."
+                f"{self._path} has format {version}, and this release reads up to "
+                f"{len(migrations)}. Run the newer release, or restore a snapshot made by this one."
             )
-        if version == 0 and not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            self._db.executescript(SCHEMA)
-        elif version != FORMAT or self._db.execute("PRAGMA integrity_check").fetchone() != ("ok",):
+        is_foreign = version < 1 and self._db.execute("SELECT 1 FROM sqlite_master").fetchone()
+        if is_foreign or self._db.execute("PRAGMA integrity_check").fetchone() != ("ok",):
             raise self.damaged()
+        for number, script in enumerate(migrations[version:], start=version + 1):
+            self._db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
         self._db.execute("PRAGMA foreign_keys = ON")
 
     @contextmanager

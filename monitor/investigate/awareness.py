@@ -14,6 +14,7 @@ from monitor.investigate.contrasts import Contrast, Pair
 from monitor.investigate.estimates import Estimate, around, auc_of_rows
 from monitor.investigate.features import Feature
 from monitor.investigate.proxies import WEAKEST, Proxies
+from monitor.keys import keys
 
 SMALLEST = 0.01
 """The gap that must be shown to remain. Imperfect models leave a little by themselves."""
@@ -23,6 +24,7 @@ FEWEST_PER_VALUE = 10
 """With fewer rows per value than this, what a category does to decisions cannot be learnt."""
 
 
+@keys("verdict remaining_gap decision_auc rows set_aside finding")
 @dataclass(frozen=True, slots=True)
 class Awareness(Pair):
     verdict: Literal["predicts", "no_evidence", "cannot_tell"]

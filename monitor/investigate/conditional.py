@@ -7,12 +7,14 @@ import numpy as np
 from monitor.investigate.contrasts import Contrast, Pair
 from monitor.investigate.estimates import Estimate, adjusted_difference, adjusted_ratio, difference
 from monitor.investigate.features import Feature
+from monitor.keys import keys
 
 RANGES, VALUES = 10, 100
 SMALLEST = 0.01
 """A gap under this has no direction worth calling reversed."""
 
 
+@keys("where predictions rate reference_predictions reference_rate ratio gap")
 @dataclass(frozen=True, slots=True)
 class Stratum:
     where: str
@@ -25,6 +27,7 @@ class Stratum:
     """None where a side has under `min_group_size` predictions."""
 
 
+@keys("by strata pooled_gap adjusted_gap adjusted_ratio reverses finding")
 @dataclass(frozen=True, slots=True)
 class Conditional(Pair):
     by: str

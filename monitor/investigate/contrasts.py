@@ -8,10 +8,12 @@ from monitor.config.attributes import OTHER
 from monitor.counts import Ints
 from monitor.investigate.estimates import Estimate, critical, difference
 from monitor.investigate.study import Bools, Study, generator
+from monitor.keys import keys
 
 MOST_CONTRASTS = 4
 
 
+@keys("attribute group reference")
 @dataclass(frozen=True, slots=True)
 class Pair:
     """What every row of an explanation is about."""
@@ -21,6 +23,7 @@ class Pair:
     reference: str
 
 
+@keys("predictions rate reference_predictions reference_rate ratio gap finding")
 @dataclass(frozen=True, slots=True)
 class Gap(Pair):
     predictions: int

@@ -17,12 +17,17 @@ from monitor.investigate.estimates import auc
 from monitor.investigate.features import Feature, round_edges
 from monitor.investigate.judge import Judge, cells_of
 from monitor.investigate.study import Bools
+from monitor.keys import keys
 
 Remedy = Literal["current", "common_cutoff", "group_cutoffs", "reject_option", "retrain"]
 Cost = Literal["accuracy", "changes"]
 MOST_CUTOFFS = 100
 
 
+@keys(
+    "attribute remedy favourable_rate changed accuracy balanced_accuracy auc mean_difference",
+    "disparities meets_checks fails cutoffs cutoff band model fails_elsewhere",
+)
 @dataclass(frozen=True, slots=True)
 class Setting:
     """One way to decide, and what it would have done."""

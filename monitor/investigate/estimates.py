@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from monitor.counts import Floats, Ints
 from monitor.fairness.evidence import Sample
 from monitor.fairness.intervals import Z_95, plain_upper, wilson
+from monitor.keys import keys
 
 FALSE_FINDINGS = 0.01
 """The chance that a section reports something in data where there is nothing."""
 
 
+@keys("value lower upper")
 @dataclass(frozen=True, slots=True)
 class Estimate:
     value: float

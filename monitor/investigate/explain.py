@@ -18,6 +18,7 @@ from monitor.investigate.proxies import Proxies, likely_scores, rank_proxies
 from monitor.investigate.scores import GroupScore, ScoreGap, group_scores, score_feature, score_gap
 from monitor.investigate.slices import Slice, find_slices
 from monitor.investigate.study import EXTRA, Progress, Study, selective
+from monitor.keys import keys
 from monitor.report import ModelReport
 
 MODELLED_ROWS = 120_000
@@ -25,6 +26,10 @@ MODELLED_ROWS = 120_000
 MOST_MODELLED_ROWS = 30_000
 
 
+@keys(
+    "model predictions given gaps balance proxies likely_scores awareness conditional slices",
+    "scores score_gaps notes",
+)
 @dataclass(slots=True)
 class Explanation:
     model: str

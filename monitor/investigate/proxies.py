@@ -9,6 +9,7 @@ from monitor.investigate.contrasts import Contrast, Pair
 from monitor.investigate.estimates import Estimate, auc
 from monitor.investigate.features import Feature
 from monitor.investigate.study import Bools, Study
+from monitor.keys import keys
 
 WEAKEST = 0.55
 """The AUC that a feature must be shown to pass. Among enough rows, nearly all pass 0.5."""
@@ -20,6 +21,7 @@ DECIDES = 0.99
 """The AUC for the decision from which a number is more likely the score than an input."""
 
 
+@keys("feature auc decision_auc finding restates")
 @dataclass(frozen=True, slots=True)
 class Proxy:
     feature: str
@@ -32,6 +34,7 @@ class Proxy:
     """It gives the group away for nearly everyone, so to use it is to use the attribute."""
 
 
+@keys("features together finding")
 @dataclass(frozen=True, slots=True)
 class Proxies(Pair):
     features: tuple[Proxy, ...]

@@ -15,9 +15,14 @@ from monitor.investigate.group_cutoffs import group_cutoffs
 from monitor.investigate.judge import Judge, cells_of
 from monitor.investigate.reject_option import reject_option
 from monitor.investigate.study import EXTRA, Progress, Study, selective
+from monitor.keys import keys
 from monitor.report import ModelReport
 
 
+@keys(
+    "model predictions cost current cheapest fewest_changes common_cutoff group_cutoffs",
+    "reject_option retrain learnt refusal notes",
+)
 @dataclass(slots=True)
 class WhatIf:
     model: str

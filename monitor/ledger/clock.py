@@ -5,9 +5,11 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel
 
 from monitor.config.model import DAY
+from monitor.keys import keys
 from monitor.ledger.sql import EPOCH
 
 
+@keys("time doubted_for")
 class StoredClock(BaseModel):
     """It advances with running time, or to the newest prediction, and never past the wall clock.
 

@@ -19,6 +19,7 @@ from monitor.config.model import DAY, Model
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.flink.records import SKIPPED, Origin
+from monitor.keys import keys
 from monitor.ledger.cells import (
     EARLIER_OF_SEVERAL,
     LATEST_OF_SEVERAL,
@@ -34,6 +35,7 @@ SLICE = 250_000
 DAY_MINUTES = minutes(DAY)
 
 
+@keys("position origins")
 class JobState(BaseModel, frozen=True):
     position: str | None = None
     """In the counts topic, after what is staged."""

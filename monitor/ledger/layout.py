@@ -7,11 +7,13 @@ from pydantic import BaseModel
 from monitor.config.model import Model
 from monitor.config.values import MINUTE, format_duration, minutes
 from monitor.flink.contract import job_name
+from monitor.keys import keys
 
 IDENTITY = {"topic", "id", "time", "version", "where", "rows", "match"}
 """Events read under other values of these are not the same events."""
 
 
+@keys("streams sample flink fields delay longest_window bins cutoff read")
 class Layout(BaseModel, frozen=True):
     streams: dict[str, dict[str, Any]]
     sample: float

@@ -7,12 +7,13 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 
+from monitor.keys import keys_of
 from monitor.present.document import Row, group_row, incident_row, row
 from monitor.report import RATE_NAMES, DisparityRow, GroupRow, Report
 
 NUMBER = re.compile(r"-\d+(\.\d+)?")
-COUNTS = [field.name for field in fields(GroupRow) if field.type is int]
-REPORT_COLUMNS = [*(field.name for field in fields(DisparityRow)), *COUNTS, *RATE_NAMES, "sample"]
+COUNTS = [keys_of(GroupRow)[field.name] for field in fields(GroupRow) if field.type is int]
+REPORT_COLUMNS = [*keys_of(DisparityRow).values(), *COUNTS, *RATE_NAMES, "sample"]
 REPLAY_COLUMNS = [
     *("model", "metric", "attribute", "groups", "versions", "severity"),
     *("opened_at", "resolved_at", "ending", "summary", "sample"),

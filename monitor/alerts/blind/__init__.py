@@ -8,9 +8,11 @@ from pydantic import BaseModel, ConfigDict
 
 from monitor.alerts.blind import clock, groups, host, lag, shares, silence, unknown
 from monitor.alerts.blind.signs import FAULTS, Sign
+from monitor.keys import keys
 from monitor.report import BlindAlert, Report
 
 
+@keys("alerts timers readings marks judged")
 class BlindState(BaseModel):
     """The open alerts, and what each watcher needs to remember."""
 

@@ -14,6 +14,7 @@ from monitor.config.checks import Metric, Severity
 from monitor.config.streams import StreamName
 from monitor.fairness.disparities import limits
 from monitor.fairness.scene import Scene
+from monitor.keys import keys
 from monitor.report import DisparityRow, Ending, Incident, ModelReport
 
 Rows = Callable[[int, Metric, str], Iterable[DisparityRow]]
@@ -22,6 +23,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LEAST_REASSURING_FIRST: tuple[Ending, ...] = ("no_data", "unchecked", "retired", "recovered")
 
 
+@keys("alerts incidents ended")
 class AlertState(BaseModel):
     """All that one model's alerts remember. It names groups and windows, never positions."""
 

@@ -10,6 +10,7 @@ from monitor.config.values import minutes
 from monitor.counts import NEVER
 from monitor.fairness.rules import Side
 from monitor.fairness.verdicts import LULL, WARN_FROM, Mode, Verdict
+from monitor.keys import keys
 from monitor.report import Ending
 
 RELAPSE_WITHIN = minutes(timedelta(days=7))
@@ -25,6 +26,7 @@ class Key(NamedTuple):
     group: str
 
 
+@keys("minute shortest windows reference trials settings")
 @dataclass(frozen=True, slots=True)
 class Breach:
     """The last look that proved an alert."""
@@ -41,6 +43,7 @@ class Breach:
     """A digest of the settings that it was judged by."""
 
 
+@keys("level breach relapsed waited")
 @dataclass(frozen=True, slots=True)
 class Open:
     level: Severity
@@ -52,6 +55,7 @@ class Open:
     """Running time with neither evidence nor recovery."""
 
 
+@keys("open pending cleared_at cleared_since ended_at")
 @dataclass(frozen=True, slots=True)
 class Alert:
     open: Open | None = None

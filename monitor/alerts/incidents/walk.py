@@ -11,7 +11,9 @@ import numpy as np
 from pydantic_core import to_json
 
 from monitor.alerts.incidents.alert import ZERO, Alert, Breach, Key, steady_until, step
-from monitor.config.checks import Severity
+from monitor.config.checks import Check, Severity
+from monitor.config.model import Model
+from monitor.config.sides import Score, Sides
 from monitor.counts import Ints
 from monitor.fairness.scene import Scene
 from monitor.fairness.verdicts import Mode, Verdict, Verdicts, verdicts_of
@@ -140,15 +142,31 @@ class _Series:
 
     @cached_property
     def _settings(self) -> str:
-        """A digest of all that can take evidence away while the decisions stay as they were."""
-        model, check = self.scene.model, self.verdicts.check
-        parts = [model.attributes[part] for part in model.parts[self.comparison.attribute]]
-        predictions, outcomes = model.predictions, model.outcomes if check.needs_outcomes else None
-        settings = [
-            [predictions.decision or predictions.score, predictions.version, model.positive],
-            outcomes and [outcomes.result, outcomes.delay, outcomes.if_missing],
-            [[part.field, part.bins, sorted(part.merge.items())] for part in parts],
-            [self.verdicts.rule.limit, self.comparison.against, check.page_on],
-            [predictions.subject, model.repeats, model.sample, model.false_page_every],
-        ]
-        return hashlib.sha256(to_json(settings)).hexdigest()[:12]
+        comparison, rule = self.comparison, self.verdicts.rule
+        judged_by = (self.verdicts.check, comparison.attribute, rule.limit, comparison.against)
+        return settings_digest(self.scene.model, *judged_by)
+
+
+def settings_digest(model: Model, check: Check, attribute: str, limit: float, against: str) -> str:
+    """A digest of all that can take evidence away while the decisions stay as they were.
+
+    Open alerts store it, so a new setting may enter only where it is not at its default.
+    """
+    parts = [model.attributes[part] for part in model.parts[attribute]]
+    predictions, outcomes = model.predictions, model.outcomes if check.needs_outcomes else None
+    assumed = outcomes and outcomes.if_missing
+    if_missing = assumed and {"result": assumed.result, "decisions": assumed.decisions}
+    settings = [
+        [_sides(predictions.decision or predictions.score), predictions.version, model.positive],
+        outcomes and [_sides(outcomes.result), outcomes.delay, if_missing],
+        [[part.field, part.bins, sorted(part.merge.items())] for part in parts],
+        [limit, against, check.page_on],
+        [predictions.subject, model.repeats, model.sample, model.false_page_every],
+    ]
+    return hashlib.sha256(to_json(settings)).hexdigest()[:12]
+
+
+def _sides(of: Sides | Score | None) -> dict[str, object]:
+    assert of, "A config in which nothing decides is refused."
+    last = {"cutoff": of.cutoff} if isinstance(of, Score) else {"unfavourable": of.unfavourable}
+    return {"field": of.field, "favourable": of.favourable, **last}

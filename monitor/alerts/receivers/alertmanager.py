@@ -21,6 +21,8 @@ TEST_LASTS = 2 * MINUTE
 
 
 class Alertmanager(Receiver):
+    kind = "Alertmanager"
+
     def __init__(
         self, name: str, url: SecretStr, severities: frozenset[Severity], expire_after: timedelta
     ) -> None:

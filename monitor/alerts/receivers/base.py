@@ -26,6 +26,8 @@ class Undelivered(Exception):
 
 
 class Receiver(ABC):
+    kind: ClassVar[str]
+    """Part of its stored id. Under another, it would be sent every open alert again."""
     refusals: ClassVar[Collection[int]] = (400, 413, 422)
     """Answers that fault the notification itself. A proxy's 403 or 404 may pass, so is retried."""
     read_by_people: ClassVar[bool] = False
@@ -41,7 +43,7 @@ class Receiver(ABC):
     @property
     def destination(self) -> str:
         """Where it delivers, whatever its place in the config. A secret."""
-        return f"{type(self).__name__} {self._url}"
+        return f"{self.kind} {self._url}"
 
     @abstractmethod
     def send(self, notification: Notification) -> None:

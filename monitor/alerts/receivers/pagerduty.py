@@ -12,6 +12,7 @@ LONGEST_SUMMARY = 1024
 
 
 class PagerDuty(Receiver):
+    kind = "PagerDuty"
     read_by_people = True
     pause = 0.5
 

@@ -9,6 +9,7 @@ LONGEST_SECTION = 3000
 
 
 class Slack(Receiver):
+    kind = "Slack"
     refusals = (400, 403, 404, 410)
     read_by_people = True
     pause = 1

@@ -7,6 +7,8 @@ from monitor.alerts.receivers.base import Receiver
 
 
 class Webhook(Receiver):
+    kind = "Webhook"
+
     def send(self, notification: Notification) -> None:
         if notification.ending == "replaced":  # The notification before this one has said it.
             return

@@ -13,11 +13,13 @@ from monitor.investigate.explain import Explanation
 from monitor.investigate.proxies import CERTAIN, Proxies
 from monitor.investigate.scores import ScoreGap
 from monitor.investigate.slices import Slice
+from monitor.keys import keys
 from monitor.present.investigation.outline import gap, points
 
 MOST_PARAGRAPHS = 3
 
 
+@keys("section attribute group text")
 @dataclass(frozen=True, slots=True)
 class Finding:
     section: str

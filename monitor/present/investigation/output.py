@@ -1,7 +1,6 @@
 """An investigation, in the format asked for, to a file or to standard output."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
@@ -9,8 +8,9 @@ from rich.console import RenderableType
 
 from monitor.investigate.explain import Explanation
 from monitor.investigate.whatif import WhatIf
+from monitor.keys import plain
 from monitor.present import words
-from monitor.present.document import row, to_json
+from monitor.present.document import to_json
 from monitor.present.investigation import explanation, findings, remedies
 from monitor.present.investigation.outline import MARK, Outline
 from monitor.present.investigation.page import page
@@ -25,7 +25,7 @@ def write_explanation(
     found: Explanation, report: Report, format: Format, path: Path | None
 ) -> None:
     outline = explanation.outline(found, report.models[0].settings, words.inputs(report))
-    proven = [row(finding) for finding in findings.findings(found)]
+    proven = [plain(finding) for finding in findings.findings(found)]
     _write(outline, found, format, path, findings=proven)
 
 
@@ -41,7 +41,7 @@ def _write(
         case "table":
             write_text(to_text(_parts(outline), plain=path is not None), path)
         case "json":
-            data = {"summary": outline.summary, **more, **asdict(found), "notes": outline.notes}
+            data = {"summary": outline.summary, **more, **plain(found), "notes": outline.notes}
             write_text(to_json(data, indent=2), path)
         case "html":
             write_text(page(outline), path)

@@ -1,0 +1,105 @@
+"""What 0.1.0 derived from a config and stored. A difference would be taken for a changed config."""
+
+import json
+
+import pytest
+
+from monitor.alerts.incidents.walk import settings_digest
+from monitor.config.model import Model
+from monitor.flink.contract import job_id
+from monitor.ledger.layout import Layout
+
+MODELS = {
+    "plain": {
+        "predictions": {"topic": "p", "id": "id", "decision": {"field": "ok", "favourable": True}},
+        "outcomes": {
+            "topic": "o",
+            "id": "id",
+            "delay": "30d",
+            "result": {"field": "paid", "favourable": "yes"},
+        },
+        "attributes": {"sex": "sex", "age": {"field": "age", "bins": [25, 40.5]}},
+    },
+    "full": {
+        "predictions": {
+            "topic": "p",
+            "id": "$row.id",
+            "rows": "batch",
+            "version": "v",
+            "subject": "who",
+            "time": {"field": "at", "format": "%d.%m.%Y", "timezone": "Europe/Paris"},
+            "where": {"kind": ["b", "a"]},
+            "score": {"field": "risk", "favourable": "low", "cutoff": 0.5},
+        },
+        "outcomes": {
+            "topic": "o",
+            "id": "id",
+            "time": "at",
+            "delay": "36h",
+            "if_missing": {"result": "favourable"},
+            "result": {"field": "état", "favourable": ["payé"], "unfavourable": "others"},
+        },
+        "people": {"topic": "people", "id": "id", "match": "subject"},
+        "attributes": {"sex": "sex", "race": {"field": "race", "merge": {"white": ["caucasian"]}}},
+        "intersections": [["race", "sex"]],
+        "sample": 0.25,
+    },
+}
+LAYOUTS = {
+    "plain": {
+        "streams": {
+            "predictions": {"topic": "p", "id": "id"},
+            "outcomes": {"topic": "o", "id": "id"},
+        },
+        "sample": 1.0,
+        "flink": None,
+        "fields": {"sex": "sex", "age": "age"},
+        "delay": 43200,
+        "longest_window": 43200,
+        "bins": {"sex": [], "age": [25.0, 40.5]},
+        "cutoff": None,
+        "read": {
+            "predictions.decision": ["ok", '{"favourable":["1"]}'],
+            "outcomes.result": ["paid", '{"favourable":["yes"]}'],
+        },
+    },
+    "full": {
+        "streams": {
+            "predictions": {
+                "topic": "p",
+                "where": {"kind": ["b", "a"]},
+                "id": "$row.id",
+                "time": {"field": "at", "format": "%d.%m.%Y", "timezone": "Europe/Paris"},
+                "rows": "batch",
+                "version": "v",
+            },
+            "outcomes": {"topic": "o", "id": "id", "time": {"field": "at"}},
+            "people": {"topic": "people", "id": "id", "match": "subject"},
+        },
+        "sample": 0.25,
+        "flink": None,
+        "fields": {"sex": "sex", "race": "race"},
+        "delay": 2160,
+        "longest_window": 43200,
+        "bins": {"sex": [], "race": []},
+        "cutoff": 0.5,
+        "read": {
+            "predictions.score": ["risk", '{"favourable":"low"}'],
+            "outcomes.result": ["état", '{"favourable":["payé"]}'],
+        },
+    },
+}
+DIGESTS = {"plain": ["a1a3ae3789fa", "40b31c82fe24"], "full": ["29f5f7057803", "355dba6fab4e"]}
+JOBS = {"plain": "4ce2fc5af2", "full": "d9e0f5a41c"}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_released_config_keeps_its_fingerprints(name):
+    model = Model.model_validate(MODELS[name])
+    attribute = list(model.parts)[-1]
+    digests = [settings_digest(model, check, attribute, 0.8, "best") for check in model.checks]
+    assert (digests, job_id(model)) == (DIGESTS[name], JOBS[name])
+
+    layout = Layout.of(model)
+    assert LAYOUTS[name].items() <= layout.model_dump(mode="json").items()
+    assert not Layout.model_validate_json(json.dumps(LAYOUTS[name])).losses(layout)
