@@ -26,13 +26,13 @@ def read_columns(rows: Rows, fields: Collection[str], optional: Collection[str])
         elif field in optional:
             events.fill(text_column(field), None, pa.string())
         else:
-            raise no_such_column(field, rows.table.column_names, rows.origin)
+            raise no_such_column(field, fields, rows)
     return events
 
 
 def require_any(rows: Rows, fields: Sequence[str]) -> None:
     if all(_read_field(rows, field) is None for field in fields):
-        raise no_such_column(fields[0], rows.table.column_names, rows.origin)
+        raise no_such_column(fields[0], fields, rows)
 
 
 def _read_field(rows: Rows, field: str) -> Column | None:
@@ -60,11 +60,11 @@ def find_column(rows: Rows, field: str) -> Column | None:
     return rows.table[matches[0]].cast(pa.string()) if matches else None
 
 
-def no_such_column(field: str, headers: Sequence[str], origin: str) -> InputError:
-    by_fold = {fold(header): header for header in headers}
+def no_such_column(field: str, fields: Collection[str], rows: Rows) -> InputError:
+    by_fold = {fold(header): header for header in rows.table.column_names}
     nearest = get_close_matches(fold(field), by_fold, n=1, cutoff=0)
     hint = f" The nearest is {by_fold[nearest[0]]!r}." if nearest else ""
-    message = f"{origin} has no column {field!r}.{hint} Correct the name or the header."
-    if not get_close_matches(fold(field), by_fold):
+    message = f"{rows.origin} has no column {field!r}.{hint} Correct the name or the header."
+    if any(map(str.isdecimal, by_fold)) or not by_fold.keys() & map(fold, fields):
         message += " For a file without a header, name its columns in `files.columns`."
     return InputError(message)
