@@ -49,6 +49,12 @@ def init(
     delimiter: Annotated[
         str | None, _in(FILES, "--delimiter", "CHARACTER", "If not , ; | or a tab.")
     ] = None,
+    decimal: Annotated[
+        str | None, _in(FILES, "--decimal", "MARK", "The decimal mark, if 1,234 is in doubt.")
+    ] = None,
+    columns: Annotated[
+        str | None, _in(FILES, "--columns", "A,B,C", "Their names, if there is no header.")
+    ] = None,
     decision: Annotated[
         str | None,
         _in(ANSWERS, "--decision", "FIELD=GOOD", "Favourable decisions, or scores: 'p>=0.5'."),
@@ -98,7 +104,12 @@ def init(
 
     with Console(stderr=True).status("Reading events"):
         if file:
-            given = {"encoding": encoding, "sheet": sheet, "delimiter": delimiter}
+            given: dict[str, object] = {
+                "encoding": encoding,
+                "sheet": sheet,
+                "delimiter": delimiter,
+            }
+            given |= {"decimal": decimal, "columns": columns and columns.split(",")}
             try:
                 origins = Origins.in_files(file, outcomes, given, events)
             except InputError as error:

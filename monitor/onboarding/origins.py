@@ -55,7 +55,7 @@ class Origins:
 
     @classmethod
     def in_files(
-        cls, path: Path, outcomes: Path | None, options: dict[str, str | None], limit: int
+        cls, path: Path, outcomes: Path | None, options: dict[str, object], limit: int
     ) -> Self:
         given = {key: value for key, value in options.items() if value}
         files, settings = _validated(Files, given), Block()

@@ -114,7 +114,7 @@ def test_a_frame_reads_like_a_file():
             "mixed": [1.0, "a", pd.NA],
             "age": pd.array([30, None, 40], "Int64"),
             "band": pd.Categorical(["low", "high", None]),
-            0: [NOON, None, NOON],
+            0: pd.DatetimeIndex([NOON, None, NOON]).as_unit("us"),
         },
         index=pd.Index([7, 8, 9], name="id"),
     )
