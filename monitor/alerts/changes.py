@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from monitor.alerts.messages import INCIDENT, Message, incident_labels
-from monitor.alerts.wording import ENDINGS, moment, quote, some
+from monitor.alerts.wording import ENDINGS, listing, moment, quote, some
 from monitor.config.checks import Severity
 from monitor.keys import keys
 from monitor.report import Ending, Incident
@@ -42,7 +42,9 @@ class Notification(BaseModel):
             remains = f" A warning stays open for {groups}." if groups else ""
             return f"{self.message.title}. {WHYS[self.ending]}{remains}"
         if self.new_groups:
-            return f"{self.message.title}. Now also {some([quote(g) for g in self.new_groups])}."
+            rows = self.message.evidence
+            known = next((row for row in rows if row.group not in self.new_groups), None)
+            return f"{self.message.title}. {listing('Now also', self.new_groups, known, rows)}"
         return self.message.summary
 
     @property

@@ -72,7 +72,8 @@ class Composer:
             for place, row in enumerate(shown)
         ]
         if len(groups) > len(shown):
-            details.append(f"Groups: {wording.some([wording.quote(g) for g in groups], 20)}.")
+            first = next(iter(shown), None)
+            details.append(wording.listing("Groups:", groups, first, incident.evidence, 20))
         if model.predictions.version:
             details.append(f"Seen in {wording.versions(incident.versions)}.")
         details.append(f"{incident.severity.title()} since {wording.moment(incident.opened_at)}.")

@@ -3,7 +3,7 @@
 Everything here is plain text on one line. Whoever shows it escapes it for their own medium.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from monitor.config.checks import Metric
@@ -106,9 +106,36 @@ def headline(incident: Incident, model: Model) -> str:
     """The title, the strongest evidence, and how many more groups are affected."""
     if not incident.evidence:
         return f"{title(incident)}, for {some([quote(group) for group in incident.groups])}."
-    more = len(incident.group_severities) - 1
-    others = f" {more} more {'group is' if more == 1 else 'groups are'} affected." * (more > 0)
-    return f"{title(incident)}. {disparity(incident.evidence[0], model)}{others}"
+    first = incident.evidence[0]
+    more = (group for group in incident.group_severities if group != first.group)
+    alike, opposite = map(len, by_direction(more, first, incident.evidence))
+    others = [
+        f" {n} more {'group is' if n == 1 else 'groups are'} {how}."
+        for n, how in ((alike, "affected"), (opposite, "off in the other direction"))
+        if n
+    ]
+    return f"{title(incident)}. {disparity(first, model)}{''.join(others)}"
+
+
+def by_direction(
+    groups: Iterable[str], first: DisparityRow | None, rows: Iterable[DisparityRow]
+) -> tuple[list[str], list[str]]:
+    """The groups on the same side of their reference as `first`, and those on the other."""
+    across = {row.group for row in rows if first and _is_above(row) != _is_above(first)}
+    names = dict.fromkeys(groups)
+    return [name for name in names if name not in across], [n for n in names if n in across]
+
+
+def listing(
+    lead: str,
+    groups: Iterable[str],
+    first: DisparityRow | None,
+    rows: Iterable[DisparityRow],
+    most: int = 5,
+) -> str:
+    """Groups after a lead, but apart from those that are off the other way than `first`."""
+    parts = zip((lead, "In the other direction:"), by_direction(groups, first, rows), strict=True)
+    return " ".join(f"{start} {some([*map(quote, of)], most)}." for start, of in parts if of)
 
 
 def versions(names: Sequence[str]) -> str:
@@ -145,6 +172,10 @@ def roughly(length: timedelta) -> str:
 def sides(model: Model) -> dict[str, str]:
     negative = "unfavourable" if model.positive == "favourable" else "favourable"
     return {"positive": model.positive, "negative": negative}
+
+
+def _is_above(row: DisparityRow) -> bool:
+    return (row.value or 0) > (1 if row.metric == "disparate_impact" else 0)
 
 
 def _reference(row: DisparityRow, model: Model) -> str:

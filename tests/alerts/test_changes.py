@@ -56,6 +56,19 @@ def test_the_end_of_a_page_names_the_warning_that_stays():
     assert ending.summary.endswith('A warning stays open for "x".')
 
 
+def test_groups_that_are_off_the_other_way_are_named_apart():
+    above = replace(ROW, group="up", value=1.5, lower=1.3, upper=1.7)
+    mixed = incident("female", *"abcde", "up")
+    mixed = replace(mixed, evidence=(ROW, above, *mixed.evidence[1:-1]))
+    _, [page] = follow([[mixed]])
+    assert page.summary.endswith(
+        "5 more groups are affected. 1 more group is off in the other direction."
+    )
+    assert 'Groups: "female", "a", "b", "c", "d", "e". In the other direction: "up".' in page.lines
+    _, [_, widened] = follow([[incident("female", *"bcde")], [mixed]])
+    assert widened.summary.endswith('Now also "a". In the other direction: "up".')
+
+
 def test_a_page_can_be_acted_on():
     _, [page] = follow([[PAGE]])
     claim = '"female" gets favourable decisions at 62% of the rate of "male", limit 80%.'
