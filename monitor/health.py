@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from monitor.config.streams import Predictions, StreamName
+from monitor.keys import keys
 
 MOST_REJECTED = 0.01
 MOST_SUPERSEDED = 0.05
@@ -13,6 +14,7 @@ OUTSIDE_PERIOD = "outside_period"
 """Why an event of a history is skipped: it is sound, but not between --from and --to."""
 
 
+@keys("cause partition records start end noticed_at")
 @dataclass(frozen=True, slots=True)
 class Gap:
     """Records that left a topic before they were read."""
@@ -28,6 +30,7 @@ class Gap:
     noticed_at: datetime
 
 
+@keys("model stream accepted rejected skipped superseded")
 @dataclass(frozen=True, slots=True)
 class EventCounts:
     """What became of one stream's events since its first start."""
@@ -71,6 +74,10 @@ def too_many_superseded(events: EventCounts, stream: Predictions, distinct: int)
     )
 
 
+@keys(
+    "model stream topic caught_up lag problem started_at first_record_at last_record_at gaps",
+    "written_at",
+)
 @dataclass(frozen=True, slots=True)
 class StreamHealth:
     model: str
