@@ -4,8 +4,8 @@ Every remedy here is a cutoff per group: a common cutoff gives all the same one,
 classification moves each to one edge of a band. Arrays of cutoffs are [setting, group].
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -56,8 +56,13 @@ class Setting:
     """How far on either side of `cutoff` the group decides instead of the score."""
     model: str | None = None
     """Which retrained model."""
-    fails_elsewhere: tuple[str, ...] | None = None
-    """For the cheapest settings: the other attributes whose checks they would not meet."""
+    fails_elsewhere: tuple[str, ...] = ()
+    """The other attributes whose checks it would not meet."""
+
+    @property
+    def passes(self) -> bool:
+        """Whether it meets the checks on its own attribute, and fails none on another."""
+        return bool(self.meets_checks) and not self.fails_elsewhere
 
     def cost(self, cost: Cost) -> tuple[float, float]:
         errors = 1 - self.accuracy if self.accuracy is not None else 0
@@ -76,6 +81,8 @@ class Scored:
     """All `NO_OUTCOME` where accuracy cannot be told."""
     judged: Ints
     """The groups that may get a cutoff of their own, the largest first."""
+    others: Sequence[Judge] = ()
+    """Of the model's other attributes, whose groups a setting moves as well."""
 
     @cached_property
     def candidates(self) -> Floats:
@@ -86,11 +93,6 @@ class Scored:
 
     def common(self, cutoffs: Floats) -> Floats:
         return np.repeat(cutoffs[:, None], self.judge.groups.levels, axis=1)
-
-    def decisions(self, cutoffs: Floats) -> Bools:
-        """Each prediction's, under one setting."""
-        high = self._numbers >= cutoffs[self.judge.groups.codes]
-        return np.where(np.isnan(self._numbers), self.recorded, high == self.high_is_favourable)
 
     def cells(self, cutoffs: Floats) -> tuple[Ints, Ints]:
         """[setting, group, decision, result], and how many decisions change in [setting, group]."""
@@ -116,6 +118,10 @@ class Scored:
         self, remedy: Remedy, cells: Ints, changed: Ints, cutoffs: Floats | None
     ) -> list[Setting]:
         verdicts, groups, found = self.judge.verdicts(cells), self.judge.groups, []
+        elsewhere = {
+            other.groups.name: other.verdicts(self._cells_by(other, cutoffs)).fails.values()
+            for other in self.others
+        }
         for n, table in enumerate(cells.sum(axis=1)):
             right, outcomes = table.diagonal(), table[:, :NO_OUTCOME].sum(axis=0)
             worst = {m: None if np.isnan(v[n]) else float(v[n]) for m, v in verdicts.worst.items()}
@@ -137,8 +143,31 @@ class Scored:
                     cutoffs={}
                     if cutoffs is None
                     else {groups.labels[g]: float(own[g]) for g in self.judged},
+                    fails_elsewhere=tuple(
+                        name for name, checks in elsewhere.items() if any(f[n] for f in checks)
+                    ),
                 )
             )
+        return found
+
+    def _cells_by(self, other: Judge, cutoffs: Floats | None) -> Ints:
+        """The cells of another attribute's groups, summed over their parts in each of these."""
+        if cutoffs is None:
+            return other.today
+        crossed, own, theirs = self._crossed[other.groups.name]
+        cells = np.zeros((len(cutoffs), *other.today.shape[1:]), np.int64)
+        np.add.at(cells.swapaxes(0, 1), theirs, crossed.cells(cutoffs[:, own])[0].swapaxes(0, 1))
+        return cells
+
+    @cached_property
+    def _crossed(self) -> dict[str, tuple["Scored", Ints, Ints]]:
+        """Per other attribute: these predictions by pair of groups, and each pair's two groups."""
+        found = {}
+        for groups in (other.groups for other in self.others):
+            both = self.judge.groups.codes * groups.levels + groups.codes
+            pairs, codes = np.unique(both, return_inverse=True)
+            judge = replace(self.judge, groups=Feature("", codes, ("",) * (len(pairs) - 1)))
+            found[groups.name] = replace(self, judge=judge), *np.divmod(pairs, groups.levels)
         return found
 
     def _auc(self, cutoffs: Floats) -> float | None:

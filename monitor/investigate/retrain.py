@@ -105,15 +105,19 @@ class Retraining:
 
     def _scored(self, attribute: str, chances: Floats) -> Scored:
         study, rows = self.study, np.tile(self.rows, self.rounds)
-        groups, recorded = study.groups[attribute].take(rows), study.favourable[rows]
+        recorded, result = study.favourable[rows], self.result[rows]
         # Every round holds each row again, which must not make a small group look large enough.
         fewest = study.model.min_group_size * self.rounds
         model = study.model.model_copy(update={"min_group_size": fewest})
-        today = cells_of(groups, recorded, self.result[rows])
-        judge = Judge(model, groups, today, self.with_outcomes)
-        judged = study.judged(attribute, self.rows)
+        judges = {
+            groups.name: Judge(
+                model, groups, cells_of(groups, recorded, result), self.with_outcomes
+            )
+            for groups in (each.take(rows) for each in study.groups.values())
+        }
+        judge, judged = judges.pop(attribute), study.judged(attribute, self.rows)
         score = number("score", chances.ravel())
-        return Scored(judge, score, True, recorded, self.result[rows], judged)
+        return Scored(judge, score, True, recorded, result, judged, [*judges.values()])
 
 
 def _folds(strata: Ints, person: Ints, random: np.random.Generator) -> Ints:

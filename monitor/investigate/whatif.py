@@ -87,19 +87,20 @@ def what_if(
         found.notes.append("No cutoff was tried: no two predictions have different scores.")
     for done, attribute in enumerate(attributes):
         progress(f"Trying cutoffs by {attribute}", done / len(attributes) / (1 + 4 * retrain))
-        judged = study.judged(attribute)
+        judge, judged = judges[attribute], study.judged(attribute)
+        others = [other for other in judges.values() if other is not judge]
         scored = Scored(
-            judges[attribute], score, study.high_is_favourable, study.favourable, result, judged
+            judge, score, study.high_is_favourable, study.favourable, result, judged, others
         )
         found.current.append(scored.current())
         if movable:
-            _try_cutoffs(found, study, scored, judges)
+            _try_cutoffs(found, study, scored)
     if retrain:
         _retrain(found, study, attributes, result, c, progress)
     return found
 
 
-def _try_cutoffs(found: WhatIf, study: Study, scored: Scored, judges: dict[str, Judge]) -> None:
+def _try_cutoffs(found: WhatIf, study: Study, scored: Scored) -> None:
     today = _todays_cutoff(study)
     found.current[-1] = current = replace(found.current[-1], cutoff=today)
     cutoffs = np.union1d(scored.candidates, [today])
@@ -123,11 +124,8 @@ def _try_cutoffs(found: WhatIf, study: Study, scored: Scored, judges: dict[str, 
         each = [min(passing, key=lambda s: s.cost(cost)) for passing in remedies]
         return sorted(each, key=lambda s: s.cost(cost))
 
-    def judged_elsewhere(setting: Setting) -> Setting:
-        return replace(setting, fails_elsewhere=_fails_elsewhere(scored, setting, judges))
-
-    found.cheapest += map(judged_elsewhere, cheapest(found.cost))
-    found.fewest_changes += map(judged_elsewhere, cheapest("changes")[:1])
+    found.cheapest += cheapest(found.cost)
+    found.fewest_changes += cheapest("changes")[:1]
 
 
 def _todays_cutoff(study: Study) -> float:
@@ -141,18 +139,6 @@ def _todays_cutoff(study: Study) -> float:
     low, high = scores[last_low : last_low + 2].tolist()
     rounded = (round((low + high) / 2, digits) for digits in range(12))
     return float(next((cutoff for cutoff in rounded if low < cutoff <= high), high))
-
-
-def _fails_elsewhere(scored: Scored, setting: Setting, judges: dict[str, Judge]) -> tuple[str, ...]:
-    labels = (*scored.judge.groups.labels, "")
-    favourable = scored.decisions(
-        np.array([setting.cutoffs.get(g, setting.cutoff) for g in labels])
-    )
-    return tuple(
-        name
-        for name, judge in judges.items()
-        if any(judge.verdicts(cells_of(judge.groups, favourable, scored.result)).fails.values())
-    )
 
 
 def _retrain(

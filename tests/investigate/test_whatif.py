@@ -10,7 +10,7 @@ from monitor.config.load import parse_config
 from monitor.errors import InputError
 from monitor.offline.audit import audit_report
 from monitor.offline.history import History
-from monitor.present.investigation.remedies import summary
+from monitor.present.investigation.remedies import outline, summary
 from tests.support.applicants import SCORE, applicants, config_with, imagined, lend, scored_config
 from tests.support.public import public
 
@@ -135,6 +135,31 @@ def test_a_remedy_names_the_other_attributes_that_it_leaves_failing():
     config = scored_config(attributes={"sex": "sex", "earner": "earner", "region": "region"})
     best = imagined(table, config, attributes=["sex"]).cheapest[0]
     assert best.fails_elsewhere == ("earner",)
+
+
+def test_a_setting_is_marked_only_where_audit_would_pass_every_attribute():
+    table = LOANS.assign(earner=LOANS.income > 0)
+    config = scored_config(attributes={"sex": "sex", "earner": "earner", "region": "region"})
+    found, config = imagined(table, config, attributes=["sex"], retrain=True), parse_config(config)
+    for setting in [*found.cheapest, *found.common_cutoff[20:80:20], found.reject_option[3]]:
+        history = History(config, "loans", table.assign(approved=decided(table, setting)))
+        rows = audit_report(history).models[0].disparities
+        failing = {row.attribute for row in rows if row.status in ("suspect", "breach")}
+        assert set(setting.fails_elsewhere) == failing - {"sex"}
+    assert all("earner" in setting.fails_elsewhere for setting in found.retrain)
+
+    shown = outline(found, config.models["loans"], [])
+    cheapest, *_, retrained = shown.sections[0].blocks
+    marks = [line.marked for line in cheapest.grid.lines[1:]]
+    assert marks == [not setting.fails_elsewhere for setting in found.cheapest]
+    assert set(marks) == {True, False}
+    assert "on every attribute is a common cutoff" in shown.summary[0]
+    assert not any(line.marked for line in retrained.grid.lines)
+    assert (cheapest.grid.headers[-1], cheapest.grid.lines[1].cells[-1]) == (
+        "But fails on",
+        "earner",
+    )
+    assert not any(p.filled for series in retrained.charts[0].series for p in series.points)
 
 
 def test_selective_outcomes_give_no_accuracy_at_all():

@@ -46,8 +46,8 @@ SHORT: dict[Metric, str] = {
 MOST_LINES = 10
 KEY = (
     "Each disparity is that of the group that fares worst by it. Impact is disparate impact.",
-    f"{MARK} meets the attribute's checks, by this history's estimates. The cheapest setting "
-    "lies at the edge of a check, so on new data it may fall on either side.",
+    f"{MARK} meets the checks on every attribute, by this history's estimates. The cheapest "
+    "setting lies at the edge of a check, so on new data it may fall on either side.",
     "A cutoff per group, reject-option classification and the counterfactual model use the "
     "attribute to decide, which is unlawful in some settings.",
     f"No live decision was changed. {NOT_PROOF}",
@@ -97,6 +97,8 @@ def _story(found: WhatIf, today: Setting, model: Model) -> Iterator[str]:
         yield f"{by} the recorded decisions fail {failed}."
         if cheapest:
             yield from _cheapest(cheapest, _of(found.fewest_changes, today)[0], today)
+            if cheapest[0].fails_elsewhere:
+                yield _everywhere(found, today)
         elif _of(found.common_cutoff, today):
             yield "None of the cutoffs tried meets the checks."
 
@@ -114,7 +116,10 @@ def _retrained(models: Sequence[Setting], cost: Cost) -> str:
     )
     if passing := [setting for setting in models if setting.meets_checks]:
         best = min(passing, key=lambda setting: setting.cost(cost))
-        return f"{said} The cheapest model that meets the checks: {_label(best).lower()}."
+        return (
+            f"{said} The cheapest model that meets the checks: {_label(best).lower()}."
+            + "".join(f" {sentence}" for sentence in _elsewhere(best))
+        )
     return said + " No model meets the checks." * (models[0].meets_checks is False)
 
 
@@ -130,12 +135,22 @@ def _cheapest(cheapest: Sequence[Setting], gentlest: Setting, today: Setting) ->
         yield from _elsewhere(gentlest)
     if best.remedy != "common_cutoff":
         blind = [setting for setting in cheapest if setting.remedy == "common_cutoff"]
-        yield (
-            f"The cheapest that treats no group apart is {_phrase(blind[0])}: "
-            f"{_price(blind[0], today)}."
-            if blind
-            else "No common cutoff meets them."
-        )
+        if not blind:
+            yield "No common cutoff meets them."
+            return
+        price = _price(blind[0], today)
+        yield f"The cheapest that treats no group apart is {_phrase(blind[0])}: {price}."
+        yield from _elsewhere(blind[0])
+
+
+def _everywhere(found: WhatIf, today: Setting) -> str:
+    tried = _of([*found.common_cutoff, *found.group_cutoffs, *found.reject_option], today)
+    passing = [setting for setting in tried if setting.passes and 0 < setting.favourable_rate < 1]
+    if not passing:
+        return "None of these remedies meets the checks on every attribute."
+    best = min(passing, key=lambda setting: setting.cost(found.cost))
+    price = _price(best, today)
+    return f"The cheapest that meets them on every attribute is {_phrase(best)}: {price}."
 
 
 def _elsewhere(setting: Setting) -> Iterator[str]:
@@ -198,6 +213,7 @@ def _blocks(found: WhatIf, today: Setting, model: Model) -> Iterator[Block]:
 
 def _grid(settings: Sequence[Setting], model: Model) -> Grid:
     metrics, rated = list(settings[0].disparities), settings[0].accuracy is not None
+    elsewhere = [some(s.fails_elsewhere, 2) if s.meets_checks else "" for s in settings]
     lines = [
         Line(
             [
@@ -206,13 +222,15 @@ def _grid(settings: Sequence[Setting], model: Model) -> Grid:
                 percent(s.changed),
                 *([percent(s.accuracy), decimal(s.auc, 3)] if rated else []),
                 *(_figure(s, metric, model) for metric in metrics),
+                *[failing] * any(elsewhere),
             ],
-            bool(s.meets_checks),
+            s.passes,
         )
-        for s in settings
+        for s, failing in zip(settings, elsewhere, strict=True)
     ]
     headers = ["Setting", "Favoured", "Changed", *["Accuracy", "AUC"] * rated]
-    return Grid([*headers, *(SHORT[metric] for metric in metrics)], lines)
+    headers += [*(SHORT[metric] for metric in metrics), *["But fails on"] * any(elsewhere)]
+    return Grid(headers, lines)
 
 
 def _charts(curves: Sequence[tuple[str, Sequence[Setting]]], model: Model) -> Iterator[Chart]:
@@ -227,7 +245,7 @@ def _charts(curves: Sequence[tuple[str, Sequence[Setting]]], model: Model) -> It
             Series(
                 name,
                 [
-                    Point(abs(x), y, _label(s), bool(s.meets_checks))
+                    Point(abs(x), y, _label(s), s.passes)
                     for s in settings
                     if (x := s.disparities[metric]) is not None
                     and (y := getattr(s, height)) is not None
