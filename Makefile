@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-long lint bench constraints
+.PHONY: demo test test-long test-floor lint bench constraints
 
 demo: .venv/product
 	$(BIN)/fairmon demo $(ARGS)
@@ -11,6 +11,24 @@ test: .venv/dev
 
 test-long: .venv/dev
 	$(BIN)/pytest -m long --timeout 3600 $(ARGS)
+
+# A quick part of the tests, on the lowest version that pyproject.toml allows of each dependency.
+FLOOR := .cache/floor
+FLOOR_TOOLS := pytest pytest-timeout hypothesis jsonschema openpyxl polars psutil time-machine \
+	confluent-kafka[avro,json,schemaregistry]
+FLOOR_TESTS := tests/config tests/sources/files tests/cli/test_main.py \
+	tests/events/test_avro.py tests/events/test_decode.py tests/events/test_fields.py \
+	tests/events/test_times.py tests/investigate/test_explain.py \
+	tests/offline/test_frames.py tests/onboarding/test_fields.py tests/present/test_metrics.py \
+	tests/present/test_server.py
+
+test-floor: .venv/dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOOR)
+	$(BIN)/uv pip install --quiet --python $(FLOOR) --resolution lowest-direct --editable '.[explain,registry]'
+	$(BIN)/uv pip freeze --quiet --python $(FLOOR) --exclude-editable > $(FLOOR)/lowest.txt
+	$(BIN)/uv pip install --quiet --python $(FLOOR) --constraint $(FLOOR)/lowest.txt $(FLOOR_TOOLS)
+	$(FLOOR)/bin/fairmon demo --for 5s --listen 127.0.0.1:0
+	$(FLOOR)/bin/pytest $(FLOOR_TESTS) $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
