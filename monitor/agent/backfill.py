@@ -47,7 +47,7 @@ def _store(history: History, ledger: Ledger, now: datetime) -> int:
     key, too_old = StreamKey(history.name, "predictions"), 0
     number = ledger.streams[key].imports + 1
     ledger.record({}, {key: ledger.streams[key].but(imports=number)})
-    for step in history.steps():
+    for step in replace(history, cased_ids=ledger.tables[history.name].cased_ids).steps():
         batches = {}
         for stream, batch in step.items():
             # A row's partition says which import it is from, so that on a tie the later one stands.

@@ -4,15 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress
 
+from monitor.cli.first_look import first_look
 from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config, parse_config
-from monitor.config.root import Config
-from monitor.config.sides import OPPOSITES
-from monitor.config.values import fold_side
 from monitor.errors import ConfigError
 from monitor.offline.history import History
 
@@ -50,7 +47,7 @@ def open_history(
             raise ConfigError("--decision, --outcome and --attribute replace -c. Use one way.")
         config = load_config(config_file, ignore=AGENT_KEYS + (KAFKA_KEYS if file else ()))
     elif file and decision and attributes:
-        config = _first_look(model or file.stem, decision, outcome, attributes)
+        config = first_look(file, model or file.stem, decision, outcome, attributes, encoding)
     else:
         raise ConfigError(
             "Give a config with -c, or for a first look a file and its columns: "
@@ -62,26 +59,3 @@ def open_history(
         files = dict(config.files) | {"encoding": encoding}
         config = parse_config(dict(config) | {"files": files})
     return History(config, name, file, outcomes, people, since, until, progress)
-
-
-def _first_look(name: str, decision: str, outcome: str | None, attributes: Sequence[str]) -> Config:
-    model: dict[str, Any] = {"predictions": {"decision": _sides("--decision", decision)}}
-    if outcome:
-        model["outcomes"] = {"result": _sides("--outcome", outcome)}
-    model["attributes"] = {
-        field: {"field": field, "bins": bins.split(",") if bins else []}
-        for field, _, bins in (attribute.partition("=") for attribute in attributes)
-    }
-    return parse_config({"models": {name: model}})
-
-
-def _sides(flag: str, text: str) -> dict[str, object]:
-    field, _, values = text.partition("=")
-    if not field or not values:
-        raise ConfigError(
-            f"{flag} needs the values that are good for the person too, such as "
-            f"{flag} {field or 'verdict'}=yes. A guess would turn every result around."
-        )
-    favourable = values.split(",")
-    implied = all(fold_side(value) in OPPOSITES for value in favourable)
-    return {"field": field, "favourable": favourable, "unfavourable": [] if implied else "others"}

@@ -65,6 +65,7 @@ def history_of(
     """The history and the attributes to look at. `options` are those of `open_history`."""
     from monitor.cli.inputs import open_history
     from monitor.config import sides
+    from monitor.config.values import fold
 
     history = open_history(file, config, attributes=None if config else attributes, **options)
     if score:
@@ -78,6 +79,10 @@ def history_of(
             raise ConfigError("--score needs its column and its favourable end, such as risk=low.")
         model = history.config.models[history.name]
         scored = sides.Score.model_validate({"field": field, "favourable": end})
+        if deciding := model.predictions.score:
+            if (fold(deciding.field), deciding.favourable) != (fold(scored.field), end):
+                raise ConfigError("--decision names the score already. Leave out --score.")
+            scored = deciding
         models = {history.name: model.but(predictions=model.predictions.but(score=scored))}
         history = replace(history, config=history.config.but(models=models))
     return history, listed(attributes) if config else []

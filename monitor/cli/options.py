@@ -66,7 +66,7 @@ def _first_look(flag: str, metavar: str, help: str) -> object:
 
 Decision = Annotated[
     str | None,
-    _first_look("--decision", "FIELD=GOOD", "The decision's column and its favourable values."),
+    _first_look("--decision", "FIELD=GOOD", "Favourable decisions, or scores: 'p>=0.5'."),
 ]
 Outcome = Annotated[
     str | None,

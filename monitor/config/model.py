@@ -4,7 +4,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from monitor.config.attributes import Attribute
 from monitor.config.checks import Check
@@ -129,6 +129,14 @@ class Model(Settings):
 
     def check(self, metric: str, attribute: str) -> Check | None:
         return next((c for c in self.checks if c.metric == metric and c.covers(attribute)), None)
+
+    @field_validator("attributes")
+    @classmethod
+    def _with_default_ranges(cls, attributes: dict[str, Attribute]) -> dict[str, Attribute]:
+        return {
+            name: of if "range" in of.model_fields_set else of.but(range=of.default_range(name))
+            for name, of in attributes.items()
+        }
 
     @model_validator(mode="after")
     def _attributes_exist(self) -> Self:

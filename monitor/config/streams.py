@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from monitor.config.sides import Score, Side, Sides
+from monitor.config.sides import Result, Score, Side, Sides
 from monitor.config.values import (
     Duration,
     Name,
@@ -121,7 +121,7 @@ class IfMissing(Settings):
 
 
 class Outcomes(Stream):
-    result: Sides
+    result: Result
     delay: Duration | None = None
     """How long until a prediction's outcome is normally known."""
     if_missing: IfMissing | None = None

@@ -25,6 +25,8 @@ UNITS = {
     "ms": timedelta(milliseconds=1),
 }
 WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+NO_VALUE = ("na", "n/a", "null", "?", "-")
+"""How exports spell an empty cell, folded."""
 DURATION_PART = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(ms|[wdhms]) ?")
 
 
@@ -61,6 +63,11 @@ def fold_side(text: str) -> str:
     """Like `fold`, for a decision or a result, where `true` is 1 and `false` is 0."""
     folded = fold(text)
     return {"true": "1", "false": "0"}.get(folded, folded)
+
+
+def words(name: str) -> list[str]:
+    """`applicant.birthDate` is applicant, birth, date."""
+    return re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 
 
 def parse_duration(value: object) -> timedelta:

@@ -29,12 +29,14 @@ def batch_schema(model: Model, stream: StreamName) -> pa.Schema:
     Decisions, results and attributes are folded but otherwise as the event gave them: no side,
     bin or merge is applied. An attribute or version that the event lacks is the empty text.
     A null `result` retracts an outcome, and `erased` a person's attributes.
+    In `id` and `subject` a UUID is in lower case, and in `given_id` and `given_subject` as it came.
     """
     attributes = {attribute_column(name): pa.string() for name in model.attributes}
     own = {
         "predictions": {
             "version": pa.string(),
             "subject": pa.string(),
+            "given_subject": pa.string(),
             "decision": pa.string(),
             "score": pa.float64(),
             **attributes,
@@ -42,7 +44,8 @@ def batch_schema(model: Model, stream: StreamName) -> pa.Schema:
         "outcomes": {"result": pa.string()},
         "people": {"erased": pa.bool_(), **attributes},
     }
-    return pa.schema({"id": pa.string(), **ORDER, **own[stream], "listed": pa.bool_()})
+    ids = {"id": pa.string(), "given_id": pa.string()}
+    return pa.schema({**ids, **ORDER, **own[stream], "listed": pa.bool_()})
 
 
 class Rejection(NamedTuple):

@@ -1,11 +1,12 @@
 """Events to a batch: unwrap them, read their fields as text, and then as values."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from monitor.config.attributes import SEVERAL, Attribute
 from monitor.config.model import Model
 from monitor.config.sides import Sides
 from monitor.config.streams import Outcomes, People, Predictions, StreamName
@@ -19,8 +20,17 @@ from monitor.events.limits import reject_long
 from monitor.events.records import read_records
 from monitor.events.registry import Registry
 from monitor.events.sieve import Sieve
-from monitor.events.times import check_format
-from monitor.events.values import in_sample, read_ids, read_scores, read_versions, respell, trim
+from monitor.events.times import check_format, read_times
+from monitor.events.values import (
+    fold_uuids,
+    in_sample,
+    is_set,
+    read_ids,
+    read_scores,
+    read_versions,
+    respell,
+    trim,
+)
 from monitor.events.where import keep_matching
 from monitor.sources.records import Records, Rows
 
@@ -30,7 +40,10 @@ def extra_column(field: str) -> str:
 
 
 class Decoder:
-    """Reads one stream of one model. `extra` fields are passed on as they are, or null."""
+    """Reads one stream of one model. `extra` fields are passed on as they are, or null.
+
+    `cased_ids` is for a ledger that holds predictions which were sampled by a UUID in capitals.
+    """
 
     def __init__(
         self,
@@ -39,15 +52,18 @@ class Decoder:
         *,
         registry: Registry | None = None,
         extra: Collection[str] = (),
+        cased_ids: bool = False,
     ) -> None:
+        self._cased_ids = cased_ids and stream != "predictions"
         self._model, self._registry, self._extra = model, registry, tuple(dict.fromkeys(extra))
         self._stream = settings = model.streams[stream]
-        self._attributes = _attribute_fields(model, stream)
+        self._attributes = _attributes_in(model, stream)
+        self._attribute_fields = own = [f for of in self._attributes.values() for f in of.fields]
         extra_columns = [pa.field(extra_column(field), pa.string()) for field in self._extra]
         self._schema = pa.schema([*batch_schema(model, stream), *extra_columns])
-        self.fields = tuple(dict.fromkeys([*settings.fields, *self._attributes.values(), *extra]))
+        self.fields = tuple(dict.fromkeys([*settings.fields, *own, *extra]))
         """Every field that is read."""
-        needed = {*settings.fields, *(() if model.people else self._attributes.values())}
+        needed = {*settings.fields, *(() if model.people else own)}
         self._optional = set(self.fields) - needed
         if registry:
             check_extra(settings)
@@ -61,7 +77,7 @@ class Decoder:
         if isinstance(source, Rows):
             events = read_columns(source, self.fields, self._optional)
             if isinstance(self._stream, People):
-                require_any(source, list(self._attributes.values()))
+                require_any(source, self._attribute_fields)
             keep_matching(events, self._stream, self.fields)
         else:
             events = read_records(source, self._stream, self.fields, self._registry)
@@ -84,7 +100,7 @@ class Decoder:
         self._sample(events)
         order(events, stream, now)
         events.fill("version", "", pa.string())
-        events.fill("subject", None, pa.string())
+        events.fill("given_subject", None, pa.string())
         events.fill("decision", None, pa.string())
         events.fill("score", None, pa.float64())
         if stream.version:
@@ -93,7 +109,8 @@ class Decoder:
             reject_long(events, "version", stream.version)
         if stream.subject:
             reject_unreadable(events, stream.subject, "subject")
-            events["subject"] = read_ids(events[text_column(stream.subject)])
+            events["given_subject"] = read_ids(events[text_column(stream.subject)])
+        events["subject"] = fold_uuids(events["given_subject"])
         if stream.score:
             events["score"] = read_scores(events[text_column(stream.score.field)])
         if stream.decision:
@@ -116,6 +133,7 @@ class Decoder:
         events.skip(empty, "empty")
         identify(events, stream)
         self._sample(events)
+        _skip_pending_without_time(events, stream)
         order(events, stream, now)
         _mark_listed(events, "result", stream.result)
 
@@ -124,7 +142,7 @@ class Decoder:
         if stream.match == "id":
             self._sample(events)
         order(events, stream, now)
-        for column in {text_column(field) for field in self._attributes.values()}:
+        for column in {text_column(field) for field in self._attribute_fields}:
             events[column] = pc.if_else(events["deleted"], None, events[column])
         self._read_attributes(events)
         events["erased"] = events["deleted"]
@@ -132,28 +150,58 @@ class Decoder:
 
     def _sample(self, events: Sieve) -> None:
         if below := self._model.sample_below:
-            events.skip(pc.invert(in_sample(events["id"], below)), "sample")
+            kept = in_sample(events["id"], below)
+            if self._cased_ids:
+                for other in (events["given_id"], fold_uuids(events["id"], pc.ascii_upper)):
+                    kept = pc.or_(kept, in_sample(other, below))
+            events.skip(pc.invert(kept), "sample")
 
     def _read_attributes(self, events: Sieve) -> None:
         for name in self._model.attributes:
-            if field := self._attributes.get(name):
-                _read_category(events, attribute_column(name), field, "attribute")
+            column, attribute = attribute_column(name), self._attributes.get(name)
+            if attribute is None:
+                events.fill(column, "", pa.string())
+            elif attribute.one_hot:
+                _read_one_hot(events, column, attribute.one_hot)
             else:
-                events.fill(attribute_column(name), "", pa.string())
+                _read_category(events, column, attribute.field, "attribute")
 
 
-def _attribute_fields(model: Model, stream: StreamName) -> dict[str, str]:
-    fields = {name: attribute.field for name, attribute in model.attributes.items()}
+def _attributes_in(model: Model, stream: StreamName) -> dict[str, Attribute]:
     if stream == "predictions" and model.people:
         # A position in a person's row is something else in a prediction's, such as a score.
-        return {name: f for name, f in fields.items() if not (f.isdecimal() or f == "$row")}
-    return {} if stream == "outcomes" else fields
+        return {
+            name: attribute
+            for name, attribute in model.attributes.items()
+            if not any(field.isdecimal() or field == "$row" for field in attribute.fields)
+        }
+    return {} if stream == "outcomes" else model.attributes
 
 
 def _read_category(events: Sieve, column: str, field: str, role: str) -> None:
     reject_unreadable(events, field, role)
     reject_long(events, text_column(field), field)
     events[column] = respell(events[text_column(field)], fold if role == "attribute" else fold_side)
+
+
+def _read_one_hot(events: Sieve, column: str, fields: Mapping[str, str]) -> None:
+    events.fill(column, "", pa.string())
+    for group, field in fields.items():
+        distinct = pc.unique(events[text_column(field)])
+        flags = pa.array([is_set(text or "") for text in distinct.to_pylist()], pa.bool_())
+        member = flags.take(pc.index_in(events[text_column(field)], distinct))
+        named = pc.if_else(pc.equal(events[column], ""), group, SEVERAL)
+        events[column] = pc.if_else(member, named, events[column])
+        advice = f"`{field}` must be 1 or 0, true or false, or yes or no. Check `one_hot`."
+        events.reject(member.is_null(), "invalid_attribute", advice)
+
+
+def _skip_pending_without_time(events: Sieve, stream: Outcomes) -> None:
+    """What has not happened yet often has no date, and that is no fault."""
+    pending = pc.is_in(events["result"], pa.array(stream.result.pending, pa.string()))
+    if stream.time and pc.any(pending).as_py():
+        times = pc.if_else(pending, trim(events[text_column(stream.time.field)]), None)
+        events.skip(pc.and_(pending, read_times(times, stream.time).is_null()), "empty")
 
 
 def _reject_without_score(events: Sieve, field: str) -> None:
@@ -169,11 +217,12 @@ def _mark_listed(events: Sieve, column: str, sides: Sides | None) -> None:
         events.fill("listed", True, pa.bool_())
         return
     values = pc.unique(events[column]).drop_null().to_pylist()
-    unlisted = pa.array([value for value in values if sides.side(value) is None], pa.string())
+    unlisted = pa.array([value for value in values if not sides.accepts(value)], pa.string())
     events["listed"] = pc.invert(pc.is_in(events[column], unlisted))
     events.report(
         pc.invert(events["listed"]),
         f"unlisted_{column}",
         f"`{sides.field}` has a value that is in neither list. Add it to `{column}.favourable` "
-        f"or `{column}.unfavourable`.",
+        f"or `{column}.unfavourable`"
+        + (", or to `result.pending` if it means no outcome yet." if column == "result" else "."),
     )

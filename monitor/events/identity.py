@@ -9,7 +9,7 @@ from monitor.config.streams import People, Stream, Time
 from monitor.events.fields import NOT_A_VALUE, text_column
 from monitor.events.sieve import Column, Sieve
 from monitor.events.times import DAY_MICROS, LATEST, read_times
-from monitor.events.values import read_ids, trim
+from monitor.events.values import fold_uuids, read_ids, trim
 from monitor.sources.records import IN_A_FILE
 
 ROUNDED = r"^\d\.\d{1,8}E\+\d\d$"
@@ -26,6 +26,13 @@ def reject_unreadable(events: Sieve, field: str, role: str) -> None:
 
 def identify(events: Sieve, stream: Stream) -> None:
     """Gives `id`. Rows that share their event's id get their index too: `r1#0`."""
+    _read_id(events, stream)
+    events["given_id"] = events["id"]
+    if stream.id:
+        events["id"] = fold_uuids(events["id"])
+
+
+def _read_id(events: Sieve, stream: Stream) -> None:
     if stream.id is None:
         events["id"] = _join(events["offset"], events["item"]) if stream.rows else events["offset"]
         events["id"] = events["id"].cast(pa.string())

@@ -5,13 +5,17 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.config.values import WHOLE_NUMBER
+from monitor.config.attributes import says_unknown
+from monitor.config.values import WHOLE_NUMBER, fold_side
 from monitor.counts import ALL_VERSIONS
 from monitor.events.engine import query
 from monitor.events.sieve import Column
 
 NOTHING = ("", "NaN", "nan")
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+UUID = r"^\{?[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}\}?(#[0-9]+)?$"
+"""With or without hyphens, braces and a row's index. RE2 and Java read it alike."""
+FLAGS = dict.fromkeys(["1", "yes", "y", "t"], True) | dict.fromkeys(["0", "no", "n", "f"], False)
 
 
 def respell(texts: Column, spelling: Callable[[str], str]) -> Column:
@@ -33,6 +37,20 @@ def read_ids(texts: Column) -> Column:
     if not pc.any(pc.match_substring(ids, ".0")).as_py():
         return ids
     return pc.replace_substring_regex(ids, f"^{WHOLE_NUMBER.pattern}$", r"\1")
+
+
+def fold_uuids(ids: Column, case: Callable[[Column], Column] = pc.ascii_lower) -> Column:
+    """Databases and languages disagree on a UUID's case. In any other id, case may matter."""
+    folded = case(ids)
+    if folded.equals(ids):
+        return ids
+    return pc.if_else(pc.match_substring_regex(ids, UUID), folded, ids)
+
+
+def is_set(text: str) -> bool | None:
+    """What a `one_hot` field says; None if it is no flag."""
+    value = fold_side(text)
+    return False if not value or says_unknown(value) else FLAGS.get(value)
 
 
 def read_versions(texts: Column) -> Column:

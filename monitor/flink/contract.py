@@ -45,6 +45,14 @@ def job_id(model: Model) -> str:
         "sample": model.sample_below,
         "minutes": [minutes(model.delay), minutes(model.retention)],
     }
+    # Only where given: a released job's id has no range, and must stay as it is.
+    ranges = {
+        name: of.range
+        for name, of in model.attributes.items()
+        if of.range != of.default_range(name)
+    }
+    if ranges:
+        settings["ranges"] = ranges
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
 
 

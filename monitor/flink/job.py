@@ -17,6 +17,7 @@ from monitor.events import limits, times
 from monitor.events.fields import MAY_HOLD_JSON, NOT_A_VALUE, OPENS_JSON, cuts
 from monitor.events.identity import ROUNDED
 from monitor.events.records import locate
+from monitor.events.values import UUID
 from monitor.flink import contract, sql
 from monitor.flink.client import java_client
 from monitor.flink.folding import SPACE, folds_to
@@ -57,6 +58,7 @@ def job_sql(model: Model, kafka: Kafka) -> str:
         "NOT_A_VALUE": sql.text(NOT_A_VALUE),
         "ROUNDED": ROUNDED,
         "SPACE": SPACE,
+        "UUID": UUID,
     }
     return templates.get_template("job.sql").render()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from monitor.config.attributes import Attribute
 from monitor.config.model import Model
 from monitor.config.root import Config
 from monitor.config.streams import Stream
@@ -37,6 +38,20 @@ def _unsupported(model: Model) -> Iterator[tuple[str, str]]:
             yield from _inside_the_key(name, field)
     for key, attribute in model.attributes.items():
         yield from _inside_the_key(f"attributes.{key}", attribute.field)
+        yield from ((f"attributes.{key}.{each}", why) for each, why in _ungrouped(attribute))
+
+
+def _ungrouped(attribute: Attribute) -> Iterator[tuple[str, str]]:
+    if attribute.one_hot:
+        yield "one_hot", f"The Flink job reads an attribute from one field. {INSTEAD}"
+    if attribute.bins and attribute.unbinned:
+        yield "merge", f"Beside `bins`, a Flink job's counts can merge only bins. {INSTEAD}"
+    if attribute.bins and attribute.unknown:
+        yield (
+            "unknown",
+            "The Flink job bins every number in `range`, and anything else is (missing) already. "
+            "Use `range` in its place, or `sample` instead of `flink`.",
+        )
 
 
 def _unreadable(stream: Stream) -> Iterator[tuple[str, str]]:

@@ -56,7 +56,7 @@ class Study:
     def features_besides(self, attribute: str) -> list[Feature]:
         """The features that are not the attribute itself."""
         parts = self.model.parts[attribute]
-        own = {*parts, *(self.model.attributes[part].field for part in parts)}
+        own = {*parts, *(field for part in parts for field in self.model.attributes[part].fields)}
         return [feature for name, feature in self.features.items() if name not in own]
 
     def judged(self, attribute: str, rows: Ints | slice = slice(None)) -> Ints:

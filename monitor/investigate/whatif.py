@@ -131,7 +131,11 @@ def _try_cutoffs(found: WhatIf, study: Study, scored: Scored) -> None:
 def _todays_cutoff(study: Study) -> float:
     """The config's, or else the roundest that best agrees with the recorded decisions."""
     if (score := study.model.predictions.score) and score.cutoff is not None:
-        return score.cutoff
+        if score.cutoff == round(score.cutoff, 12):
+            return score.cutoff
+        # "Above 4" would be shown as 4, which decides otherwise. The next score decides alike.
+        above = study.score[study.score >= score.cutoff]
+        return float(above.min()) if len(above) else score.cutoff
     known = ~np.isnan(study.score)
     scores, rank = np.unique(study.score[known], return_inverse=True)
     was_high = study.favourable[known] == study.high_is_favourable

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 
 from monitor.config.model import Model
 from monitor.errors import ConfigError
@@ -10,6 +11,7 @@ from monitor.ledger.database import Database
 from monitor.ledger.layout import Layout
 from monitor.ledger.sql import text
 from monitor.ledger.tables import Tables
+from monitor.ledger.uuids import last_minute_on_record
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +36,13 @@ def adopt(db: Database, models: Mapping[str, Model], *, allow_data_loss: bool) -
             with db.transaction():
                 _drop(db, name, number)
         else:
-            adopted[name] = Tables(db, f"model_{number}", models[name])
-            if before != layouts[name]:
+            tables, until = Tables(db, f"model_{number}", models[name]), before.cased_ids_until
+            until = None if until is None else last_minute_on_record(tables, until)
+            adopted[name] = replace(tables, cased_ids=until is not None)
+            after = layouts[name].model_copy(update={"cased_ids_until": until})
+            if before != after:
                 with db.transaction():
-                    _change(adopted[name], name, before, layouts[name])
+                    _change(tables, name, before, after)
     for name in models:
         if name not in adopted:
             with db.transaction():

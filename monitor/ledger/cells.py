@@ -3,7 +3,7 @@
 from monitor.config.attributes import Attribute
 from monitor.config.model import Model
 from monitor.config.values import minutes
-from monitor.ledger.sql import MICROS_PER_MINUTE, minute_of, text
+from monitor.ledger.sql import MICROS_PER_MINUTE, minute_of, text, texts
 from monitor.ledger.tables import Tables, column
 
 ONE_VERSION, LATEST_OF_SEVERAL, EARLIER_OF_SEVERAL = range(3)
@@ -67,13 +67,21 @@ def _value(model: Model, attribute: str) -> str:
 
 
 def binned(value: str, attribute: Attribute) -> str:
+    """A number's bin, and else the empty text. What `merge` names is left for it."""
     if not attribute.bins:
         return value
     number = f"TRY_CAST({value} AS DOUBLE)"
     below = " + ".join(f"({number} >= '{edge!r}'::DOUBLE)::INTEGER" for edge in attribute.bins)
     bins = ", ".join(map(text, attribute.bin_names))
+    usable = f"isfinite({number})"
+    if attribute.range:
+        usable = "{} BETWEEN '{!r}'::DOUBLE AND '{!r}'::DOUBLE".format(number, *attribute.range)
+    if attribute.unknown:
+        usable += f" AND {value} NOT IN ({texts(attribute.unknown)})"
+    merged = attribute.unbinned and f"WHEN {value} IN ({texts(attribute.unbinned)}) THEN {value}"
     return f"""
-        CASE WHEN isfinite({number}) THEN [{bins}][1 + {below}] WHEN {value} IS NOT NULL THEN '' END
+        CASE {merged or ""} WHEN {usable} THEN [{bins}][1 + {below}]
+        WHEN {value} IS NOT NULL THEN '' END
     """
 
 

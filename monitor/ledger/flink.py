@@ -15,6 +15,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from pydantic import BaseModel
 
+from monitor.config.attributes import Attribute
 from monitor.config.model import DAY, Model
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
@@ -64,7 +65,7 @@ def stage(tables: Tables, totals: pa.Table, job: JobState) -> None:
     db = tables.db
     if len(totals):
         bins = (
-            f"{binned(column(name), attribute)} AS {column(name)}"
+            f"{binned(column(name), _as_the_job_sends(attribute))} AS {column(name)}"
             for name, attribute in tables.model.attributes.items()
         )
         with db.viewing("batch", totals):
@@ -78,6 +79,14 @@ def stage(tables: Tables, totals: pa.Table, job: JobState) -> None:
             """)
     state = text(job.model_dump_json())
     db.run(f"DELETE FROM {tables['job']}; INSERT INTO {tables['job']} VALUES ({state})")
+
+
+def _as_the_job_sends(attribute: Attribute) -> Attribute:
+    """The job applies `range` itself, and its number for the lowest bin may lie below it."""
+    if not attribute.range:
+        return attribute
+    low, high = attribute.range
+    return attribute.but(range=(min(low, attribute.bins[0] - 1), high))
 
 
 def staged_before(tables: Tables, boundary: int) -> tuple[int, int | None]:
@@ -169,8 +178,10 @@ def _tallied(model: Model, state: StreamState, tally: Tally, now: datetime) -> S
     if tally.stream == "outcomes" and model.outcomes:
         role, sides = "result", model.outcomes.result
     # The job knows no sides, so that they can change without a new job.
-    if fate in ("accepted", "too_old") and sides and sides.side(tally.value) is None:
+    if fate in ("accepted", "too_old") and sides and not sides.accepts(tally.value):
         fate = f"unlisted_{role}"
+    if fate in ("missing_time", "invalid_time") and sides and tally.value in sides.pending:
+        fate = "empty"
     if fate != "accepted":
         kind = "skipped" if fate in SKIPPED else "rejected"
         return state.but(**{kind: dict(Counter(getattr(state, kind)) + Counter({fate: tally.n}))})

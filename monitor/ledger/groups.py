@@ -1,4 +1,4 @@
-"""From cells to named groups: sides, merges, intersections and pooling.
+"""From cells to named groups: sides, unknowns, merges, intersections and pooling.
 
 All of it is applied when counts are read, so a change of these settings needs no recount.
 It is done in SQL, so that an attribute with a million values never reaches Python.
@@ -8,9 +8,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from monitor.config.attributes import MISSING, MOST_GROUPS, OTHER, UNNAMED
+from monitor.config.attributes import MISSING, MOST_GROUPS, OTHER, SAYS_UNKNOWN, UNNAMED, Attribute
 from monitor.config.model import Model
 from monitor.config.sides import Sides
+from monitor.config.values import NO_VALUE
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
 from monitor.ledger.database import Database
 from monitor.ledger.sql import text, texts
@@ -54,6 +55,8 @@ def result_side(model: Model) -> str:
 def _side(value: str, sides: Sides) -> str:
     listed = sides.listed_unfavourable
     unfavourable = f"{value} <> ''" if listed is None else f"{value} IN ({texts(listed)})"
+    if sides.pending:
+        unfavourable += f" AND {value} NOT IN ({texts(sides.pending)})"
     return f"""
         CASE WHEN {value} IN ({texts(sides.favourable)}) THEN {FAVOURABLE}
         WHEN {unfavourable} THEN {UNFAVOURABLE} END
@@ -74,12 +77,25 @@ def group_name(model: Model, attribute: str) -> str:
 
 
 def _merged(model: Model, attribute: str) -> str:
-    value = column(attribute)
+    value, settings = column(attribute), model.attributes[attribute]
     merges = "".join(
         f"WHEN {value} IN ({texts((name, *values))}) THEN {text(name)} "
-        for name, values in model.attributes[attribute].merge.items()
+        for name, values in settings.merge.items()
     )
-    return f"CASE WHEN {value} = '' THEN {text(MISSING)} {merges}ELSE {value} END"
+    missing = is_unknown(value, settings)
+    # An encoder may drop one group's column, whose members then have none set.
+    if not (settings.one_hot and "" in settings.named):
+        missing += f" OR {value} = ''"
+    return f"CASE WHEN {missing} THEN {text(MISSING)} {merges}ELSE {value} END"
+
+
+def is_unknown(value: str, attribute: Attribute) -> str:
+    if attribute.unknown is not None:
+        return f"list_contains([{texts(attribute.unknown)}]::VARCHAR[], {value})"
+    return f"""(
+        ({value} IN ({texts(NO_VALUE)}) OR regexp_matches({value}, {text(SAYS_UNKNOWN)}))
+        AND {value} NOT IN ({texts(attribute.named)})
+    )"""
 
 
 def version_name() -> str:

@@ -13,7 +13,9 @@ IDENTITY = {"topic", "id", "time", "version", "where", "rows", "match"}
 """Events read under other values of these are not the same events."""
 
 
-@keys("streams sample flink fields delay longest_window bins cutoff read")
+@keys(
+    "streams sample flink fields delay longest_window bins cutoff read", "unbinned cased_ids_until"
+)
 class Layout(BaseModel, frozen=True):
     streams: dict[str, dict[str, Any]]
     sample: float
@@ -27,6 +29,10 @@ class Layout(BaseModel, frozen=True):
     cutoff: float | None
     read: dict[str, tuple[str, str]]
     """For the decision, the score and the result: its field, and which values are favourable."""
+    unbinned: dict[str, dict[str, tuple[str | float, ...]]] = {}
+    """For each attribute where some do: the settings that keep values out of its bins."""
+    cased_ids_until: int | None = 2**31 - 1
+    """The last minute of the rows that fairmon 0.1 stored, when a UUID kept its case."""
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -42,6 +48,12 @@ class Layout(BaseModel, frozen=True):
             delay=minutes(model.delay),
             longest_window=minutes(model.windows[-1].length),
             bins={name: attribute.bins for name, attribute in model.attributes.items()},
+            unbinned={
+                name: {"range": of.range or (), "unknown": of.unknown or (), "merge": of.unbinned}
+                for name, of in model.attributes.items()
+                if of.bins and (of.range or of.unknown or of.unbinned)
+            },
+            cased_ids_until=None,
             cutoff=score.cutoff if score else None,
             read={
                 key: (setting.field, setting.model_dump_json(include={"favourable"}))
@@ -100,5 +112,5 @@ class Layout(BaseModel, frozen=True):
 
     def counts_alike(self, new: Self) -> bool:
         """Whether each stored prediction stays in its cell."""
-        derived = {"streams", "fields", "delay", "bins", "cutoff"}
+        derived = {"streams", "fields", "delay", "bins", "unbinned", "cutoff"}
         return self.model_dump(include=derived) == new.model_dump(include=derived)

@@ -16,6 +16,7 @@ from monitor.ledger.formats import open_database, reopen
 from monitor.ledger.join import take_in
 from monitor.ledger.sql import MICROS_PER_MINUTE, from_micros, text, to_minute
 from monitor.ledger.streams import StreamState
+from monitor.ledger.uuids import respell_stored
 from monitor.sources.records import StreamKey
 
 COMPACT_AT_GROWTH = 1.25
@@ -91,6 +92,8 @@ class Ledger:
                     if key.model == name and len(batch.table)
                 }
                 if events:
+                    if tables.cased_ids:
+                        respell_stored(tables, events.values())
                     n = take_in(tables, events, to_minute(self._clocks[name].time))
                     if state := states.get(key := StreamKey(name, "predictions")):
                         states[key] = state.but(superseded=state.superseded + n)

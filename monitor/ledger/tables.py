@@ -49,6 +49,8 @@ class Tables:
     db: Database
     schema: str
     model: Model
+    cased_ids: bool = False
+    """Whether rows may be stored under a UUID in capitals."""
 
     def __getitem__(self, table: str) -> str:
         return f"{self.schema}.{table}"

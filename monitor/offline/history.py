@@ -42,6 +42,8 @@ class History:
     """Told the share of the current file that has been read."""
     people_follow: bool = False
     """Whether people who are in no file will come from their topic later, as after an import."""
+    cased_ids: bool = False
+    """Whether it goes into a ledger that may hold UUIDs in capitals."""
 
     def __post_init__(self) -> None:
         model, path = self.config.models[self.name], f"models.{self.name}"
@@ -99,6 +101,7 @@ class History:
                     stream,
                     registry=registry,
                     extra=extra if stream == "predictions" else (),
+                    cased_ids=self.cased_ids,
                 )
                 for stream in streams
             }

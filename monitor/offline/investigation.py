@@ -90,7 +90,7 @@ def gather(
     if not named:
         # Events that `where` keeps out may have fields that this model's never do.
         fields = [name for name in fields if name not in empty]
-        fields += [name for name, a in model.attributes.items() if a.field not in fields]
+        fields += [name for name, a in model.attributes.items() if not {*a.fields} & {*fields}]
     if frame[VERSION].nunique() > 1 and model.predictions.version not in fields:
         fields.append(VERSION)
     chosen = [name for name in dict.fromkeys(fields) if name not in left]
@@ -134,7 +134,7 @@ def _leaves(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 def _default_features(model: Model, fields: Sequence[str]) -> list[str]:
     """All but the fields that the config gives a role. A binned number stays, as it says more."""
     roles = [field for stream in model.streams.values() for field in stream.fields]
-    roles += [attribute.field for attribute in model.attributes.values() if not attribute.bins]
+    roles += [field for of in model.attributes.values() if not of.bins for field in of.fields]
     taken = {fold(field) for field in roles}
     binned = {fold(a.field): a.field for a in model.attributes.values()}
     return [binned.get(fold(field), field) for field in fields if fold(field) not in taken]

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from monitor.alerts.wording import quote
-from monitor.config.attributes import MISSING
+from monitor.config.attributes import MISSING, Attribute
 from monitor.counts import Counts
 from monitor.ledger.cells import binned
-from monitor.ledger.groups import MOST_VERSIONS
+from monitor.ledger.groups import MOST_VERSIONS, is_unknown
 from monitor.ledger.tables import Tables, column
 
 MOST_VALUES = 8
@@ -16,7 +16,7 @@ MANY_NUMBERS = 15
 def remarks(tables: Tables, counts: Counts) -> list[str]:
     return [
         *_sides_taken(tables),
-        *_unreadable_numbers(tables),
+        *_taken_as_missing(tables),
         *_unbinned_numbers(counts),
         *unmeasured_versions(counts),
     ]
@@ -45,10 +45,7 @@ def _sides_taken(tables: Tables) -> Iterator[str]:
     """Which of the values that occur were taken for each side."""
     model = tables.model
     if (score := model.predictions.score) and not model.predictions.decision:
-        side = (
-            f"{score.cutoff:g} or more" if score.favourable == "high" else f"under {score.cutoff:g}"
-        )
-        yield f"A decision is favourable where {score.field} is {side}."
+        yield f"A decision is favourable where {score.field} is {score.rule}."
     result = model.outcomes.result if model.outcomes else None
     for word, field, sides in (
         ("Decision", "decision", model.predictions.decision),
@@ -66,24 +63,52 @@ def _sides_taken(tables: Tables) -> Iterator[str]:
         }
         note = f"{word} {sides.field}: favourable is {_listed(taken['favourable'])}; "
         note += f"unfavourable is {_listed(taken['unfavourable'])}"
-        yield note + (f"; in neither list is {_listed(taken[None])}." if taken[None] else ".")
+        if pending := [value for value in taken[None] if value in sides.pending]:
+            note += f"; no outcome yet is {_listed(pending)}"
+        if unlisted := [value for value in taken[None] if value not in sides.pending]:
+            note += f"; in neither list is {_listed(unlisted)}"
+        yield f"{note}."
 
 
-def _unreadable_numbers(tables: Tables) -> Iterator[str]:
-    """Values that a binned attribute has no bin for."""
+def _taken_as_missing(tables: Tables) -> Iterator[str]:
+    """Values that were given, and yet count as (missing)."""
     for name, attribute in tables.model.attributes.items():
-        value = column(name)
         rows = " UNION ALL ".join(
-            f"SELECT {value} FROM {tables[t]}" for t in ("predictions", "people")
+            f"SELECT {column(name)} AS value FROM {tables[t]}" for t in ("predictions", "people")
         )
-        unread = (
-            f"SELECT count(*) FROM ({rows}) WHERE {value} <> '' AND {binned(value, attribute)} = ''"
-        )
-        if attribute.bins and (count := tables.db.value(unread)):
-            yield (
-                f"{attribute.field} is not a plain number in {count:,} of the rows, "
-                f"which count as {MISSING}. Write it without units or thousands separators."
-            )
+        found = tables.db.rows(f"""
+            SELECT {_why_missing(attribute)} AS why, sum(n),
+                list(value ORDER BY n DESC, value)[:{MOST_VALUES + 1}]
+            FROM (SELECT value, count(*) AS n FROM ({rows}) WHERE value <> '' GROUP BY value)
+            WHERE why IS NOT NULL GROUP BY why ORDER BY why
+        """)
+        for why, count, values in found:
+            counted = f"in {count:,} of the rows, which count as {MISSING}"
+            if why == "unknown":
+                yield (
+                    f"Taken as unknown for {name}: {_listed(values)}, {counted}. "
+                    "To choose the values, list them as `unknown`."
+                )
+            elif why == "outside" and attribute.range:
+                low, high = attribute.range
+                yield (
+                    f"{attribute.field} is outside its `range` of {low:.15g} to {high:.15g} "
+                    f"{counted}: {_listed(values)}."
+                )
+            else:
+                yield (
+                    f"{attribute.field} is not a plain number {counted}. "
+                    "Write it without units or thousands separators."
+                )
+
+
+def _why_missing(attribute: Attribute) -> str:
+    unbinned = f"{binned('value', attribute)} = ''"
+    return f"""
+        CASE WHEN {is_unknown("value", attribute)} THEN 'unknown'
+        WHEN {unbinned} AND isfinite(TRY_CAST(value AS DOUBLE)) THEN 'outside'
+        WHEN {unbinned} THEN 'unreadable' END
+    """
 
 
 def _listed(values: list[str]) -> str:

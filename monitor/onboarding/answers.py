@@ -1,7 +1,7 @@
 """What events cannot tell, and only the user can: above all, which side is favourable."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, TypeVar
@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from monitor.alerts.wording import printable
-from monitor.config.sides import OPPOSITES
+from monitor.config.flags import Rule, read_labels, read_rule, score_setting
+from monitor.config.sides import OPPOSITES, PENDING
 from monitor.config.values import fold, fold_side
 from monitor.errors import ConfigError
 from monitor.onboarding import roles, scoring
@@ -17,7 +18,6 @@ from monitor.onboarding.fields import RECORD_TIME, Field
 from monitor.onboarding.roles import FEW, Fields
 
 T = TypeVar("T")
-CUTOFF = re.compile(r"(>=|<)\s*(-?\d*\.?\d+)")
 SHOWN_FROM = 5
 """A value that fewer events have may be someone's own, and is not printed."""
 
@@ -51,6 +51,10 @@ def field_named(name: str, fields: Fields) -> Field:
     raise ConfigError(f"The events have no field {name!r}.{hint}")
 
 
+def has_field(fields: Fields) -> Callable[[str], bool]:
+    return lambda name: fold(name) in map(fold, fields)
+
+
 def decision(given: str | None, fields: Fields, interview: Interview) -> dict[str, Any]:
     """The `decision` or `score` setting, from `field=value`, `field>=cutoff` or the user."""
     if given is None:
@@ -61,26 +65,24 @@ def decision(given: str | None, fields: Fields, interview: Interview) -> dict[st
             return interview.ask(
                 f"{_holds(field)}\nWhich are good for the person? "
                 "List them, or answer like >=0.5 or <0.5.",
-                lambda answer: _cutoff(field, answer) or {"decision": _sides(field, answer)},
+                lambda answer: _answered(field, answer),
                 option=option,
             )
         return {"decision": _ask_sides(field, interview, option)}
-    if (
-        (cut := CUTOFF.search(given))
-        and cut.end() == len(given)
-        and "=" not in given[: cut.start()]
-    ):
-        return _cutoff(field_named(given[: cut.start()], fields), cut[0])
-    return {"decision": _from_option("--decision", given, fields)}
+    rule = _rule("--decision", given, fields)
+    return _deciding(field_named(rule.field, fields), rule)
 
 
 def result(given: str | None, fields: Fields, interview: Interview) -> dict[str, Any]:
     if given is not None:
-        return _from_option("--outcome", given, fields)
+        rule = _rule("--outcome", given, fields)
+        if rule.sign != "=":
+            raise ConfigError("--outcome takes no cutoff. List the good values: repaid=1,2.")
+        return _sides(field_named(rule.field, fields), rule.value, PENDING)
     option = "--outcome FIELD=GOOD"
     question = "Which field holds what really happened?"
     field = _choose(question, roles.deciding(fields, outcome=True), fields, interview, option)
-    return _ask_sides(field, interview, option)
+    return _ask_sides(field, interview, option, PENDING)
 
 
 def describe(field: Field) -> str:
@@ -115,10 +117,12 @@ def _choose(
     )
 
 
-def _ask_sides(field: Field, interview: Interview, option: str) -> dict[str, Any]:
+def _ask_sides(
+    field: Field, interview: Interview, option: str, pending: Collection[str] = ()
+) -> dict[str, Any]:
     return interview.ask(
         f"{_holds(field)}\nWhich value is good for the person? Put commas between several.",
-        lambda answer: _sides(field, answer),
+        lambda answer: _sides(field, answer, pending),
         option=option,
     )
 
@@ -127,25 +131,27 @@ def _holds(field: Field) -> str:
     return f"{printable(field.name)} holds {describe(field)}."
 
 
-def _from_option(option: str, given: str, fields: Fields) -> dict[str, Any]:
-    # Either half may hold an equals sign, so the split that names a field is taken.
-    splits = [(given[:at], given[at + 1 :]) for at, mark in enumerate(given) if mark == "="]
-    if not splits:
-        raise ConfigError(f"{option} takes a field and its favourable value, such as verdict=yes.")
-    name, answer = next((split for split in splits if split[0] in fields), splits[0])
-    return _sides(field_named(name, fields), answer)
+def _rule(option: str, given: str, fields: Fields) -> Rule:
+    if rule := read_rule(given, has_field(fields)):
+        return rule
+    raise ConfigError(f"{option} takes a field and its favourable value, such as verdict=yes.")
 
 
-def _cutoff(field: Field, answer: str) -> dict[str, Any]:
-    if not (cut := CUTOFF.fullmatch(answer)):
-        return {}
+def _answered(field: Field, answer: str) -> dict[str, Any]:
+    rule = read_rule(field.name + answer, lambda name: name == field.name)
+    is_cutoff = rule and rule.field == field.name
+    return _deciding(field, rule if rule and is_cutoff else Rule(field.name, "=", answer))
+
+
+def _deciding(field: Field, rule: Rule) -> dict[str, Any]:
+    if rule.sign == "=":
+        return {"decision": _sides(field, rule.value)}
     if not field.mostly(field.numbers):
         raise ConfigError(f"{field.name!r} holds no numbers, so it takes no cutoff.")
-    end = "high" if cut[1] == ">=" else "low"
-    return {"score": {"field": field.name, "favourable": end, "cutoff": float(cut[2])}}
+    return {"score": score_setting(rule._replace(field=field.name))}
 
 
-def _sides(field: Field, answer: str) -> dict[str, Any]:
+def _sides(field: Field, answer: str, pending: Collection[str] = ()) -> dict[str, Any]:
     """The other values are listed, so that one that appears later is rejected and not assumed."""
     if len(field.values) > 4 * FEW:
         raise ConfigError(
@@ -153,8 +159,9 @@ def _sides(field: Field, answer: str) -> dict[str, Any]:
             "or for a score give a cutoff, such as >=0.5 or <0.5."
         )
     seen = {fold_side(value): value for value, _ in field.values.most_common()}
-    named = [answer] if fold_side(answer) in seen else answer.split(",")
+    named = read_labels(answer, seen)
     favourable = {fold_side(value): fold(value) for value in named}
+    seen = {side: each for side, each in seen.items() if side in favourable or side not in pending}
     # One value alone may be all there is, as where only chargebacks are reported.
     if "" in favourable or (len(seen) > 1 and not favourable.keys() <= seen.keys()):
         raise ConfigError(f"{field.name!r} holds {describe(field)}. Name one of those.")

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 
 from monitor.alerts.wording import printable
-from monitor.config.attributes import MOST_GROUPS
+from monitor.config.attributes import AGE, AGE_RANGE, MOST_GROUPS, says_unknown
+from monitor.config.flags import read_attribute
+from monitor.config.values import fold, words
+from monitor.counts import Floats
 from monitor.errors import ConfigError
 from monitor.onboarding import roles
-from monitor.onboarding.answers import Interview, describe, field_named
+from monitor.onboarding.answers import Interview, describe, field_named, has_field
 from monitor.onboarding.document import Block
-from monitor.onboarding.fields import Field, words
+from monitor.onboarding.fields import Field
 from monitor.onboarding.findings import count
+from monitor.onboarding.one_hot import find_one_hot, times_set
 from monitor.onboarding.roles import FEW, Fields
 
 AGES = [25, 40, 60]
@@ -23,10 +27,17 @@ def draft_attributes(
     given: Sequence[str], fields: Fields, taken: set[str], interview: Interview
 ) -> Block:
     free = {name: field for name, field in fields.items() if name not in taken}
+    one_hot = _one_hot(given, fields, free)
+    grouped = {name for groups in one_hot.values() for name in groups.values()}
+    free = {name: field for name, field in free.items() if name not in grouped}
     others = [field for field in roles.categories(free) if len(field.values) > 1][:6]
-    edges = dict(_with_edges(each, fields) for each in given)
-    chosen = [_usable(name, fields) for name in edges] or roles.find_attributes(free)
-    if not chosen:
+    named_alone = (read_attribute(each, has_field(fields)) for each in given if each not in one_hot)
+    edges = {field_named(name, fields).name: list(map(_plain, bins)) for name, bins in named_alone}
+    chosen = [_usable(name, fields) for name in edges]
+    if not given:
+        protected = (field for field in free.values() if roles.is_protected(field))
+        chosen = roles.find_attributes({field.name: _known(field) for field in protected})
+    if not chosen and not one_hot:
         listed = "".join(f"\n  {printable(each.name)}  {describe(each)}" for each in others)
         chosen = interview.ask(
             "No field looks like a protected attribute. If they are kept in a topic of their own, "
@@ -43,21 +54,40 @@ def draft_attributes(
         comment = (
             "a bin holds its lower edge" if "bins" in setting else count(len(field.values), "value")
         )
-        block.set(_name(field, block), setting if len(setting) > 1 else field.name, comment)
+        block.set(_name(field.name, block), setting if len(setting) > 1 else field.name, comment)
+    for start, groups in one_hot.items():
+        block.set(_name(start, block), _one_hot_setting(groups, fields))
     if others := [field for field in others if field.name not in named]:
         block.comment("Other fields with a few values:")
         for field in others:
-            block.suggest(_name(field, block), field.name)
+            block.suggest(_name(field.name, block), field.name)
     return block
 
 
-def _with_edges(given: str, fields: Fields) -> tuple[str, list[float]]:
-    name, _, bins = (given, "", "") if given in fields else given.partition("=")
-    try:
-        edges = [_plain(float(edge)) for edge in bins.split(",") if bins]
-    except ValueError:
-        raise ConfigError("--attribute takes a field, or one with its bins: age=25,45.") from None
-    return field_named(name, fields).name, edges
+def _one_hot(given: Sequence[str], fields: Fields, free: Fields) -> dict[str, dict[str, str]]:
+    """Those that were asked for by their shared name, or else those that look protected."""
+    found = find_one_hot(free)
+    if given:
+        return {name: found[name] for name in given if name in found and name not in fields}
+    return {name: groups for name, groups in found.items() if roles.is_protected(Field(name, []))}
+
+
+def _one_hot_setting(groups: dict[str, str], fields: Fields) -> Block:
+    setting, members = Block(), Block()
+    for group, field in groups.items():
+        members.set(group, field)
+    setting.set("one_hot", members, "none set is (missing), and more than one (several)")
+    if none := np.mean(times_set([fields[name] for name in groups.values()]) == 0):
+        comment = f"{none:.1%} have none set. If they are a group without a column, name it:"
+        setting.suggest("merge", {"name": [""]}, comment)
+    return setting
+
+
+def _known(field: Field) -> Field:
+    """Without its words for unknown, which would make numbers look like categories."""
+    unknown = {text for text in set(field.texts) if says_unknown(fold(text))}
+    known = Field(field.name, ["" if text in unknown else text for text in field.texts])
+    return known if known.filled else field
 
 
 def _plain(edge: float) -> float:
@@ -65,7 +95,7 @@ def _plain(edge: float) -> float:
 
 
 def _usable(name: str, fields: Fields) -> Field:
-    field = field_named(name, fields)
+    field = _known(field_named(name, fields))
     if len(field.values) > MOST_GROUPS and not field.mostly(field.numbers):
         raise ConfigError(
             f"{field.name!r} holds {describe(field)}, too many for groups. Name another field."
@@ -73,21 +103,28 @@ def _usable(name: str, fields: Fields) -> Field:
     return field
 
 
-def _name(field: Field, block: Block) -> str:
+def _name(field: str, block: Block) -> str:
     """The last step of its path, or all of it where that is taken."""
-    names = ("_".join(words(each)) for each in (field.name.rpartition(".")[2], field.name))
+    names = ("_".join(words(each)) for each in (field.rpartition(".")[2], field))
     free = (name for name in names if name and not name.isdecimal() and name not in block.settings)
     return next(free, f"attribute_{len(block.settings) + 1}")
+
+
+def _uncoded(field: Field) -> Floats:
+    """Its numbers, without the codes for an unknown age."""
+    ages = field.numbers[(field.numbers >= AGE_RANGE[0]) & (field.numbers <= AGE_RANGE[1])]
+    is_age = AGE & set(field.words) and len(ages) > field.filled / 2
+    return ages if is_age else field.numbers
 
 
 def _setting(field: Field) -> dict[str, Any]:
     setting: dict[str, Any] = {"field": field.name}
     if len(field.values) > FEW and field.mostly(field.numbers):
-        low, *quartiles, high = np.nanquantile(field.numbers, [0.01, 0.25, 0.5, 0.75, 0.99])
-        if roles.AGE & set(field.words) and (edges := [age for age in AGES if low < age <= high]):
+        low, *quartiles, high = np.nanquantile(_uncoded(field), [0.01, 0.25, 0.5, 0.75, 0.99])
+        if AGE & set(field.words) and (edges := [age for age in AGES if low < age <= high]):
             return setting | {"bins": edges}
         # Codes are numbers too, and their order means nothing.
-        if len(field.values) > MOST_GROUPS or roles.AGE & set(field.words):
+        if len(field.values) > MOST_GROUPS or AGE & set(field.words):
             rounded = sorted({float(f"{edge:.3g}") for edge in quartiles})
             return setting | {"bins": [_plain(edge) for edge in rounded]}
     twins = {

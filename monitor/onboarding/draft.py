@@ -7,7 +7,7 @@ from typing import Any
 from monitor.alerts.wording import some
 from monitor.config.load import parse_config
 from monitor.config.model import Model
-from monitor.config.sides import Sides
+from monitor.config.sides import Score, Sides
 from monitor.config.streams import Stream
 from monitor.errors import ConfigError, InputError
 from monitor.onboarding import answers, roles, scoring
@@ -98,10 +98,15 @@ def _stream(origins: Origins, reading: Reading, where: Sequence[str]) -> tuple[B
         block.set(key, value)
     if not all("=" in each for each in where):
         raise ConfigError("--where and --outcomes-where take FIELD=VALUE, such as model=loans.")
-    if where:
-        block.set("where", dict(each.split("=", 1) for each in where))
     parts = [*reading.older, *reading.recent]
-    fields = profile(read_events(parts, Stream.model_validate(block.plain()), origins.registry))
+
+    def read() -> Fields:
+        return profile(read_events(parts, Stream.model_validate(block.plain()), origins.registry))
+
+    if where:
+        known = read() if any(each.count("=") > 1 for each in where) else {}
+        block.set("where", dict(_condition(each, known) for each in where))
+    fields = read()
     if not fields:
         wanted = f" with {' and '.join(where)}" if where else " with any field"
         raise InputError(f"{reading.origin} has no event{wanted}.")
@@ -109,6 +114,13 @@ def _stream(origins: Origins, reading: Reading, where: Sequence[str]) -> tuple[B
         comment = f"All are counted together: {describe(kind)}. To keep one kind:"
         block.suggest("where", {kind.name: kind.values.most_common(1)[0][0]}, comment)
     return block, fields
+
+
+def _condition(given: str, fields: Fields) -> tuple[str, str]:
+    """Either half may hold an equals sign, so the longest name of a field is taken."""
+    names = (name for name in fields if given.startswith(f"{name}="))
+    name = max(names, key=len, default=given.partition("=")[0])
+    return name, given[len(name) + 1 :]
 
 
 def _ids(
@@ -140,7 +152,10 @@ def _describe_predictions(
     if version := roles.find_version(fields):
         block.set("version", version.name, "each version is measured, and all together")
     [(key, setting)] = answers.decision(decision, fields, interview).items()
-    block.set(key, setting, "a value in neither list is rejected" * (key == "decision"))
+    if key == "score":
+        block.set(key, setting, f"favourable is {Score(**setting).rule}")
+    else:
+        block.set(key, setting, "a value in neither list is rejected")
     if key == "decision" and (score := scoring.find_score(fields, Sides(**setting))):
         comment = "Decisions follow this number. If it is the score, `explain` and `whatif` use it:"
         block.suggest("score", score, comment)

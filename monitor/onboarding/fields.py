@@ -1,7 +1,6 @@
 """The fields that a sample's events have, under the names that a config would use."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from monitor.config.streams import Stream, Time
-from monitor.config.values import fold, fold_side
+from monitor.config.values import fold, fold_side, words
 from monitor.counts import Floats
 from monitor.events.documents import opened, unwrap
 from monitor.events.limits import MOST_DEPTH
@@ -30,11 +29,6 @@ RECORD_TIME = "$record_time"
 """No config can name it: it is here so that time fields can be compared with it."""
 
 Event = dict[str, str]
-
-
-def words(name: str) -> list[str]:
-    """`applicant.birthDate` is applicant, birth, date."""
-    return re.findall(r"[^\W_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
 
 
 @dataclass(frozen=True)

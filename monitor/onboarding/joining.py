@@ -20,6 +20,9 @@ MIX_BOTH_DECISIONS = {
 
 def join_findings(model: Model, predictions: Decoded, outcomes: Decoded) -> Iterator[Finding]:
     join = Join.of(model, predictions, outcomes)
+    if not join.outcomes:
+        yield note("No outcome is known yet, so outcome checks will wait.")
+        return
     least = "" if join.whole else "at least "
     if not join.whole:
         yield note(

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from monitor.config.attributes import MOST_GROUPS
-from monitor.onboarding.fields import RECORD_TIME, Field, words
+from monitor.config.attributes import AGE, MOST_GROUPS, NOT_YEARS, THINGS
+from monitor.config.values import words
+from monitor.onboarding.fields import RECORD_TIME, Field
 
 Fields = Mapping[str, Field]
 FEW = 12
@@ -43,10 +44,7 @@ PROTECTED = _vocabulary(
     "marital veteran pregnant pregnancy orientation foreign senior caste native indigenous "
     "sexe sexo genero género geschlecht geslacht alter edad idade leeftijd âge"
 )
-AGE = _vocabulary("age alter edad idade leeftijd âge")
-NOT_OF_A_PERSON = _vocabulary(
-    "account credit vehicle car property device domain loan file days months seconds ms"
-)
+NOT_OF_A_PERSON = THINGS | NOT_YEARS
 SEXES = _vocabulary("male female man woman men women")
 KIND = re.compile(r"\bmodel( name| id)?$|^type$|\b(event|ce) type$")
 NOT_THE_MODEL = _vocabulary("schema api app spec specversion os sdk client browser")

@@ -88,7 +88,9 @@ class Join:
     @classmethod
     def of(cls, model: Model, predictions: Decoded, outcomes: Decoded) -> "Join":
         made = predictions.every
-        first = outcomes.every.group_by("id").aggregate([("micros", "min")])
+        pending = pa.array(model.outcomes.result.pending if model.outcomes else (), pa.string())
+        settled = outcomes.every.filter(pc.invert(pc.is_in(outcomes.every["result"], pending)))
+        first = settled.group_by("id").aggregate([("micros", "min")])
         known = np.asarray(first["micros_min"].take(pc.index_in(made["id"], first["id"])), float)
         last = max(seconds(made).max(initial=0), seconds(outcomes.every).max(initial=0))
         return cls(

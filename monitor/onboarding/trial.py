@@ -5,6 +5,9 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from monitor.config.model import Model
 from monitor.config.sides import Sides
 from monitor.config.streams import StreamName
@@ -85,7 +88,7 @@ def _absent_fields(
     # A name that few events have may be a person's, used as a key.
     usual = min(model.min_group_size, max(seen.values(), default=0))
     present = {fold(name): name for name, n in seen.items() if n >= usual and name != RECORD_TIME}
-    attributes = {attribute.field for attribute in model.attributes.values()}
+    attributes = {field for attribute in model.attributes.values() for field in attribute.fields}
     for field in Decoder(model, stream, registry=registry).fields:
         elsewhere = model.people and stream == "predictions" and field in attributes
         # Only the first items of a list, and no parts of a key, are among the names seen.
@@ -105,9 +108,13 @@ def _sides(model: Model, stream: StreamName, decoded: Decoded) -> Iterator[Findi
     column = "result" if is_outcome else "decision"
     sides = model.outcomes.result if is_outcome and model.outcomes else model.predictions.decision
     values = Counter(v for batch in decoded.batches for v in batch.table[column].to_pylist() if v)
+    pending = sides.pending if sides else ()
+    if waiting := sum(values.pop(value, 0) for value in pending):
+        yield note(f"No outcome yet, by `result.pending`: {waiting:,}.")
     if sides and (unlisted := _named(model, sides, values, None)):
         yield note(f"In neither list: {unlisted}.")
     table = decoded.recent.filter(decoded.recent[column].is_valid()) if sides else decoded.recent
+    table = table.filter(pc.invert(pc.is_in(table[column], pa.array(pending, pa.string()))))
     if not len(table):
         return
     favourable = int(is_favourable(model, table).sum())

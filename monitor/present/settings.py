@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from monitor.alerts import wording
-from monitor.config.attributes import Attribute
+from monitor.config.attributes import MISSING, Attribute
 from monitor.config.checks import Check
 from monitor.config.model import Model
 from monitor.config.sides import Sides
@@ -38,8 +38,7 @@ def _streams(model: Model) -> Iterator[tuple[str, str]]:
     if decision := model.predictions.decision:
         yield "Decision", _sides(decision)
     elif score := model.predictions.score:
-        side = "at or above" if score.favourable == "high" else "below"
-        yield "Decision", f"{score.field}: favourable {side} {score.cutoff:g}"
+        yield "Decision", f"{score.field}: favourable {score.rule}"
     if outcomes := model.outcomes:
         yield "Outcome", _sides(outcomes.result)
         yield "Positive side", model.positive
@@ -54,13 +53,20 @@ def _streams(model: Model) -> Iterator[tuple[str, str]]:
 
 def _sides(sides: Sides) -> str:
     unfavourable = ", ".join(sides.listed_unfavourable or ["any other value"])
-    return f"{sides.field}: favourable {', '.join(sides.favourable)}; unfavourable {unfavourable}"
+    said = f"{sides.field}: favourable {', '.join(sides.favourable)}; unfavourable {unfavourable}"
+    return said + (f"; no outcome yet {', '.join(sides.pending)}" if sides.pending else "")
 
 
 def _attribute(attribute: Attribute) -> str:
-    parts = [f"field {attribute.field}"]
+    parts = [f"{'one-hot fields' if attribute.one_hot else 'field'} {attribute.field}"]
     if attribute.bins:
         parts.append(f"bins {', '.join(attribute.bin_names)}")
+    if attribute.range:
+        parts.append("{} outside {:.15g} to {:.15g}".format(MISSING, *attribute.range))
+    if attribute.unknown is None:
+        parts.append(f"{MISSING} includes the usual words for unknown")
+    elif attribute.unknown:
+        parts.append(f"{MISSING} includes {', '.join(attribute.unknown)}")
     parts += [f"{name} includes {', '.join(values)}" for name, values in attribute.merge.items()]
     against = REFERENCES.get(attribute.reference) or wording.quote(attribute.reference)
     return "; ".join([*parts, f"against {against}"])

@@ -46,6 +46,8 @@ def test_a_prediction_fills_every_column():
             "item": 0,
             "version": "3",
             "subject": "Ann",
+            "given_id": "a",
+            "given_subject": "Ann",
             "decision": "approve",
             "score": 0.25,
             "attribute:sex": "f",

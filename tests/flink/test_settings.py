@@ -41,6 +41,9 @@ UNSUPPORTED = {
     "outcomes.time.timezone": ("outcomes.time", {"field": "at", "timezone": "Europe/Paris"}),
     "predictions.where.city": ("predictions.where", {"city": "Hà Nội"}),
     "attributes.sex": ("attributes.sex", "$key.sex"),
+    "attributes.race.one_hot": ("attributes.race", {"one_hot": {"a": "is_a", "b": "is_b"}}),
+    "attributes.age.merge": ("attributes.age.merge", {">=40": ["90+"]}),
+    "attributes.age.unknown": ("attributes.age.unknown", [99]),
     "predictions": ("predictions.id", "$key.id"),
     "flink.topic": ("flink.topic", "outcomes"),
 }
@@ -65,6 +68,10 @@ def test_both_commands_refuse_before_they_touch_anything(tmp_path, broker):
 
 CHANGES = {
     "bins": ("attributes.age.bins", [41], True),
+    "a range": ("attributes.age.range", [18, 99], True),
+    "no range": ("attributes.age.range", None, True),
+    "words for unknown": ("attributes.sex", {"field": "sex", "unknown": ["u"]}, False),
+    "pending": ("outcomes.result.pending", ["open"], False),
     "another attribute": ("attributes.race", "race", True),
     "an attribute's field": ("attributes.sex", "gender", True),
     "sample": ("sample", 0.5, True),

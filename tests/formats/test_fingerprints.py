@@ -103,3 +103,15 @@ def test_a_released_config_keeps_its_fingerprints(name):
     layout = Layout.of(model)
     assert LAYOUTS[name].items() <= layout.model_dump(mode="json").items()
     assert not Layout.model_validate_json(json.dumps(LAYOUTS[name])).losses(layout)
+
+
+def test_a_setting_that_leaves_values_out_changes_an_alerts_digest():
+    plain, age = MODELS["plain"], MODELS["plain"]["attributes"]["age"]
+    result = plain["outcomes"]["result"] | {"pending": []}
+    for change in (
+        {"attributes": {"age": age | {"range": [18, 99]}}},
+        {"attributes": {"age": age | {"unknown": [99]}}},
+        {"outcomes": plain["outcomes"] | {"result": result}},
+    ):
+        model = Model.model_validate(plain | change)
+        assert settings_digest(model, model.checks[1], "age", 0.8, "best") != DIGESTS["plain"][1]

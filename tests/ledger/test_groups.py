@@ -17,7 +17,7 @@ def test_bins_hold_their_lower_edge_and_are_shown_in_order(books_for):
     books = books_for(
         loans(attributes={"age": {"field": "age", "bins": [5, 25, 100]}}, intersections=[])
     )
-    feed_values(books, "age", [4.99, 5, "24.9", 25, 100, 1e9, None, "old", "inf"])
+    feed_values(books, "age", [4.99, 5, "24.9", 25, 100, 120, None, "old", "inf"])
     assert list(books.sizes("age").items()) == [
         ("<5", 1),
         ("5-25", 2),

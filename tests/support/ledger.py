@@ -57,7 +57,7 @@ class Books:
         for stream, events in streams.items():
             key = StreamKey("loans", stream)
             source = events if isinstance(events, Records) else self._numbered(events, now)
-            batch = Decoder(self.model, stream).decode(source, now)
+            batch = Decoder(self.model, stream, cased_ids=self.tables.cased_ids).decode(source, now)
             batches[key] = self.ledger.without_too_old(key, batch, now)
             states[key] = self.ledger.streams[key].after(batches[key], now)
         self.ledger.record(batches, states)

@@ -3,6 +3,7 @@
 import itertools
 import json
 from datetime import UTC, datetime, timedelta
+from uuid import NAMESPACE_OID, uuid5
 
 from tests.support.broker import Message
 from tests.support.lending import loans_model
@@ -38,12 +39,18 @@ IDS = [
     ("123456789012345678901234567890", '"123456789012345678901234567890.0"'),
     ("true", '"true"'),
     ('"é😀"', '"\\u00e9\\ud83d\\ude00"'),
+    *[
+        (f'"{id}"', f'" {id.title()}"', f'"{id.upper()}"')
+        for uuid in (uuid5(NAMESPACE_OID, str(number)) for number in range(15))
+        for id in (str(uuid), f"{{{uuid}}}", uuid.hex)
+    ],
     *[(f'"{id}"',) for id in ("0123", "aB", "Ab", "1.50", "v1.0", "a\\tb", "NAN", "1.0\\n2")],
 ]
 NO_IDS = ["null", '" "', "NaN", '"nan"', '{"a": 1}', "[]", "[1]", '"1.23457E+11"']
 VERSIONS = ['" V2 "', "3.0", '"3"', "1.10", '"1.10"', "null", '"(all)"', "[1]", f'"{"v" * 257}"']
 VERDICTS = ['" APPROVE"', '"\uff44eny"', '"refer"', "1", '""', '" NaN"', '"\uff4eAN"', "null", "{}"]
 GROUPS = [
+    *('"N/A"', '"Prefer not to say"', '"None"'),
     *('" Female"', '"E\\u0301"', '"é"', "1.0", "1", "true", '"007"', "2.50", "NaN", "-Infinity"),
     *(
         "null",
@@ -61,6 +68,7 @@ GROUPS = [
 AGES = [
     *("40", "39.999", '" 40 "', '"4e1"', '"+40"', "-1", "40.0", '"\uff14\uff10"', '"4_0"', '"40."'),
     *('"old"', '"<40"', "true", "null", "1e999", '"inf"', '"40d"', '"0x28"', "0.1", "0.09999"),
+    *("0", "-0.0", "-0.5", "120", "120.5", "8888", '"\uff18\uff18\uff18"', '"Unknown"'),
 ]
 MODELS = [
     *('" LOANS "', '"\uff4coan\u017f"', '"loa\u33b1"', '"Straße"', '"STRASSE"', '"cre\\u0301dit"'),
@@ -78,6 +86,7 @@ HELD = [
     *(f'[{"[" * depth}{"]" * depth}, {{"tag": "deep"}}]' for depth in (63, 64)),
 ]
 RESULTS = ['" TRUE"', "1.0", '"0"', "false", "2", '"maybe"', "null", '""', "NaN", "[true]"]
+RESULTS += ['"NA"', '" Pending"', '"?"']
 
 
 def odd_model(predictions, outcomes, **settings):
@@ -136,6 +145,8 @@ class Oddities:
             self.observe(f'"result-{number}"', result)
         for id in NO_IDS:
             self.observe(id)
+        for result, at in itertools.product(("pending", True), (None, "NA")):
+            self.outcomes.append(json.dumps({"id": "result-0", "repaid": result, "at": at}))
 
     def _spell_times(self):
         seconds = int(self.at.timestamp())

@@ -156,13 +156,21 @@ def settings_digest(model: Model, check: Check, attribute: str, limit: float, ag
     predictions, outcomes = model.predictions, model.outcomes if check.needs_outcomes else None
     assumed = outcomes and outcomes.if_missing
     if_missing = assumed and {"result": assumed.result, "decisions": assumed.decisions}
-    settings = [
+    settings: list[object] = [
         [_sides(predictions.decision or predictions.score), predictions.version, model.positive],
         outcomes and [_sides(outcomes.result), outcomes.delay, if_missing],
         [[part.field, part.bins, sorted(part.merge.items())] for part in parts],
         [limit, against, check.page_on],
         [predictions.subject, model.repeats, model.sample, model.false_page_every],
     ]
+    left_out = {
+        name: [part.unknown, part.range]
+        for name, part in zip(model.parts[attribute], parts, strict=True)
+        if part.unknown is not None or part.range != part.default_range(name)
+    }
+    pending = outcomes and outcomes.result.given_pending
+    if left_out or pending is not None:
+        settings.append([left_out, pending])
     return hashlib.sha256(to_json(settings)).hexdigest()[:12]
 
 

@@ -9,7 +9,8 @@
       WHEN CHAR_LENGTH({{ column }}) > {{ limits.MOST_CHARACTERS }} THEN 'value_too_long'
 {%- endmacro %}
 {{ name }}_values AS (
-  SELECT * FROM {{ name }}_timed CROSS JOIN UNNEST(ARRAY[ROW(
+  SELECT *, CASE WHEN REGEXP(given_id, {{ UUID|text }}) THEN LOWER(given_id) ELSE given_id END AS event_id
+  FROM {{ name }}_timed CROSS JOIN UNNEST(ARRAY[ROW(
       {{ v.id(fields[stream.id]) }},
       event_micros,
 {% if version %}
@@ -25,7 +26,7 @@
 {% else %}
       CAST(NULL AS DOUBLE)
 {% endif %}
-  )]) AS t (event_id, micros, version_name,
+  )]) AS t (given_id, micros, version_name,
     {%- for attribute in attributes %}{{ " number_%d,"|format(loop.index) if attribute.bins }}{% endfor %} score)
 ),
 
@@ -94,6 +95,9 @@
 {% if attribute.bins %}
 {% set number, values = "number_%d"|format(loop.index), bin_values(attribute) %}
           CASE WHEN ({{ v.is_finite(number) }}) IS NOT TRUE THEN {{ fields[attribute.field] }}
+{% if attribute.range %}
+            WHEN {{ number }} < {{ attribute.range[0]|double }} OR {{ number }} > {{ attribute.range[1]|double }} THEN ''
+{% endif %}
 {% for edge in attribute.bins %}
             WHEN {{ number }} < {{ edge|double }} THEN '{{ values[loop.index0] }}'
 {% endfor %}
@@ -110,7 +114,7 @@
 {% endif %}
       CAST(NULL AS STRING), CAST(NULL AS BIGINT)),
 {% set tally %}'"minute":' || CAST(clock / 3600000000 * 60 AS STRING) || ',"stream":"{{ name }}","fate":"' || fate
-        || '","value":' || COALESCE(JSON_STRING(CASE WHEN fate IN ('accepted', 'too_old') THEN side_value END), 'null')
+        || '","value":' || COALESCE(JSON_STRING(CASE WHEN fate IN ('accepted', 'too_old'{{ ", 'missing_time', 'invalid_time'" if stream.time and not is_prediction }}) THEN side_value END), 'null')
 {%- endset %}
     ROW(
       {{ tally }},

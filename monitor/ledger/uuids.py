@@ -1,0 +1,96 @@
+"""Rows that fairmon 0.1 stored under a UUID in capitals.
+
+Ids are stored only as hashes, so no migration can respell them. Instead, an event that names a
+UUID first moves whatever is stored under its other spellings to the lower-case one.
+"""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from monitor.events.values import UUID
+from monitor.ledger.cells import add_counts, placed
+from monitor.ledger.join import KEYS, LATEST_FIRST
+from monitor.ledger.sql import minute_of, text
+from monitor.ledger.tables import Tables
+
+ID_COLUMNS = (
+    ("predictions", "id"),
+    ("predictions", "subject"),
+    ("outcomes", "id"),
+    ("people", "id"),
+)
+
+
+def last_minute_on_record(tables: Tables, until: int) -> int | None:
+    """Of the rows up to a minute. None once they have all gone."""
+    last: int | None = tables.db.value(f"""
+        SELECT max(minute) FROM (
+            SELECT {minute_of("micros")} AS minute FROM {tables["predictions"]}
+            UNION ALL SELECT arrived FROM {tables["outcomes"]}
+            UNION ALL SELECT arrived FROM {tables["people"]}
+        ) WHERE minute <= {until}
+    """)
+    return last
+
+
+def respell_stored(tables: Tables, batches: Iterable[pa.Table]) -> None:
+    """Within a transaction, before these batches are taken in."""
+    db = tables.db
+    spellings = pa.concat_tables(
+        batch.select([column, f"given_{column}"]).rename_columns(["id", "given"])
+        for batch in batches
+        for column in ("id", "subject")
+        if column in batch.column_names
+    )
+    with db.viewing("spellings", spellings):
+        db.keep(
+            "respelt",
+            f"""
+            SELECT md5_number(getvariable('key') || other) AS old,
+                md5_number(getvariable('key') || id) AS new
+            FROM (
+                SELECT DISTINCT id, unnest([upper(id), given]) AS other FROM spellings
+                WHERE regexp_matches(id, {text(UUID)})
+            ) WHERE other <> id
+            """,
+        )
+    if db.value("SELECT count(*) FROM respelt"):
+        stored = " UNION ALL ".join(
+            f"SELECT {column} FROM {tables[table]} WHERE {column} IN (SELECT old FROM respelt)"
+            for table, column in ID_COLUMNS
+        )
+        db.keep("moves", f"FROM respelt WHERE old IN ({stored})")
+        if db.value("SELECT count(*) FROM moves"):
+            _move(tables)
+    db.forget("respelt", "moves")
+
+
+def _move(tables: Tables) -> None:
+    """Rows that were apart may now meet or replace each other, so they are counted again."""
+    db, either = tables.db, "SELECT unnest([old, new]) FROM moves"
+    db.keep(
+        "affected",
+        f"{either} UNION SELECT id FROM {tables['predictions']} WHERE subject IN ({either})",
+    )
+    predictions, outcomes = (
+        f"(FROM {tables[table]} WHERE id IN (FROM affected))"
+        for table in ("predictions", "outcomes")
+    )
+
+    def count(sign: int) -> None:
+        rows = placed(tables.model, predictions, outcomes, tables["people"], f"{sign} AS n")
+        add_counts(tables, rows)
+
+    count(-1)
+    for table, column in ID_COLUMNS:
+        db.run(f"UPDATE {tables[table]} SET {column} = new FROM moves WHERE {column} = old")
+    for table, keys in KEYS.items():
+        db.run(f"""
+            DELETE FROM {tables[table]} WHERE rowid IN (
+                SELECT rowid FROM {tables[table]} WHERE id IN (SELECT new FROM moves)
+                QUALIFY row_number() OVER (PARTITION BY {keys} ORDER BY {LATEST_FIRST}) > 1
+            )
+        """)
+    count(1)
+    db.forget("affected")
