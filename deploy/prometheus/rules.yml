@@ -3,32 +3,110 @@
 groups:
   - name: fairmon
     rules:
+      # Where a target has a label that a series has too, such as a pod's `name` or `version`,
+      # Prometheus renames the series' own to `exported_…`. Each `label_replace` undoes that.
+
       # Which agent reports which model. Before its first evaluation an agent knows nothing yet.
       - record: fairmon:reported
         expr: |
-          group by (namespace, job, instance, pod, model) (fairmon_events_total)
+          group by (namespace, job, instance, pod, model) (
+            label_replace(
+              fairmon_events_total,
+            "model", "$1", "exported_model", "(?s:(.+))")
+          )
           and on (job, instance) fairmon_last_evaluation_timestamp_seconds > 0
 
-      # Models whose agents have all gone quiet within the last day. A model is not among them
-      # if its agent is back without it: then it was removed from the config.
-      - record: fairmon:unreported
+      # The models of agents that have gone quiet: for as long as Prometheus still tries to scrape
+      # the agent, and otherwise for a day. One that is back without a model has had it removed.
+      - record: fairmon:silent
         expr: |
-          present_over_time(fairmon:reported[1d])
-          unless on (namespace, model) fairmon:reported
+          (
+            present_over_time(fairmon:reported[1d])
+            or present_over_time(fairmon:silent[1d]) and on (job, instance) (up == 0 or fairmon_last_evaluation_timestamp_seconds)
+            or present_over_time(fairmon:silent{pod!=""}[1d]) and on (namespace, pod) (up == 0 or fairmon_last_evaluation_timestamp_seconds)
+          )
           unless on (job, instance) fairmon:reported
           unless on (namespace, pod) fairmon:reported{pod!=""}
+      - record: fairmon:unreported
+        expr: fairmon:silent unless on (namespace, model) fairmon:reported
+
+      # Agents that do not answer, and have never reported. A target is taken for an agent if its
+      # job is named so, if it once answered as one, or if all in its job that answered were agents.
+      - record: fairmon:unstarted
+        expr: |
+          group by (namespace, job, instance, pod) (
+            up{job=~"(?i).*fairmon.*"} == 0
+            or up == 0 and on (job, instance) (
+              present_over_time(fairmon_last_evaluation_timestamp_seconds[1d]) or fairmon:unstarted
+            )
+            or up == 0 and on (job) fairmon_last_evaluation_timestamp_seconds unless on (job) (
+              max_over_time(up[1d]) == 1
+              unless on (job, instance) present_over_time(fairmon_last_evaluation_timestamp_seconds[1d])
+            )
+          )
+          unless on (job, instance) fairmon:silent
+          unless on (namespace, pod) fairmon:silent{pod!=""}
 
       # These two merge a high-availability pair. While no agent reports a model they keep their
       # last value, so that a restart or a failed scrape does not read as recovery.
       - record: fairmon:incident_groups
         expr: |
-          group by (namespace, model, metric, attribute, group, severity) (fairness_alert == 1)
+          group by (namespace, model, metric, attribute, group, severity) (
+            label_replace(label_replace(label_replace(label_replace(label_replace(
+              fairness_alert == 1,
+            "model", "$1", "exported_model", "(?s:(.+))"),
+            "metric", "$1", "exported_metric", "(?s:(.+))"),
+            "attribute", "$1", "exported_attribute", "(?s:(.+))"),
+            "group", "$1", "exported_group", "(?s:(.+))"),
+            "severity", "$1", "exported_severity", "(?s:(.+))")
+          )
           or (fairmon:incident_groups and on (namespace, model) fairmon:unreported)
+      # An alert about a whole agent has no `model`, and often no `part`. These two rules see to it
+      # that it does not take on its target's.
+      - record: fairmon:raised
+        expr: |
+          group by (namespace, job, instance, name, model, part, severity) (
+            label_replace(label_replace(label_replace(label_replace(
+              label_replace(
+                fairmon_alert{exported_model=""} == 1 and on (job, instance) fairmon_events_total{exported_model!=""},
+                "model", "", "", ""
+              )
+              or on (job, instance, name, exported_name, part, exported_part, exported_model) fairmon_alert == 1,
+            "name", "$1", "exported_name", "(?s:(.+))"),
+            "model", "$1", "exported_model", "(?s:(.+))"),
+            "part", "$1", "exported_part", "(?s:(.+))"),
+            "severity", "$1", "exported_severity", "(?s:(.+))")
+          )
       - record: fairmon:blind
         expr: |
-          group by (namespace, name, model, part, severity) (fairmon_alert == 1)
+          group without (job, instance) (
+            fairmon:raised unless on (job, instance, part) fairmon_events_total
+            or label_replace(fairmon:raised and on (job, instance, part) fairmon_events_total, "part", "", "", "")
+          )
           or (fairmon:blind and on (namespace, model) fairmon:unreported)
           or (fairmon:blind{model=""} and on (namespace) fairmon:unreported)
+
+      # What the messages quote.
+      - record: fairmon:proven
+        expr: |
+          min by (namespace, model, metric, attribute, group, version, window) (
+            label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(
+              fairness_check_value and fairness_check_status == 2,
+            "model", "$1", "exported_model", "(?s:(.+))"),
+            "metric", "$1", "exported_metric", "(?s:(.+))"),
+            "attribute", "$1", "exported_attribute", "(?s:(.+))"),
+            "group", "$1", "exported_group", "(?s:(.+))"),
+            "version", "$1", "exported_version", "(?s:(.+))"),
+            "window", "$1", "exported_window", "(?s:(.+))")
+          )
+      - record: fairmon:link
+        expr: |
+          group by (kind, url) (
+            label_replace(label_replace(
+              fairmon_link_info,
+            "kind", "$1", "exported_kind", "(?s:(.+))"),
+            "url", "$1", "exported_url", "(?s:(.+))")
+          )
 
       # One alert for an incident, at the severity of its worst group.
       - alert: FairnessDisparity
@@ -45,17 +123,16 @@ groups:
             {{- if $i }},{{ end }} {{ printf "%q" $row.Labels.group }}{{ end }}.
           description: |-
             {{ $check := printf "{namespace=%q,model=%q,metric=%q,attribute=%q}" $labels.namespace $labels.model $labels.metric $labels.attribute -}}
-            {{ $proven := printf "fairness_check_value%s and fairness_check_status%s == 2" $check $check -}}
-            {{ range query (printf "bottomk by (group) (1, min by (group, version, window) (%s))" $proven) | sortByLabel "group" -}}
+            {{ range query (printf "bottomk by (group) (1, fairmon:proven%s)" $check) | sortByLabel "group" -}}
             {{ printf "%q: %.3f in the %s window, version %q." .Labels.group .Value .Labels.window .Labels.version }}
             {{ end -}}
             The agent's status page has the counts and intervals.
             Investigate: fairmon explain -c CONFIG --model '{{ $labels.model | reReplaceAll "'" "'\\''" }}' --attribute '{{ $labels.attribute | reReplaceAll "'" "'\\''" }}'
           dashboard_url: >-
-            {{ with query "last_over_time(fairmon_link_info{kind='dashboard'}[1d])" -}}
+            {{ with query "last_over_time(fairmon:link{kind='dashboard'}[1d])" -}}
             {{ first . | label "url" }}/d/fairmon-model?var-model={{ urlquery $labels.model }}{{ end }}
           runbook_url: >-
-            {{ with query "last_over_time(fairmon_link_info{kind='runbook'}[1d])" -}}
+            {{ with query "last_over_time(fairmon:link{kind='runbook'}[1d])" -}}
             {{ first . | label "url" }}{{ else }}docs/runbook.md{{ end }}#fairnessdisparity
 
       # An agent that answers, but has not evaluated yet, is the next rule's concern.
@@ -65,6 +142,7 @@ groups:
             fairmon:unreported
             unless on (job, instance) fairmon_last_evaluation_timestamp_seconds
             unless on (namespace, pod) fairmon_last_evaluation_timestamp_seconds{pod!=""}
+            or fairmon:unstarted
           )
           or on () absent(fairmon_last_evaluation_timestamp_seconds)
         for: 5m
@@ -75,12 +153,14 @@ groups:
           summary: >-
             No fairmon agent is being scraped
             {{- range $i, $row := query (printf "group by (model) (fairmon:unreported{namespace=%q})" $labels.namespace) | sortByLabel "model" }}
-            {{- if $i }},{{ else }} for{{ end }} {{ $row.Labels.model }}{{ end }}, so nothing is judged.
+            {{- if $i }},{{ else }} for{{ end }} {{ $row.Labels.model }}{{ end }}
+            {{- range $i, $row := query (printf "fairmon:unstarted{namespace=%q}" $labels.namespace) | sortByLabel "instance" }}
+            {{- if $i }},{{ else }} at{{ end }} {{ $row.Labels.instance }}{{ end }}, so nothing is judged.
           dashboard_url: &dashboard >-
-            {{ with query "last_over_time(fairmon_link_info{kind='dashboard'}[1d])" -}}
+            {{ with query "last_over_time(fairmon:link{kind='dashboard'}[1d])" -}}
             {{ first . | label "url" }}/d/fairmon-agent{{ end }}
           runbook_url: >-
-            {{ with query "last_over_time(fairmon_link_info{kind='runbook'}[1d])" -}}
+            {{ with query "last_over_time(fairmon:link{kind='runbook'}[1d])" -}}
             {{ first . | label "url" }}{{ else }}docs/runbook.md{{ end }}#fairmondown
 
       # The time must have stood still too: its age alone would blame a wrong clock on evaluation.
@@ -99,7 +179,7 @@ groups:
           summary: The agent at {{ $labels.instance }} has stopped evaluating, so nothing is judged.
           dashboard_url: *dashboard
           runbook_url: >-
-            {{ with query "last_over_time(fairmon_link_info{kind='runbook'}[1d])" -}}
+            {{ with query "last_over_time(fairmon:link{kind='runbook'}[1d])" -}}
             {{ first . | label "url" }}{{ else }}docs/runbook.md{{ end }}#fairmonevaluationstuck
 
       - alert: FairmonLagging
@@ -110,7 +190,7 @@ groups:
           description: &description The agent's status page says more.
           dashboard_url: *dashboard
           runbook_url: &runbook >-
-            {{ with query "last_over_time(fairmon_link_info{kind='runbook'}[1d])" -}}
+            {{ with query "last_over_time(fairmon:link{kind='runbook'}[1d])" -}}
             {{ first . | label "url" }}{{ else }}docs/runbook.md{{ end }}#{{ toLower $labels.name }}
 
       - alert: FairmonPredictionsStale
@@ -210,7 +290,7 @@ groups:
           summary: "The agent's clock and the events disagree by over 30 minutes."
           description: &agents >-
             The agent's status page says more.
-            {{- range query (printf "fairmon_alert{namespace=%q,name=%q}" $labels.namespace $labels.name) | sortByLabel "instance" }}
+            {{- range query (printf "fairmon:raised{namespace=%q,name=%q}" $labels.namespace $labels.name) | sortByLabel "instance" }}
             Raised by {{ .Labels.instance }}.{{ end }}
           dashboard_url: *dashboard
           runbook_url: *runbook

@@ -22,6 +22,7 @@ PAGE = {"alertname": "FairnessDisparity", **CHECK, "severity": "critical"}
 WARNING = PAGE | {"severity": "warning"}
 DOWN = {"alertname": "FairmonDown", "severity": "critical"}
 STUCK = {"alertname": "FairmonEvaluationStuck", "severity": "critical"}
+OWN_LABELS = sorted({label for family in FAMILIES.values() for label in family.labels})
 A = {"job": "any", "instance": "a"}
 
 
@@ -43,14 +44,31 @@ def agent(minutes=range(61), evaluated=lambda m: 60 * m + 1, model="loans", ever
     ]
 
 
+def target(answers=range(61), **labels):
+    return series("up", range(61), lambda minute: int(minute in answers), **labels)
+
+
+def relabelled(inputs, names):
+    """As scraped from a pod that has labels of these names."""
+
+    def clash(text):
+        for name in names:
+            text = re.sub(rf"(?<=[{{,]){name}=", f"exported_{name}=", text)
+        return text[:-1] + "".join(f',{name}="pod"' for name in names) + "}"
+
+    return [each | {"series": clash(each["series"])} for each in inputs]
+
+
 def incident(minutes, group="female", severity="critical", **labels):
     return series("fairness_alert", minutes, group=group, severity=severity, **CHECK, **labels)
 
 
-def promtool_test(directory, inputs, **expectations):
-    case = {"interval": "1m", "input_series": inputs, **expectations}
+def promtool_test(directory, inputs, every="1m", **expectations):
+    case = {"interval": every, "input_series": inputs, **expectations}
     file = directory / "case.json"
-    file.write_text(json.dumps({"rule_files": [str(RULES)], "tests": [case]}))
+    file.write_text(
+        json.dumps({"rule_files": [str(RULES)], "evaluation_interval": every, "tests": [case]})
+    )
     run = subprocess.run([promtool(), "test", "rules", file], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
 
@@ -100,6 +118,32 @@ CASES = {
         {10: [PAGE], 12: [PAGE], 13: []},
     ),
     "no agent was ever scraped": ([series("up", range(61))], {4: [], 5: [DOWN]}),
+    "an agent never starts, beside a healthy one": (
+        [*agent(), target(), target((), instance="b")],
+        {4: [], 5: [DOWN], 60: [DOWN]},
+    ),
+    "an agent never starts, in a job of its own": (
+        [*agent(), target(), target((), job="ml/fairmon", instance="b")],
+        {4: [], 5: [DOWN]},
+    ),
+    "an agent starts late": (
+        [*agent(), target(), *agent(AFTER, instance="b"), target(AFTER, instance="b")],
+        {19: [DOWN], 20: []},
+    ),
+    "other programs may be down, also in the agent's job": (
+        [
+            *agent(),
+            target(),
+            target((), job="web", instance="b"),
+            target(BEFORE, instance="c"),
+            target((), instance="d"),
+        ],
+        {6: [], 60: []},
+    ),
+    "a pair may lose a member that is still scraped": (
+        [*agent(), target(), *agent(BEFORE, instance="b"), target(BEFORE, instance="b")],
+        {16: [], 60: []},
+    ),
     "one of two agents is gone": (
         [*agent(BEFORE), *agent(model="hiring", instance="b")],
         {14: [], 15: [DOWN]},
@@ -141,18 +185,36 @@ def test_what_fires(tmp_path, inputs, at):
     promtool_test(tmp_path, inputs, promql_expr_test=firing(at))
 
 
+@pytest.mark.parametrize(("scraped", "fires"), [("0x320", [PAGE, DOWN]), ("stale", [])])
+def test_a_dead_agent_pages_for_as_long_as_it_is_a_target(tmp_path, scraped, fires):
+    """Here a step is five minutes, so that 26 hours are soon over."""
+    alive = [*agent(instance="b", model="hiring"), target(instance="b")]
+    inputs = [
+        *(each | {"values": "1+300x330"} for each in alive[:-1]),
+        alive[-1] | {"values": "1x330"},
+        *agent(BEFORE),
+        incident(BEFORE),
+        target() | {"values": f"1x9 {scraped}"},
+    ]
+    at = {60: [PAGE, DOWN], 26 * 60: fires}
+    promtool_test(tmp_path, inputs, every="5m", promql_expr_test=firing(at))
+
+
+@pytest.mark.parametrize("pod_labels", [[], OWN_LABELS])
 @pytest.mark.parametrize("place", [{"model": "loans", "part": "outcomes"}, {}])
-def test_every_blind_alert_fires_outlasts_a_restart_and_ends(tmp_path, place):
+def test_every_blind_alert_fires_outlasts_a_restart_and_ends(tmp_path, place, pod_labels):
     up, inputs, alerts = {*range(61)} - {10, 11}, [], []
     for name, severity, *_ in FAULTS.values():
         minutes = up & {*range(5, 20)}
         inputs.append(series("fairmon_alert", minutes, name=name, severity=severity, **place))
         alerts.append({"alertname": name, "severity": severity, **place})
     at = {4: [], 5: alerts, 11: alerts, 19: alerts, 20: []}
-    promtool_test(tmp_path, [*agent(up), *inputs], promql_expr_test=firing(at))
+    inputs = relabelled([*agent(up), *inputs], pod_labels)
+    promtool_test(tmp_path, inputs, promql_expr_test=firing(at))
 
 
-def test_what_on_call_reads(tmp_path):
+@pytest.mark.parametrize("pod_labels", [[], OWN_LABELS])
+def test_what_on_call_reads(tmp_path, pod_labels):
     row = {**CHECK, "group": "female", "version": "v2", "window": "1h"}
     inputs = [
         *agent(BEFORE),
@@ -194,7 +256,7 @@ def test_what_on_call_reads(tmp_path):
         }
         for minute, labels, annotations in expected
     ]
-    promtool_test(tmp_path, inputs, alert_rule_test=tests)
+    promtool_test(tmp_path, relabelled(inputs, pod_labels), alert_rule_test=tests)
 
 
 def test_rules_query_only_what_the_agent_exports():

@@ -8,3 +8,5 @@ spec:
   podMetricsEndpoints:
     - port: fairmon
       interval: 15s
+      # Or a target label such as `version` would displace the agent's own on the dashboards.
+      honorLabels: true
