@@ -72,3 +72,10 @@ class Counts:
     late_outcomes: int = 0
     """Outcomes on record that came later than `delay`."""
     timely_outcomes: int = 0
+    everyone: GroupCounts | None = None
+    """Given where an attribute can lack predictions: those from before it was configured."""
+
+    @property
+    def totals(self) -> GroupCounts:
+        """Every prediction, to be summed over groups. What concerns the whole model reads this."""
+        return self.everyone or next(iter(self.attributes.values()))

@@ -19,7 +19,7 @@ OUTSIDE_PERIOD = "outside_period"
 class Gap:
     """Records that left a topic before they were read."""
 
-    cause: Literal["before_first_read", "expired", "recreated", "truncated"]
+    cause: Literal["before_first_read", "expired", "recreated", "truncated", "moved"]
     partition: int
     records: int | None
     """How many offsets were lost, where that is known."""
@@ -76,7 +76,7 @@ def too_many_superseded(events: EventCounts, stream: Predictions, distinct: int)
 
 @keys(
     "model stream topic caught_up lag problem started_at first_record_at last_record_at gaps",
-    "written_at",
+    "written_at behind_since",
 )
 @dataclass(frozen=True, slots=True)
 class StreamHealth:
@@ -96,6 +96,8 @@ class StreamHealth:
     gaps: tuple[Gap, ...] = ()
     written_at: datetime | None = None
     """The newest Kafka time among the records last read, even if it lies in the future."""
+    behind_since: datetime | None = None
+    """Unless it is caught up: when the agent last saw all that the topic held."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,18 +14,22 @@ from monitor.agent.evaluation import Evaluator
 from monitor.agent.flink import FlinkIntake
 from monitor.agent.intake import EventIntake
 from monitor.agent.lean import run_lean
+from monitor.agent.progress import remember
 from monitor.agent.schedule import Schedule
 from monitor.agent.snapshots import Snapshotter
 from monitor.alerts.notifier import Notifier
 from monitor.config.root import Config
 from monitor.errors import StateError
+from monitor.flink.contract import counts_topic
 from monitor.flink.refusals import check_flink_models
 from monitor.health import StreamHealth
 from monitor.ledger.directory import LEDGER_FILE, locked
+from monitor.ledger.flink import stored_job
 from monitor.ledger.ledger import Ledger
 from monitor.present.server import Server
 from monitor.report import Report
-from monitor.sources.records import Source
+from monitor.sources.kafka.cluster import Cluster
+from monitor.sources.records import Source, Subscription
 
 log = logging.getLogger(__name__)
 STUCK_AFTER = timedelta(minutes=5)
@@ -50,12 +54,14 @@ def run_agent(
     *,
     config_path: Path | None = None,
     allow_data_loss: bool = False,
+    cluster: Cluster | None = None,
 ) -> None:
-    """Run until `stop` is set."""
+    """Run until `stop` is set. `cluster` is the one that `source` was given."""
     check_flink_models(config)
     os.umask(0o077)
     run_lean()
-    agent = Agent(config, stop)
+    cluster = cluster or Cluster()
+    agent = Agent(config, cluster, stop)
     with ExitStack() as stack:
         stack.enter_context(locked(config.state_dir))
         # Serving and delivering start first: opening the ledger may mean a long recount.
@@ -70,7 +76,8 @@ def run_agent(
             allow_data_loss=allow_data_loss,
         )
         stack.enter_context(closing(ledger))
-        intakes = _intakes(config, source, ledger)
+        _recall(cluster, config, ledger)
+        intakes = _intakes(config, source, ledger, cluster)
         for intake in intakes:
             stack.enter_context(closing(intake))
         address = f"http://{config.listen.rpartition(':')[0]}:{server.port}"
@@ -81,18 +88,35 @@ def run_agent(
     log.info("Stopped.")
 
 
-def _intakes(config: Config, source: Source, ledger: Ledger) -> list[Intake]:
+def _recall(cluster: Cluster, config: Config, ledger: Ledger) -> None:
+    read = [
+        Subscription(config.models[model].streams[stream].topic or "", state.position)
+        for (model, stream), state in ledger.streams.items()
+    ]
+    read += [
+        Subscription(counts_topic(tables.model), stored_job(tables).position)
+        for tables in ledger.tables.values()
+        if tables.model.flink
+    ]
+    stored = (state.cluster_id for state in ledger.streams.values())
+    cluster.recall(next(filter(None, stored), None), read)
+
+
+def _intakes(config: Config, source: Source, ledger: Ledger, cluster: Cluster) -> list[Intake]:
     own = {name: model for name, model in config.models.items() if not model.flink}
     counted = (name for name in config.models if name not in own)
-    intakes: list[Intake] = [FlinkIntake(name, config.require_kafka(), ledger) for name in counted]
+    intakes: list[Intake] = [
+        FlinkIntake(name, config.require_kafka(), ledger, cluster) for name in counted
+    ]
     return [EventIntake(config, own, source, ledger), *intakes] if own else intakes
 
 
 class Agent:
     """What happens when. Every job runs on the schedule's one thread."""
 
-    def __init__(self, config: Config, stop: Event) -> None:
+    def __init__(self, config: Config, cluster: Cluster, stop: Event) -> None:
         self.report: Report | None = None
+        self._cluster = cluster
         self._config, self._schedule = config, Schedule(stop)
         self._evaluation_failed = False
         self._woken = False
@@ -134,9 +158,10 @@ class Agent:
 
     def _take_early(self) -> None:
         self._woken = False
-        was_behind = not self._caught_up()
+        before = self._behind()
         self._take()
-        if was_behind and self._caught_up():
+        after = self._behind()
+        if after - before or (before and not after):
             self._evaluate()
 
     def _take(self) -> None:
@@ -145,8 +170,10 @@ class Agent:
         pause = self._ledger.db.size / BYTES_PER_SECOND_OF_PAUSE
         longest = self._config.require_kafka().caught_up_within / 2 - self._config.evaluate_every
         self._take_due = time.monotonic() + min(pause, longest.total_seconds())
+        self._cluster.raise_if_refused()
         for intake in self._intakes:
             intake.take(_now())
+        remember(self._ledger, self._streams(), self._cluster.id)
 
     def _evaluate(self) -> None:
         now, ticks = _now(), time.monotonic()
@@ -166,8 +193,8 @@ class Agent:
     def _streams(self) -> list[StreamHealth]:
         return [stream for intake in self._intakes for stream in intake.health()]
 
-    def _caught_up(self) -> bool:
-        return all(stream.caught_up for stream in self._streams())
+    def _behind(self) -> set[tuple[str, str]]:
+        return {(each.model, each.stream) for each in self._streams() if not each.caught_up}
 
 
 def _now() -> datetime:

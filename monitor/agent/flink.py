@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from threading import Event, Thread
 
-from monitor.agent.intake import Progress
+from monitor.agent.progress import Progress
 from monitor.config.kafka import Kafka
 from monitor.config.streams import StreamName
 from monitor.flink.contract import COMPACTION_LAG, counts_topic, lifetime
@@ -19,6 +19,7 @@ from monitor.ledger.flink import JobState, adds_up, count_staged, stage, staged_
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.sql import from_minute
 from monitor.ledger.streams import StreamState, written_at
+from monitor.sources.kafka.cluster import Cluster
 from monitor.sources.kafka.position import Position
 from monitor.sources.kafka.source import CLOSE_SECONDS, KafkaSource
 from monitor.sources.records import Fetched, StreamKey, Subscription
@@ -33,12 +34,13 @@ class Refused(Exception):
 class FlinkIntake:
     """One model's `Intake`. Its streams are the job's inputs, as far as their counts have come."""
 
-    def __init__(self, name: str, kafka: Kafka, ledger: Ledger) -> None:
+    def __init__(self, name: str, kafka: Kafka, ledger: Ledger, cluster: Cluster) -> None:
         self._name, self._kafka, self._ledger = name, kafka, ledger
         self._tables = ledger.tables[name]
         self._model = model = self._tables.model
         self._topic, self._key = counts_topic(model), StreamKey(name, "predictions")
-        self._source, self._watch, self._stop = KafkaSource(kafka), Watch(model, kafka), Event()
+        self._source, self._watch = KafkaSource(kafka, cluster), Watch(model, kafka, cluster)
+        self._stop = Event()
         self._watcher = Thread(
             target=self._watch.run, name="flink-watch", args=[self._stop], daemon=True
         )
@@ -92,6 +94,14 @@ class FlinkIntake:
 
     def _after(self, got: Fetched, now: datetime) -> JobState:
         model, topic = self._model, self._topic
+        was, now_at = Position.parse(self._job.position), Position.parse(got.position)
+        # A position from 0.1.0 names no cluster, so only the topic's id tells.
+        moved = was.cluster_id != now_at.cluster_id and was.topic_id != now_at.topic_id
+        if moved and self._job.origins:
+            raise Refused(
+                f"The counts topic {topic} is not the one that was read before, and a Flink job's "
+                "counts cannot move to another cluster."
+            )
         if lost_counts(got.gaps, lifetime(model), now):
             raise Refused(f"The counts topic {topic} has lost records, or was made anew.")
         if not are_own(model, got.records):
@@ -145,7 +155,7 @@ class FlinkIntake:
     def _standing(self, stream: StreamName, got: Fetched, sight: Sight) -> Progress:
         reached_at = self._progress[stream].reached_at
         if (seen := sight.inputs.get(stream)) is None:
-            return Progress(reached_at, problem=sight.problem)
+            return Progress(reached_at, problem=got.problem or sight.problem)
         if target := newest_passed(seen.targets, self._counted):
             reached_at = target.at
         return Progress(reached_at, seen.lag + (got.lag or 0), got.problem or seen.problem)
@@ -157,7 +167,7 @@ class FlinkIntake:
         known = {each.problem for each in self._progress.values()}
         for problem in sorted({each.problem or "" for each in progress.values()} - known - {""}):
             log.warning("%s: %s", self._name, problem)
-        self._progress = progress
+        self._progress = {s: each.following(self._progress[s]) for s, each in progress.items()}
 
 
 def _followed(

@@ -3,12 +3,12 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
 import pyarrow.compute as pc
 
-from monitor.config.kafka import Kafka
+from monitor.agent.progress import Progress
 from monitor.config.model import Model
 from monitor.config.root import Config
 from monitor.events.batch import Batch, attribute_column
@@ -16,35 +16,12 @@ from monitor.events.decode import Decoder
 from monitor.events.registry import Registry, RegistryUnavailable
 from monitor.health import StreamHealth
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.streams import StreamState, written_at
+from monitor.ledger.streams import written_at
 from monitor.sources.records import Fetched, Source, StreamKey, Subscription
 
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 60
 """One stream's rejects for one reason are logged at most this often."""
-
-
-@dataclass(frozen=True, slots=True)
-class Progress:
-    """How far the ledger, not merely the source, has come in a stream."""
-
-    reached_at: float | None = None
-    lag: int | None = None
-    problem: str | None = None
-
-    def health(self, key: StreamKey, topic: str, state: StreamState, kafka: Kafka) -> StreamHealth:
-        fresh_from = time.monotonic() - kafka.caught_up_within.total_seconds()
-        return StreamHealth(
-            *key,
-            topic,
-            caught_up=self.reached_at is not None and self.reached_at >= fresh_from,
-            lag=self.lag,
-            problem=self.problem,
-            started_at=state.started_at,
-            first_record_at=state.first_record_at,
-            last_record_at=state.last_record_at,
-            gaps=state.gaps,
-        )
 
 
 class EventIntake:
@@ -88,7 +65,9 @@ class EventIntake:
             state = state.at(got, now)
             if state != before:
                 states[key] = state
-            self._progress[key] = Progress(got.reached_at, got.lag, got.problem)
+            self._progress[key] = Progress(got.reached_at, got.lag, got.problem).following(
+                self._progress[key]
+            )
         if states:
             self._ledger.record(batches, states)
             self._source.stored({key: s.position for key, s in states.items() if s.position})
@@ -111,7 +90,8 @@ class EventIntake:
         except RegistryUnavailable as error:
             self._undecoded[key] = got
             lag = (got.lag or 0) + len(got.records.table)
-            self._progress[key] = Progress(None, lag, str(error))
+            before = self._progress[key]
+            self._progress[key] = Progress(before.reached_at, lag, str(error)).following(before)
             if self._may_log(key, "registry"):
                 log.warning("The %s of %s are paused. %s", key.stream, key.model, error)
             return None

@@ -21,8 +21,10 @@ COVERAGE_EVIDENCE = 4
 class Tally:
     """Arrays are [time, version, window, group] unless they say otherwise."""
 
-    def __init__(self, model: Model, counts: GroupCounts) -> None:
-        self.model, self.counts = model, counts
+    def __init__(
+        self, model: Model, counts: GroupCounts, everyone: GroupCounts | None = None
+    ) -> None:
+        self.model, self.counts, self._everyone = model, counts, everyone
         self.named = np.array([group not in UNNAMED for group in counts.groups], dtype=bool)
         self.favourable = counts.recent[..., FAVOURABLE]
         self.predictions = self.favourable + counts.recent[..., UNFAVOURABLE]
@@ -77,6 +79,9 @@ class Tally:
             found[time[proven], version[proven]] = True
         # A young version cannot show it yet, but its outcomes come the way that the pool's do.
         selective: Bools = (found | found[:, :1])[..., None, None]
+        # Nor can an attribute that was added later, but the model's whole history can.
+        if self._everyone and self._everyone.history.sum() > self.counts.history.sum():
+            selective |= Tally(self.model, self._everyone).selective
         return selective
 
 

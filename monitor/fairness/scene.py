@@ -20,7 +20,10 @@ class Scene:
     def __init__(self, model: Model, counts: Counts, behind: frozenset[StreamName]) -> None:
         self.model, self.counts, self.behind = model, counts, behind
         self.is_audit = counts.windows == (WHOLE,)
-        self.tallies = {name: Tally(model, groups) for name, groups in counts.attributes.items()}
+        self.tallies = {
+            name: Tally(model, groups, counts.everyone)
+            for name, groups in counts.attributes.items()
+        }
 
     @cached_property
     def lengths(self) -> Ints:

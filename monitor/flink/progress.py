@@ -19,6 +19,7 @@ from monitor.config.streams import StreamName
 from monitor.errors import FairmonError, InputError
 from monitor.flink import contract
 from monitor.sources.kafka import causes
+from monitor.sources.kafka.cluster import Cluster
 from monitor.sources.kafka.connection import Connection
 from monitor.sources.kafka.observer import Observer
 from monitor.sources.kafka.survey import Survey
@@ -129,7 +130,8 @@ class Input:
             return None
         if all(self._passed(n) >= each.committed for n, each in survey.bounds.items()):
             held = [n for n, each in survey.bounds.items() if each.committed < each.end]
-            return causes.stuck_transaction(self.topic, held)
+            overdue = survey.at - self._moved_at >= self._within
+            return causes.stuck_transaction(self.topic, held) if overdue else None
         return (
             f"The Flink job {self._job} is not counting {self.topic}. "
             "Check that it runs, and that its checkpoints succeed."
@@ -139,8 +141,9 @@ class Input:
 class Watch:
     """Looks at one model's job on a thread of its own. `sight` is always the latest look."""
 
-    def __init__(self, model: Model, kafka: Kafka) -> None:
+    def __init__(self, model: Model, kafka: Kafka, cluster: Cluster) -> None:
         self.sight = Sight()
+        self._cluster = cluster
         self._model, self._kafka, self._topic = model, kafka, contract.counts_topic(model)
         self._within = kafka.caught_up_within.total_seconds()
         self._inputs = {stream: Input(model, stream, self._within) for stream in model.streams}
@@ -153,6 +156,7 @@ class Watch:
             while not stop.is_set():
                 try:
                     with Connection(self._kafka, stop) as connection:
+                        self._cluster.admit(connection.admin)
                         observer = Observer(connection)
                         while not stop.is_set():
                             self.sight = self._look(observer)
@@ -166,8 +170,10 @@ class Watch:
     def _look(self, observer: Observer) -> Sight:
         surveys = observer.surveys({each.topic for each in self._inputs.values()})
         for each in self._inputs.values():
+            self._cluster.check(surveys[each.topic].layout.cluster_id)
             each.look(observer, surveys[each.topic])
         counts = observer.surveys([self._topic])[self._topic]
+        self._cluster.check(counts.layout.cluster_id)
         self._check(observer, counts)
         # The job writes one transaction after another, so a read that stops where the oldest
         # open one starts, or at the end if none is open, has split none.

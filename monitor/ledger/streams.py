@@ -32,6 +32,9 @@ class StreamState(BaseModel, frozen=True):
     imported: tuple[tuple[datetime, datetime], ...] = ()
     """The periods that imported files cover."""
     imports: int = 0
+    behind_since: datetime | None = None
+    cluster_id: str | None = None
+    """The Kafka cluster that the ledger belongs to: the same for all its streams."""
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)

@@ -7,7 +7,7 @@ from datetime import datetime
 from monitor.health import EventCounts, Health, StreamHealth
 from monitor.present.balance import live_balance
 from monitor.present.families import DISPARITIES
-from monitor.present.standing import standing
+from monitor.present.standing import standing_in
 from monitor.present.windows import window_data
 from monitor.report import ModelReport, Report
 
@@ -42,7 +42,7 @@ def value_samples(report: Report, *, balance: bool) -> Iterator[Sample]:
 
 
 def _model(report: Report, model: ModelReport) -> Iterator[Sample]:
-    yield "fairness_model_status", (model.name,), CODES[standing(model, report.incidents).level]
+    yield "fairness_model_status", (model.name,), CODES[standing_in(report, model).level]
     yield "fairness_sample_ratio", (model.name,), model.settings.sample
     for data in window_data(report, model):
         yield "fairness_window_covered_ratio", (model.name, data.window), data.covered

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from monitor.config.checks import Metric, Severity
 from monitor.config.model import Model
-from monitor.counts import ALL_VERSIONS
+from monitor.counts import ALL_VERSIONS, LOST
 from monitor.health import too_many_rejected
 from monitor.report import DisparityRow, Incident, ModelReport, Report, Status
 
@@ -55,13 +55,19 @@ def standing(model: ModelReport, incidents: Sequence[Incident] = ()) -> Standing
 
 
 def none_due(model: ModelReport, version: str, window: str) -> bool:
-    groups = (row for row in model.groups if (row.version, row.window) == (version, window))
-    return bool(model.settings.delay) and not any(row.matured for row in groups)
+    counts = model.counts
+    where = counts.versions.index(version), [each.name for each in counts.windows].index(window)
+    return bool(model.settings.delay) and not counts.totals.matured[-1][where][..., :LOST].any()
 
 
 def standing_in(report: Report, model: ModelReport) -> Standing:
-    """A file that lost many rows does not pass. The live agent has an alert for that instead."""
+    """Neither a file that lost many rows passes, nor a model that the agent cannot see whole."""
     stands = standing(model, report.incidents)
+    streams = report.health.streams if report.health else ()
+    if stands.level in ("ok", "suspect") and any(
+        stream.model == model.name and not stream.caught_up for stream in streams
+    ):
+        return replace(stands, level="unknown")
     if report.health is None and (doubt := too_many_rejected(report.events)):
         return replace(stands, level=worst([stands.level, "unknown"]), doubt=doubt)
     return stands

@@ -1,18 +1,21 @@
 """The status page: is any model unfair right now, to whom, and how sure are we?"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from monitor.alerts.blind.signs import LAGGING
 from monitor.config.root import Config
 from monitor.counts import ALL_VERSIONS
 from monitor.present import words
 from monitor.present.html import render
+from monitor.present.outages import Outage, outages
 from monitor.present.sections import Section, sections
-from monitor.present.standing import WORST_FIRST, Level, Standing, level_of, standing, worst
+from monitor.present.standing import WORST_FIRST, Level, Standing, level_of, standing_in, worst
 from monitor.present.windows import window_data
-from monitor.report import ModelReport, Report
+from monitor.report import BlindAlert, ModelReport, Report
 
 FASTEST_REFRESH = timedelta(seconds=10)
 
@@ -32,8 +35,8 @@ class Overview:
     """Every model's standing, the worst first."""
 
     def __init__(self, report: Report) -> None:
-        self.report = report
-        pairs = [(model, standing(model, report.incidents)) for model in report.models]
+        self.report, self.outages = report, outages(report)
+        pairs = [(model, standing_in(report, model)) for model in report.models]
         pairs.sort(key=lambda pair: WORST_FIRST.index(pair[1].level))
         self.models: dict[str, tuple[ModelReport, Standing]] = {p[0].name: p for p in pairs}
 
@@ -51,7 +54,22 @@ class Overview:
         )
 
     def headline(self) -> tuple[Level, str]:
+        """What was found, and what cannot be seen: neither may hide the other."""
         level = worst(stands.level for _, stands in self.models.values())
+        if not self.outages:
+            return self._finding(level)
+        if level in ("suspect", "unknown"):
+            return "unknown", self.told(self.outages[0])
+        return level, f"{self._finding(level)[1]}. {self.told(self.outages[0])}"
+
+    @staticmethod
+    def told(outage: Outage) -> str:
+        names = outage.models
+        who = names[0] if len(names) == 1 else words.count(len(names), "model")
+        since = f" since {outage.since:%Y-%m-%d %H:%M:%S %Z}" if outage.since else ""
+        return f"Cannot tell for {who}{since}. {outage.cause}"
+
+    def _finding(self, level: Level) -> tuple[Level, str]:
         names = [name for name, (_, stands) in self.models.items() if stands.level == level]
         if incidents := self.report.incidents:
             names = list(dict.fromkeys(incident.model for incident in incidents))
@@ -80,6 +98,13 @@ def status_page(config: Config, overview: Overview, view: View) -> bytes:
         config,
         overview.report,
         overview=overview,
+        alerts=_lagging_as_one(overview.report),
+        # Why a stream is held up is told once, at the top.
+        streams=[
+            stream if stream.caught_up else replace(stream, problem=None)
+            for stream in (overview.report.health.streams if overview.report.health else ())
+            if stream.model == model.name
+        ],
         view=view,
         model=model,
         stands=stands,
@@ -98,7 +123,18 @@ def status_page(config: Config, overview: Overview, view: View) -> bytes:
 
 def waiting_page(config: Config, report: Report | None, *, current: bool) -> bytes:
     """For an agent that is starting or stuck: open alerts, and no value that could look current."""
-    return _render("waiting.html", config, report, current=current)
+    alerts = report.blind if report else ()
+    return _render("waiting.html", config, report, current=current, alerts=alerts)
+
+
+def _lagging_as_one(report: Report) -> list[BlindAlert]:
+    lagging = [alert for alert in report.blind if alert.name == LAGGING.name]
+    if len(lagging) < 2:
+        return list(report.blind)
+    streams = ", ".join(f"{alert.part} of {alert.model}" for alert in lagging)
+    first = min(lagging, key=lambda alert: alert.since)
+    others = (alert for alert in report.blind if alert not in lagging)
+    return [replace(first, summary=f"Open for the {streams}."), *others]
 
 
 def _without_breach(section: Section) -> bool:

@@ -35,6 +35,7 @@ LOSSES = {
     "expired": "they expired before they were read",
     "recreated": "the topic was recreated",
     "truncated": "the log was truncated",
+    "moved": "the agent moved to another cluster",
 }
 QUIET = "A quiet period is no proof of fairness: small groups rarely give enough evidence."
 SCORING = (

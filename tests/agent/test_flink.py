@@ -15,11 +15,14 @@ from monitor.config.model import Model
 from monitor.fairness.measure import measure
 from monitor.flink.contract import consumer_group, job_id, topic_settings
 from monitor.health import Health
+from monitor.ledger.flink import stored_job
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.sql import to_minute
 from monitor.ledger.windows import read_counts, sliding
 from monitor.report import Report
-from monitor.sources.records import StreamKey
+from monitor.sources.kafka.cluster import Cluster
+from monitor.sources.kafka.position import Place, Position
+from monitor.sources.records import StreamKey, Subscription
 from tests.support.broker import Message, fresh_name
 from tests.support.lending import loans_model
 from tests.support.services import wait_until
@@ -44,11 +47,12 @@ class Play(ExitStack):
         producer.init_transactions()
         return producer
 
-    def start(self):
+    def start(self, cluster=None):
         self.close()
+        cluster = cluster or Cluster()
         kafka = Kafka(bootstrap_servers=self.broker.address, group=None, caught_up_within="4s")
         self.ledger = self.enter_context(closing(Ledger(self.path, {"loans": self.model})))
-        self.intake = self.enter_context(closing(FlinkIntake("loans", kafka, self.ledger)))
+        self.intake = self.enter_context(closing(FlinkIntake("loans", kafka, self.ledger, cluster)))
         self.intake.start(lambda: None)
         return self
 
@@ -128,6 +132,29 @@ def test_totals_become_changes_and_spellings_one_group_across_a_restart(play):
     play.write(*play.counts(F=0, m=7))
     play.start().until(lambda _: play.by_sex() == {"f": 2, "m": 7})
     play.caught_up()
+
+
+def test_another_cluster_gives_neither_counts_nor_positions(play):
+    play.write(play.origin(), *play.counts(f=3))
+    elsewhere = Cluster()
+    elsewhere.recall("another", [Subscription(play.topic, str(Position("t", {0: Place(1)})))])
+    play.start(elsewhere).problem("--move-to-cluster")
+    assert play.by_sex() == {}
+    assert not any(state.position for state in play.ledger.streams.values())
+
+
+def test_a_jobs_counts_do_not_move_to_another_cluster(play):
+    play.write(play.origin(), *play.counts(f=3))
+    play.start().until(lambda _: play.by_sex() == {"f": 3})
+    job = play.ledger.tables["loans"]["job"]
+    position = Position.parse(stored_job(play.ledger.tables["loans"]).position)
+    play.ledger.db.run(f"""
+        UPDATE {job} SET state = state.replace('{position.cluster_id}', 'another')
+            .replace('{position.topic_id}', 'its namesake')
+    """)
+    play.write(*play.counts(f=9))
+    play.start(Cluster(position.cluster_id)).problem("cannot move to another cluster")
+    assert play.by_sex() == {"f": 3}
 
 
 def test_a_transaction_read_in_part_counts_for_nothing_until_it_is_whole(play, monkeypatch):

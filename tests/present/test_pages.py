@@ -114,7 +114,10 @@ def test_a_plot_agrees_with_its_status(page, urls):
 
 def test_the_status_page_opens_on_the_incident_and_its_evidence(page, urls):
     page.goto(urls["status"])
-    assert page.locator("h1").inner_text() == "1 open incident in loans"
+    assert (
+        page.locator("h1").inner_text()
+        == "1 open incident in loans. Cannot tell for loans. The broker is away."
+    )
     incident = page.locator("article").first
     assert "at 42% of the rate of" in incident.inner_text()
     assert incident.bounding_box()["y"] < 300

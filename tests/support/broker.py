@@ -49,6 +49,7 @@ PROPERTIES = {
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 4000,
 }
+CLUSTER_ID = "A" * 21 + "w"
 PATIENCE = 120
 QUIET = {"log_level": 0}
 
@@ -79,11 +80,11 @@ def as_bytes(value):
 class Broker(Service):
     """`start` it, and again after `kill`: it keeps its address and its topics."""
 
-    def __init__(self, directory, properties=None, format_options=()):
+    def __init__(self, directory, properties=None, format_options=(), cluster_id=CLUSTER_ID):
         super().__init__(directory)
         port, controller = free_ports(2)
         self.address = f"127.0.0.1:{port}"
-        self.format_options = format_options
+        self.format_options, self.cluster_id = format_options, cluster_id
         self.properties = {
             **PROPERTIES,
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
@@ -98,7 +99,7 @@ class Broker(Service):
         file = self.directory / "broker.properties"
         file.write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
         if not (self.directory / "data").exists():
-            storage = ["kafka.tools.StorageTool", "format", "-t", "A" * 21 + "w", "-c", file]
+            storage = ["kafka.tools.StorageTool", "format", "-t", self.cluster_id, "-c", file]
             done = subprocess.run([*java, *storage, *self.format_options], capture_output=True)
             assert done.returncode == 0, done.stderr.decode()
         self.launch([*java, "kafka.Kafka", file], lambda: "Kafka Server started" in self.output())

@@ -13,6 +13,7 @@ CAUSES = {
     "expired": "they left the topic before they were read",
     "recreated": "the topic was deleted and made again",
     "truncated": "the broker cut the log short",
+    "moved": "the new cluster does not reach back to what was last read",
 }
 
 
@@ -72,9 +73,10 @@ def _gained(before: Reading, after: Reading) -> bool:
 
 def _behind(stream: StreamHealth) -> str:
     how_far = f"{stream.lag:,} records behind on" if stream.lag else "not at the end of"
+    since = f" since {moment(stream.behind_since)}" if stream.behind_since else ""
     return (
         f"{stream.model}: the agent is {how_far} the topic {stream.topic}, so checks that need "
-        f"{stream.stream} are not judged. {printable(stream.problem or '')}"
+        f"{stream.stream} are not judged{since}. {printable(stream.problem or '')}"
     ).strip()
 
 

@@ -95,13 +95,13 @@ def _window(model: ModelReport, length: timedelta) -> int:
 
 
 def _matured(model: ModelReport) -> Ints:
-    """[window, decision, result]. Every attribute divides the same predictions, so any will do."""
-    return np.asarray(next(iter(model.counts.attributes.values())).matured[-1, 0].sum(axis=1))
+    """[window, decision, result]."""
+    return np.asarray(model.counts.totals.matured[-1, 0].sum(axis=1))
 
 
 def _coverage(model: ModelReport) -> list[float]:
     """Per decision, the share that usually gets an outcome: none of a lender's refusals do."""
-    history = next(iter(model.counts.attributes.values())).history[-1, 0].sum(axis=0)
+    history = model.counts.totals.history[-1, 0].sum(axis=0)
     known = history[:, :NO_OUTCOME].sum(axis=1)
     if not known.any():
         return [1, 1]

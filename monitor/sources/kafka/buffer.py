@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 MAX_RECORDS = 200_000
 MAX_BYTES = 32 << 20
+SILENCE_SECONDS = 10
+"""A frozen broker keeps its connections open, so only a time-out, much later, would tell."""
 TABLE_BYTES = 4096
 """What a table costs beside its data, which matters when each holds a record or two."""
 
@@ -29,7 +31,9 @@ class Buffer:
         subscriptions: Mapping[StreamKey, Subscription],
         wake: Callable[[], None],
         caught_up_seconds: float,
+        when_silent: str,
     ) -> None:
+        """`when_silent` is every topic's problem while the reading thread is not heard from."""
         self.emptied = Event()
         self._wake = wake
         self._lock = Lock()
@@ -44,11 +48,14 @@ class Buffer:
         self._records = self._bytes = 0
         self._outage: str | None = None
         self._problems: dict[str, str] = {}
+        self._when_silent, self._reported_at = when_silent, time.monotonic()
 
     def take(self, paused: Collection[StreamKey]) -> dict[StreamKey, Fetched]:
         fetched = {}
         shared: dict[tuple[int, ...], tuple[Records, object]] = {}
         with self._lock:
+            silent = time.monotonic() - self._reported_at > SILENCE_SECONDS
+            outage = self._outage or (self._when_silent if silent else None)
             for key, cursor in self._cursors.items():
                 cursor.paused = key in paused
                 if cursor.paused:
@@ -61,8 +68,8 @@ class Buffer:
                 if same not in shared:
                     # The parts are kept too, so that their ids stay theirs.
                     shared[same] = Records(topic.name, pa.concat_tables(tables or [EMPTY])), tables
-                lag = None if self._outage else topic.lag(cursor)
-                problem = self._problems.get(topic.name)
+                lag = None if outage else topic.lag(cursor)
+                problem = outage or self._problems.get(topic.name)
                 fetched[key] = Fetched(
                     shared[same][0], position, gaps, cursor.reached_at, lag, problem
                 )
@@ -119,7 +126,7 @@ class Buffer:
     def report(self, problems: Mapping[str, str], outage: str | None = None) -> None:
         """Say what holds reading up: for some topics, or for all of them."""
         with self._lock:
-            self._outage = outage
+            self._outage, self._reported_at = outage, time.monotonic()
             before, self._problems = (
                 self._problems,
                 {
@@ -132,6 +139,8 @@ class Buffer:
             log.warning("%s", problem)
         if mended := sorted(before.keys() - self._problems.keys()):
             log.info("Reading %s again.", ", ".join(mended))
+        if before.keys() != self._problems.keys():
+            self._wake()
 
     def _pass_marks(self) -> bool:
         return sum(topic.pass_marks(time.monotonic()) for topic in self._topics.values()) > 0

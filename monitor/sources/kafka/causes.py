@@ -46,6 +46,32 @@ def stalled(topic: str) -> str:
     return f"The brokers answer, but records of {topic} do not arrive. The consumer was rebuilt."
 
 
+def silent(address: str) -> str:
+    return f"Kafka at {address} does not answer. Check the broker and the network to it."
+
+
+def other_cluster(found: str, expected: str) -> str:
+    return (
+        f"Kafka answers as the cluster {found}, but this state belongs to the cluster {expected}. "
+        f"Nothing is read from it. Check kafka.bootstrap_servers. {how_to_move(found)}"
+    )
+
+
+def other_topics(found: str) -> str:
+    return (
+        f"No topic of the Kafka cluster {found} has the id that this state knows it by: it is "
+        "another cluster, or every topic was made anew. Nothing is read from it. "
+        f"Check kafka.bootstrap_servers. {how_to_move(found)}"
+    )
+
+
+def how_to_move(found: str) -> str:
+    return (
+        f"To move there on purpose, start once with --move-to-cluster={found}: history is kept, "
+        "and the topics are read from their start."
+    )
+
+
 def unexpected(error: Exception) -> str:
     frame = extract_tb(error.__traceback__)[-1]
     place = f"{Path(frame.filename).name}:{frame.lineno}"
@@ -89,7 +115,7 @@ def _not_connected(address: str, error: Exception) -> str:
     if "ECONNREFUSED" in text or "UNREACH" in text:
         return f"Kafka at {address} cannot be reached: it may be down. {CHECK_ADDRESS}"
     if "timed out" in text.lower() or isinstance(error, errors.KafkaTimeoutError):
-        return f"Kafka at {address} does not answer. Check the broker and the network to it."
+        return silent(address)
     return (
         f"Kafka at {address} closed the connection. Unless it is restarting, check that "
         "kafka.options.security_protocol, and any client certificate, suit that port."

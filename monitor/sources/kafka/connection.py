@@ -38,6 +38,10 @@ class Connection:
         """Replace the consumer. It has no group, so it needs no right to one."""
         return self._open(KafkaConsumer, metrics_enabled=False, **EXACT, **settings)
 
+    @property
+    def consumer_cluster_id(self) -> str | None:
+        return self._networks[KafkaConsumer].cluster_id
+
     def settings_for(self, kind: Any) -> dict[str, Any]:
         return {key: value for key, value in self._settings.items() if key in kind.DEFAULT_CONFIG}
 

@@ -12,7 +12,7 @@ from monitor.errors import FairmonError, InputError
 from monitor.sources.kafka import causes
 from monitor.sources.kafka.connection import Connection
 from monitor.sources.kafka.position import Position
-from monitor.sources.kafka.workarounds import Stopped
+from monitor.sources.kafka.workarounds import Stopped, metadata
 from monitor.sources.records import StreamKey, Subscription
 
 log = logging.getLogger(__name__)
@@ -55,9 +55,17 @@ class GroupCopy:
     def _keep_copying(self, connection: Connection, stop: Event) -> None:
         copied: dict[TopicPartition, int] = {}
         while not stop.is_set():
-            if (offsets := slowest_offsets(self._stored)) != copied:
-                self._commit(connection, offsets)
-                copied = offsets
+            if (offsets := slowest_offsets(stored := self._stored)) != copied:
+                # In another cluster these offsets mean nothing, and the group is someone else's.
+                here = metadata(connection.admin, [])["cluster_id"]
+                own = {
+                    key: each
+                    for key, each in stored.items()
+                    if Position.parse(each.position).cluster_id == here
+                }
+                if own:
+                    self._commit(connection, slowest_offsets(own))
+                    copied = offsets
             self._wait = EVERY_SECONDS
             stop.wait(EVERY_SECONDS)
 

@@ -21,6 +21,8 @@ class Place(NamedTuple):
 class Position:
     topic_id: str | None = None
     places: dict[int, Place] = field(default_factory=dict)
+    cluster_id: str | None = None
+    """Where the offsets hold."""
 
     @classmethod
     def parse(cls, text: str | None) -> Self:
@@ -28,10 +30,12 @@ class Position:
             return cls()
         stored = json.loads(text)
         places = {int(key): Place(*place) for key, place in stored["partitions"].items()}
-        return cls(stored["topic_id"], places)
+        return cls(stored["topic_id"], places, stored.get("cluster_id"))
 
     def __str__(self) -> str:
-        return json.dumps({"topic_id": self.topic_id, "partitions": self.places}, sort_keys=True)
+        stored = {"topic_id": self.topic_id, "partitions": self.places}
+        cluster = {} if self.cluster_id is None else {"cluster_id": self.cluster_id}
+        return json.dumps(stored | cluster, sort_keys=True)
 
     def behind(self, ends: Mapping[int, int]) -> int:
         """How many offsets lie between here and these."""
@@ -45,11 +49,14 @@ class Position:
         if not survey.bounds:
             return []
         gaps = []
-        first_read = not self.places
-        topic_id = survey.layout.topic_id
-        if self.topic_id and topic_id and self.topic_id != topic_id:
+        topic_id, cluster_id = survey.layout.topic_id, survey.layout.cluster_id
+        same_topic = topic_id and topic_id == self.topic_id
+        if cluster_id and self.cluster_id not in (None, cluster_id) and not same_topic:
+            gaps += self._move(survey, now)
+        elif self.topic_id and topic_id and not same_topic:
             gaps.append(self._start_again(survey, now))
-        self.topic_id = topic_id
+        first_read = not self.places
+        self.topic_id, self.cluster_id = topic_id, cluster_id
         for partition, bounds in survey.bounds.items():
             offset, last_ms = self.places.setdefault(partition, Place(0))
             if offset < bounds.start:
@@ -65,6 +72,21 @@ class Position:
             self.places[partition] = Place(bounds.start, last_ms)
         return gaps
 
+    def _move(self, survey: Survey, now: datetime) -> list[Gap]:
+        """To another cluster. A mirror that reaches back to what was last read loses nothing."""
+        read = [place.last_ms for place in self.places.values() if place.last_ms is not None]
+        if not read:
+            self.places = {}
+            return []
+        self.places = {n: Place(each.start, min(read)) for n, each in survey.bounds.items()}
+        dated = [(b.first_ms, b.start) for b in survey.bounds.values() if b.first_ms is not None]
+        # It is whole from its first record on, or from where retention has cut a partition.
+        cuts = [first_ms for first_ms, start in dated if start]
+        whole_ms = max(cuts) if cuts else min((first_ms for first_ms, _ in dated), default=None)
+        if whole_ms is not None and whole_ms <= min(read):
+            return []
+        return [_gap("moved", 0, None, min(read), whole_ms, now)]
+
     def _start_again(self, survey: Survey, now: datetime) -> Gap:
         read = [place.last_ms for place in self.places.values() if place.last_ms is not None]
         firsts = [each.first_ms for each in survey.bounds.values() if each.first_ms is not None]
@@ -73,7 +95,7 @@ class Position:
         return _gap("recreated", 0, None, last_ms, min(firsts, default=None), now)
 
 
-Cause = Literal["before_first_read", "expired", "recreated", "truncated"]
+Cause = Literal["before_first_read", "expired", "recreated", "truncated", "moved"]
 
 
 def _gap(

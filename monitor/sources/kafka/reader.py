@@ -13,6 +13,7 @@ from monitor.config.kafka import Kafka
 from monitor.errors import FairmonError
 from monitor.sources.kafka import causes
 from monitor.sources.kafka.buffer import Buffer
+from monitor.sources.kafka.cluster import Cluster
 from monitor.sources.kafka.connection import Connection
 from monitor.sources.kafka.polling import Poller, Span
 from monitor.sources.kafka.stalls import Stalls
@@ -30,14 +31,16 @@ FETCH_MIN_BYTES = 1 << 16
 """With less than this, a broker answers only twice a round, so that a trickle costs little."""
 
 
-def read_until_stopped(settings: Kafka, buffer: Buffer, stop: Event) -> None:
+def read_until_stopped(settings: Kafka, buffer: Buffer, cluster: Cluster, stop: Event) -> None:
+    within = settings.caught_up_within.total_seconds()
     with suppress(Stopped):
         while not stop.is_set():
             # After any error all is built anew: the consumer can spin for ever after some, and
             # never asks the bootstrap servers again, though every broker may have moved.
             try:
                 with Connection(settings, stop) as connection:
-                    reader = Reader(connection, buffer, settings.caught_up_within.total_seconds())
+                    cluster.admit(connection.admin)
+                    reader = Reader(connection, buffer, cluster, within)
                     while not stop.is_set():
                         reader.round()
             except FairmonError as error:
@@ -48,13 +51,16 @@ def read_until_stopped(settings: Kafka, buffer: Buffer, stop: Event) -> None:
 
 
 class Reader:
-    def __init__(self, connection: Connection, buffer: Buffer, caught_up_seconds: float) -> None:
+    def __init__(
+        self, connection: Connection, buffer: Buffer, cluster: Cluster, caught_up_seconds: float
+    ) -> None:
         self._connection = connection
         self._buffer = buffer
-        self._stalls = Stalls(caught_up_seconds / 4)
+        self._cluster = cluster
+        self._stalls = Stalls(min(0.75 * connection.patience, caught_up_seconds / 4))
         self._survey_seconds = min(SURVEY_SECONDS, caught_up_seconds / 8)
         self._round_seconds = self._survey_seconds / ROUNDS_PER_SURVEY
-        self._layouts = describe(connection.admin, buffer.topics)
+        self._layouts = self._describe()
         self._surveys: dict[str, Survey] = {}
         self._survey_due = 0.0
         self._poller: Poller | None = None
@@ -73,11 +79,19 @@ class Reader:
             # A recreated topic is read on from the old offsets without any error. So records are
             # passed on only once their topic is known to be the same as before they were fetched.
             changed = self._look()
+            # The consumer looked the brokers up by itself, perhaps after their name had moved.
+            self._cluster.check(self._connection.consumer_cluster_id)
             self._buffer.put({p: span for p, span in spans.items() if p.topic not in changed})
+
+    def _describe(self) -> dict[str, Layout]:
+        layouts = describe(self._connection.admin, self._buffer.topics)
+        for layout in layouts.values():
+            self._cluster.check(layout.cluster_id)
+        return layouts
 
     def _look(self) -> set[str]:
         """The topics that have come, gone or changed."""
-        layouts = describe(self._connection.admin, self._buffer.topics)
+        layouts = self._describe()
         changed = {topic for topic, layout in layouts.items() if layout != self._layouts[topic]}
         if changed:
             # The consumer goes too, with whatever it has fetched ahead from the old topic.

@@ -10,6 +10,7 @@ from kafka.errors import TopicAuthorizationFailedError
 from kafka.protocol.consumer import OffsetSpec
 
 from monitor.sources.kafka import causes
+from monitor.sources.kafka.workarounds import metadata
 
 
 class Layout(NamedTuple):
@@ -18,6 +19,7 @@ class Layout(NamedTuple):
     partitions: tuple[int, ...] = ()
     """Those that can be read."""
     problem: str | None = None
+    cluster_id: str | None = None
 
 
 class Bounds(NamedTuple):
@@ -40,7 +42,11 @@ class Survey:
 
 
 def describe(admin: Any, topics: Collection[str]) -> dict[str, Layout]:
-    return {found["name"]: _layout(found) for found in admin.describe_topics(list(topics))}
+    answer = metadata(admin, list(topics))
+    return {
+        found["name"]: _layout(found)._replace(cluster_id=answer["cluster_id"])
+        for found in answer["topics"]
+    }
 
 
 def survey(

@@ -70,7 +70,7 @@ class Topic:
     def problem(self) -> str | None:
         if self.survey is None:
             return None
-        long_ago = self.survey.at - self._caught_up_seconds / 2
+        long_ago = self.survey.at - self._caught_up_seconds
         held = [partition for (partition, _), since in self._held_since.items() if since < long_ago]
         return self.survey.layout.problem or (
             causes.stuck_transaction(self.name, held) if held else None

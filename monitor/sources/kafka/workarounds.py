@@ -56,6 +56,11 @@ class Network:
         self._client._manager.get_connection = self._watched_connection
         return self._client
 
+    @property
+    def cluster_id(self) -> str | None:
+        """As the latest metadata that this client fetched for itself has it."""
+        return self._client.cluster.cluster_id if self._client else None
+
     def close(self) -> None:
         if self._client:
             # Stopped first, the thread cannot use a socket while it is being closed.
@@ -180,6 +185,11 @@ class _Parser:
         if self._pos != len(self._buffer):
             raise CorruptRecordError
         return records
+
+
+def metadata(admin: Any, topics: list[str]) -> Any:
+    """`describe_topics` drops the cluster's id, which must come from the very same answer."""
+    return {"cluster_id": None} | admin._manager.run(admin._get_cluster_metadata, topics)
 
 
 def use_unpacker(consumer: Any) -> None:

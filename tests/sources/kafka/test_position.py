@@ -53,3 +53,23 @@ def test_settle(places, topic_id, bounds, offsets, gaps):
     restarted = Position.parse(str(position))
     assert restarted == position
     assert restarted.settle(survey, NOW) == []
+
+
+MOVES = {
+    "a mirror loses nothing": ({0: Bounds(4, 9, 9, 1000)}, []),
+    "a fresh topic starts later": ({0: Bounds(0, 9, 9, 8000)}, [(second(5), second(8))]),
+    "an empty topic": ({0: Bounds(0, 0, 0, None)}, [(second(5), NOW)]),
+    "retention has cut one partition": (
+        {0: Bounds(0, 9, 9, 1000), 1: Bounds(3, 9, 9, 7000)},
+        [(second(5), second(7))],
+    ),
+}
+
+
+@pytest.mark.parametrize(("bounds", "lost"), MOVES.values(), ids=list(MOVES))
+def test_a_move_to_another_cluster_starts_at_its_first_records(bounds, lost):
+    position = Position("a", dict(AT_TEN), "old")
+    gaps = position.settle(Survey(Layout("b", tuple(bounds), None, "new"), bounds, 0), NOW)
+    assert [(gap.cause, gap.start, gap.end) for gap in gaps] == [("moved", *at) for at in lost]
+    assert [p.offset for p in position.places.values()] == [b.start for b in bounds.values()]
+    assert Position.parse(str(position)).cluster_id == "new"

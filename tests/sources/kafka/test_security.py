@@ -6,6 +6,7 @@ import time
 import pytest
 from confluent_kafka.admin import (
     AclBinding,
+    AclBindingFilter,
     AclOperation,
     AclPermissionType,
     ResourcePatternType,
@@ -16,6 +17,7 @@ from kafka.net.transport import KafkaSSLTransport
 from monitor.errors import InputError
 from monitor.sources.kafka import stretch
 from monitor.sources.kafka.write import create_topic
+from tests.support.agent import Agent
 from tests.support.broker import Broker
 from tests.support.certificates import Authority
 from tests.support.reading import Reading, key, numbered, settings_for
@@ -104,6 +106,24 @@ def test_read_rights_suffice_and_each_forbidden_topic_is_named(secure, caplog):
     assert PASSWORD not in caplog.text
     with pytest.raises(InputError, match="forbidden to create"):
         create_topic(secure.as_reader(), "new")
+
+
+def test_a_right_that_is_taken_away_ends_sight(secure, tmp_path):
+    topic = secure.filled_topic(AclOperation.READ)
+    decision = {"field": "approved", "favourable": [True]}
+    model = {
+        "predictions": {"topic": topic, "id": "id", "decision": decision},
+        "attributes": {"sex": "sex"},
+    }
+    kafka = {"bootstrap_servers": secure.sasl, "options": secure.as_reader().options}
+    with Agent(tmp_path, kafka, {"loans": model}) as agent:
+        agent.start().until_read(predictions=5)
+        where = ResourceType.TOPIC, topic, ResourcePatternType.LITERAL
+        rights = AclBindingFilter(*where, None, None, AclOperation.ANY, AclPermissionType.ANY)
+        secure.admin.delete_acls([rights])[rights].result()
+        [stream] = agent.until(lambda report: report["streams"][0]["problem"])["streams"]
+        assert not stream["caught_up"]
+        assert "UTC. This user is forbidden to read the topic" in agent.client.get("/").text
 
 
 NO_LOGIN = dict.fromkeys(["sasl_mechanism", "sasl_plain_username", "sasl_plain_password"])
