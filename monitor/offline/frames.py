@@ -1,6 +1,7 @@
 """An audit from Python, with data frames in and out."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from os import PathLike
@@ -91,13 +92,14 @@ def _table(argument: str, given: Events) -> Table:
         return Path(given).expanduser()
     if isinstance(given, pd.DataFrame):
         return given
-    if not hasattr(given, "__arrow_c_stream__"):
-        raise InputError(
-            f"`{argument}` is a {type(given).__name__}. Give a path, or a pandas, Arrow or Polars "
-            "table; collect a lazy one first."
-        )
-    # Whole, since a stream can be read only once and a doubtful column is read twice.
-    return pa.table(given)
+    if hasattr(given, "__arrow_c_stream__"):
+        with suppress(pa.ArrowInvalid):  # One column exports to Arrow too, and is no table.
+            # Whole, since a stream can be read only once and a doubtful column is read twice.
+            return pa.table(given)
+    raise InputError(
+        f"`{argument}` is a {type(given).__name__}. Give a path, or a pandas, Arrow or Polars "
+        "table; collect a lazy one first."
+    )
 
 
 def _time(argument: str, given: When | None) -> datetime | None:

@@ -59,5 +59,7 @@ def test_a_period_starts_at_any_kind_of_date(since):
 def test_what_is_no_table_or_no_date_is_named():
     with pytest.raises(monitor.FairmonError, match="`predictions` is a LazyFrame"):
         monitor.audit(pl.LazyFrame(COLUMNS), CONFIG)
+    with pytest.raises(monitor.FairmonError, match="`predictions` is a Series"):
+        monitor.audit(pl.Series(COLUMNS["g"]), CONFIG)
     with pytest.raises(monitor.FairmonError, match="`until` is '03/04/2026'"):
         monitor.audit(pa.table(COLUMNS), CONFIG, until="03/04/2026")

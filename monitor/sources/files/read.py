@@ -19,6 +19,7 @@ from monitor.sources.records import Records, Rows
 PARQUET = {".parquet", ".pq"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 JSON = {".json", ".jsonl", ".ndjson"}
+NOT_UNPACKED = {".tar", ".tgz", ".7z", ".rar", ".zst"}
 
 
 def read_file(
@@ -56,6 +57,8 @@ def _parts(
     progress: Callable[[float], None],
 ) -> Iterator[Records | Rows]:
     suffix = _kind(path)
+    if suffix in NOT_UNPACKED:
+        raise InputError(f"{path} is packed as {suffix}. Unpack it, and name the file inside.")
     if suffix in PARQUET:
         stretches = partial(read_parquet, path, fields)
     elif suffix in WORKBOOKS:

@@ -126,6 +126,11 @@ def test_a_zip_is_of_its_one_members_kind(tmp_path):
         read(saved(tmp_path, zipped(CLEAN, ["a.csv", "b.csv"]), "a.zip"))
 
 
+def test_another_kind_of_archive_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"packed as \.tar"):
+        read(saved(tmp_path, gzip.compress(bytes(512)), "a.tar.gz"))
+
+
 def test_a_header_that_starts_like_parquet_is_text(tmp_path):
     assert cells(read(saved(tmp_path, "PAR1,PAR2\n1,2\n"))) == [{"PAR1": "1", "PAR2": "2"}]
 
