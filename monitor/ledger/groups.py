@@ -34,7 +34,7 @@ class Tally:
     sums: dict[str, dict[str, Ints]]
     """Per attribute: `version`, `group`, `decision`, `result`, `n` and the keys asked for."""
     totals: dict[str, Ints]
-    """Without groups: `version`, `overlap`, `late`, `result`, `first`, `last`, `n` and the keys."""
+    """The same without `group`, but with `overlap`, `late`, `first` and `last`."""
 
 
 def decision_side(model: Model) -> str:
@@ -147,9 +147,9 @@ def tally(
         ) USING (cell) WHERE "group" IS NOT NULL GROUP BY ALL
     """)
     totals = db.arrays(f"""
-        SELECT version, overlap, late::INTEGER AS late, result, {keys},
+        SELECT version, overlap, late::INTEGER AS late, side AS decision, result, {keys},
             min(first) AS first, max(last) AS last, sum(n)::BIGINT AS n
-        FROM sums JOIN (SELECT cell, {version} AS version, overlap, late, result FROM sided)
+        FROM sums JOIN (SELECT cell, {version} AS version, overlap, late, side, result FROM sided)
         USING (cell) GROUP BY ALL HAVING sum(n) <> 0
     """)
     db.forget("sided", "sums")

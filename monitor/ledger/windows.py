@@ -4,7 +4,7 @@ The minutes are cut into bands at the windows' edges. One scan sums each cell pe
 window is then a sum of bands.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -90,19 +90,24 @@ def read_counts(tables: Tables, look: Look) -> Counts:
         _bands_in(each, edges) for each in (look.recent, look.matured, [look.history], look.lost)
     )
     lost_bands = lost.any(axis=0) | joins_nothing(tables.model, found)
-    attributes = {}
-    for attribute, groups in found.groups.items():
-        banded = _banded(found, attribute, len(edges) - 1, lost_bands)
+
+    def counted(sums: Mapping[str, Ints], groups: tuple[str, ...], pooled: int) -> GroupCounts:
+        banded = _banded(sums, (len(found.versions), len(edges) - 1, len(groups)), lost_bands)
         repeats = np.full((1, len(found.versions), len(recent), len(groups)), tables.model.repeats)
-        attributes[attribute] = GroupCounts(
+        return GroupCounts(
             groups,
             recent=np.einsum("wb,vbgd->vwgd", recent, banded.sum(axis=-1))[None],
             matured=np.einsum("wb,vbgdr->vwgdr", matured, banded)[None],
             history=np.einsum("b,vbgdr->vgdr", history, banded)[None],
             recent_repeats=repeats.astype(float),
             matured_repeats=repeats.astype(float),
-            pooled=found.pooled[attribute],
+            pooled=pooled,
         )
+
+    attributes = {
+        name: counted(found.sums[name], groups, found.pooled[name])
+        for name, groups in found.groups.items()
+    }
     totals = found.totals
     latest = np.full(len(found.versions), NEVER)
     np.maximum.at(latest, totals["version"], totals["last"])
@@ -121,6 +126,7 @@ def read_counts(tables: Tables, look: Look) -> Counts:
         matured_overlap=overlap_share(matured @ ids)[None],
         late_outcomes=int(totals["n"][known & (totals["late"] == 1)].sum()),
         timely_outcomes=int(totals["n"][known & (totals["late"] == 0)].sum()),
+        everyone=counted({**totals, "group": np.zeros_like(totals["band"])}, ("everyone",), 0),
     )
 
 
@@ -152,10 +158,9 @@ def _bands_in(spans: Sequence[Span], edges: Sequence[int]) -> Ints:
     return np.array(held, np.int64).reshape(len(spans), len(edges) - 1)
 
 
-def _banded(found: Tally, attribute: str, bands: int, lost: ArrayLike) -> Ints:
+def _banded(sums: Mapping[str, Ints], shape: tuple[int, int, int], lost: ArrayLike) -> Ints:
     """[version, band, group, decision, result]"""
-    sums = found.sums[attribute]
-    banded = np.zeros((len(found.versions), bands, len(found.groups[attribute]), 2, 4), np.int64)
+    banded = np.zeros((*shape, 2, 4), np.int64)
     result = np.where(np.take(lost, sums["band"]), LOST, sums["result"])
     place = (sums["version"], sums["band"], sums["group"], sums["decision"], result)
     np.add.at(banded, place, sums["n"])
