@@ -140,8 +140,8 @@ def likewise(stands: Standing, finding: DisparityRow) -> str:
     """The other groups with this finding's check, attribute and status."""
     same = stands.having(finding.status or "ok")
     same = [r for r in same if (r.metric, r.attribute) == (finding.metric, finding.attribute)]
-    others = dict.fromkeys(wording.quote(r.group) for r in same if r.group != finding.group)
-    return f"Past the limit too: {wording.some([*others], 3)}." * bool(others)
+    others = (r.group for r in same if r.group != finding.group)
+    return wording.listing("Past the limit too:", others, finding, same, 3)
 
 
 def sample(model: ModelReport) -> str:
@@ -193,8 +193,9 @@ def lifetime(incident: Incident) -> str:
 
 def others_affected(incident: Incident, shown: Sequence[DisparityRow]) -> str:
     groups = incident.group_severities or incident.groups
-    others = [wording.quote(name) for name in groups if all(r.group != name for r in shown)]
-    return f"{'Also affected' if shown else 'Affected'}: {wording.some(others)}." * bool(others)
+    others = [name for name in groups if all(r.group != name for r in shown)]
+    lead, first = ("Also affected:", shown[0]) if shown else ("Affected:", None)
+    return wording.listing(lead, others, first, incident.evidence)
 
 
 def reading(stream: StreamHealth) -> str:
