@@ -1,9 +1,25 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from typing import get_args, get_type_hints
 
 import pytest
 from pydantic import BaseModel, ValidationError
 
+from monitor.alerts.blind import BlindState
+from monitor.alerts.changes import Notification
+from monitor.alerts.incidents import AlertState
+from monitor.health import StreamHealth
+from monitor.investigate.explain import Explanation
+from monitor.investigate.whatif import WhatIf
 from monitor.keys import keys, plain
+from monitor.ledger.clock import StoredClock
+from monitor.ledger.flink import JobState
+from monitor.ledger.layout import Layout
+from monitor.ledger.streams import StreamState
+from monitor.present.investigation.findings import Finding
+from monitor.report import GroupRow, ScoringRow
+
+STORED = (AlertState, BlindState, Notification, Layout, StreamState, StoredClock, JobState)
+PUBLISHED = (GroupRow, ScoringRow, StreamHealth, Explanation, Finding, WhatIf)
 
 
 @keys("model group")
@@ -44,3 +60,22 @@ def test_a_key_whose_field_cannot_be_told_is_refused():
         class Ambiguous(BaseModel):
             weight: float
             successes: int
+
+
+def without_a_key(kind):
+    """The fields in and below a type that would go by their own names."""
+    inner = get_args(kind)
+    if hasattr(kind, "model_fields") or is_dataclass(kind) or hasattr(kind, "_fields"):
+        hints = get_type_hints(kind)
+        if is_dataclass(kind):
+            names = [field.name for field in fields(kind)]
+        else:  # A named tuple is stored as a list.
+            names = getattr(kind, "model_fields", ())
+        yield from (f"{kind.__name__}.{n}" for n in names if n not in getattr(kind, "__keys__", ()))
+        inner = [hints[name] for name in names or kind._fields]
+    for each in inner:
+        yield from without_a_key(each)
+
+
+def test_every_stored_or_published_field_is_listed_in_keys():
+    assert {name for kind in (*STORED, *PUBLISHED) for name in without_a_key(kind)} == set()

@@ -11,10 +11,15 @@ from pydantic import BaseModel
 from monitor.events.batch import Batch
 from monitor.events.times import DAY_MICROS, LATEST
 from monitor.health import EventCounts, Gap
+from monitor.keys import keys
 from monitor.ledger.sql import from_micros
 from monitor.sources.records import IN_A_FILE, Fetched, StreamKey
 
 
+@keys(
+    "position started_at accepted rejected skipped superseded first_record_at first_record_ms",
+    "last_record_at gaps imported imports behind_since cluster_id",
+)
 class StreamState(BaseModel, frozen=True):
     position: str | None = None
     started_at: datetime | None = None

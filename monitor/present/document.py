@@ -1,11 +1,11 @@
 """A report as plain data in flat rows: /api/report, and `--format json`."""
 
 import json
-from dataclasses import fields
 from datetime import UTC, datetime
 from typing import Any
 
 from monitor.alerts import wording
+from monitor.keys import keys_of
 from monitor.present.balance import LARGEST_GROUPS, live_balance
 from monitor.present.standing import standing_in
 from monitor.present.windows import window_data
@@ -59,8 +59,8 @@ def to_json(data: object, *, indent: int | None = None) -> str:
 
 
 def row(record: Any) -> Row:
-    """A dataclass's fields, with times as ISO 8601."""
-    values = ((field.name, getattr(record, field.name)) for field in fields(record))
+    """A dataclass's fields under their keys, with times as ISO 8601."""
+    values = ((key, getattr(record, name)) for name, key in keys_of(record).items())
     return {name: _iso(value) if isinstance(value, datetime) else value for name, value in values}
 
 

@@ -1,6 +1,7 @@
 """What 0.1.0 derived from a config and stored. A difference would be taken for a changed config."""
 
 import json
+from copy import deepcopy
 
 import pytest
 
@@ -115,3 +116,18 @@ def test_a_setting_that_leaves_values_out_changes_an_alerts_digest():
     ):
         model = Model.model_validate(plain | change)
         assert settings_digest(model, model.checks[1], "age", 0.8, "best") != DIGESTS["plain"][1]
+
+
+@pytest.mark.parametrize(
+    ("path", "setting"),
+    [
+        (("attributes", "age"), {"unknown": [99]}),
+        (("attributes", "age"), {"range": [18, 99]}),
+        (("outcomes", "result"), {"pending": ["open"]}),
+    ],
+)
+def test_a_later_setting_that_is_given_changes_the_digest(path, setting):
+    changed = deepcopy(MODELS["plain"])
+    changed[path[0]][path[1]] |= setting
+    model = Model.model_validate(changed)
+    assert settings_digest(model, model.checks[1], "age", 0.8, "best") != DIGESTS["plain"][1]

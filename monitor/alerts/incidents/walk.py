@@ -171,6 +171,17 @@ def settings_digest(model: Model, check: Check, attribute: str, limit: float, ag
     pending = outcomes and outcomes.result.given_pending
     if left_out or pending is not None:
         settings.append([left_out, pending])
+    given = {
+        "pending": outcomes and outcomes.result.given_pending,
+        **{f"unknown {part.field}": part.unknown for part in parts},
+        **{
+            f"range {name}": part.range or ()
+            for name, part in zip(model.parts[attribute], parts, strict=True)
+            if part.range != part.default_range(name)
+        },
+        **{f"one_hot {part.field}": sorted(part.one_hot.items()) or None for part in parts},
+    }
+    settings += [[key, value] for key, value in given.items() if value is not None]
     return hashlib.sha256(to_json(settings)).hexdigest()[:12]
 
 
