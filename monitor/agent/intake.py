@@ -36,7 +36,13 @@ class EventIntake:
             for stream, settings in model.streams.items()
         }
         self._decoders = {
-            key: Decoder(models[key.model], key.stream, registry=registry) for key in self._topics
+            key: Decoder(
+                models[key.model],
+                key.stream,
+                registry=registry,
+                cased_ids=ledger.tables[key.model].cased_ids,
+            )
+            for key in self._topics
         }
         self._progress = dict.fromkeys(self._topics, Progress())
         self._written_at: dict[StreamKey, datetime | None] = dict.fromkeys(self._topics)

@@ -100,7 +100,7 @@ def _rule(flag: str, given: str, preview: Preview) -> Rule:
     if rule is None:
         raise ConfigError(
             f"{flag} needs the values that are good for the person too, such as "
-            f"{flag} {given.partition('=')[0] or 'verdict'}=yes. "
+            f"{flag} {given.rstrip('<>= ') or 'verdict'}=yes. "
             "A guess would turn every result around."
         )
     return rule

@@ -16,7 +16,7 @@ MANY_NUMBERS = 15
 def remarks(tables: Tables, counts: Counts) -> list[str]:
     return [
         *_sides_taken(tables),
-        *_taken_as_missing(tables),
+        *taken_as_missing(tables),
         *_unbinned_numbers(counts),
         *unmeasured_versions(counts),
     ]
@@ -70,7 +70,7 @@ def _sides_taken(tables: Tables) -> Iterator[str]:
         yield f"{note}."
 
 
-def _taken_as_missing(tables: Tables) -> Iterator[str]:
+def taken_as_missing(tables: Tables) -> Iterator[str]:
     """Values that were given, and yet count as (missing)."""
     for name, attribute in tables.model.attributes.items():
         rows = " UNION ALL ".join(

@@ -22,7 +22,7 @@ from monitor.ledger.timeline import Timeline
 from monitor.offline.history import History
 from monitor.offline.ingest import Ingest
 from monitor.offline.looks import one_look, with_outcomes_of
-from monitor.offline.remarks import unmeasured_versions
+from monitor.offline.remarks import taken_as_missing, unmeasured_versions
 from monitor.report import DisparityRow, Incident, Reason, Report
 
 CELLS_AT_ONCE = 400_000
@@ -73,7 +73,7 @@ def replay_report(
         events=replay.ingest.events,
         incidents=tuple(sorted(on_decisions + on_outcomes, key=lambda each: each.opened_at)),
         period=(from_minute(first), from_minute(replay.timeline.last)),
-        notes=(*replay.ingest.notes(), *unmeasured_versions(closing), *notes),
+        notes=(*replay.ingest.notes(), *replay.remarks, *unmeasured_versions(closing), *notes),
     )
 
 
@@ -92,6 +92,7 @@ class _Replay:
         with scratch_tables(self.model) as tables:
             self.ingest = Ingest(history, tables, as_of)
             self.ingest.keep_all()
+            self.remarks = list(taken_as_missing(tables))
             self.timeline = Timeline(tables, history.period, self.ingest.unobserved)
         if self.timeline.last == NEVER:
             problem = too_many_rejected(self.ingest.events) or (

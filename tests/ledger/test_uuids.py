@@ -3,13 +3,17 @@
 import random
 from contextlib import closing
 from datetime import timedelta
+from types import SimpleNamespace
 from uuid import NAMESPACE_OID, uuid5
 
 import pytest
 
+from monitor.agent.intake import EventIntake
+from monitor.config.root import Config
 from monitor.ledger.cells import recount
+from monitor.sources.records import Fetched, StreamKey
 from tests.support.broker import Message
-from tests.support.events import NOW, column, decode, model, prediction
+from tests.support.events import NOW, column, decode, model, prediction, records
 from tests.support.ledger import Books, ago, loan, loans, nonzero, outcome
 
 UUIDS = [str(uuid5(NAMESPACE_OID, str(number))) for number in range(60)]
@@ -70,6 +74,15 @@ def test_stored_predictions_meet_their_outcomes(upgraded, stored, sent, sample):
     kept = books.stored("predictions")
     books.feed(outcomes=[outcome(sent(each)) for each in UUIDS])
     assert joined(books) == kept == sum(books.sizes().values()) > 15
+
+
+def test_the_agent_keeps_the_outcomes_of_what_was_sampled_in_capitals(upgraded):
+    books = upgraded(loans(sample=0.5), predictions=[loan(each.upper()) for each in UUIDS])
+    got = {StreamKey("loans", "outcomes"): Fetched(records(map(outcome, UUIDS)), "end")}
+    source = SimpleNamespace(take=lambda paused: got, stored=lambda positions: None)
+    config = Config(models={"loans": books.model}, kafka={"bootstrap_servers": "unused:1"})
+    EventIntake(config, config.models, source, books.ledger).take(NOW)
+    assert joined(books) == books.stored("predictions") > 15
 
 
 def test_a_person_stored_in_capitals_is_found_and_erased(upgraded):

@@ -180,3 +180,11 @@ def test_old_decisions_do_not_page_again_when_the_fair_ones_before_them_leave_a_
         (3, "no_data"),
         (18, None),
     ]
+
+
+def test_a_word_for_unknown_is_no_reference_and_is_named():
+    frame = loans(days=2, unfair=(0, 0))
+    frame.loc[::4, ["sex", "approved"]] = "Not stated", True
+    report = replayed(frame, step=HOUR)
+    assert not report.incidents
+    assert 'Taken as unknown for sex: "not stated", in 2,000 of the rows' in " ".join(report.notes)
