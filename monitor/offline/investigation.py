@@ -10,7 +10,7 @@ from monitor.config.model import Model
 from monitor.config.values import fold
 from monitor.counts import ALL_VERSIONS
 from monitor.errors import ConfigError, InputError
-from monitor.events.documents import WHOLE_EVENT, documents
+from monitor.events.documents import WHOLE_EVENT, documents, opened
 from monitor.events.registry import Registry
 from monitor.fairness.scene import MOST_OVERLAP
 from monitor.health import too_many_rejected
@@ -125,7 +125,7 @@ def _event_paths(event: dict[str, Any], rows: str | None) -> Iterator[str]:
 
 def _leaves(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in document.items():
-        if isinstance(value, dict):
+        if isinstance(value := opened(value), dict):
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

@@ -119,3 +119,24 @@ def test_the_schema_accepts_a_config_and_refuses_an_unknown_key():
     config = {"kafka": {"bootstrap_servers": "a:9092"}, "models": {"m": model}}
     assert [error.message for error in validator.iter_errors(config)] == []
     assert not validator.is_valid(config | {"modles": {}})
+
+
+def test_requests_captured_in_strings_are_drafted_audited_and_explained(broker):
+    def captured(n):
+        request = {"sex": "fm"[n % 2], "tenure": n % 7}
+        return {
+            "captureData": {
+                "endpointInput": {"encoding": "JSON", "data": json.dumps(request)},
+                "endpointOutput": {"encoding": "JSON", "data": json.dumps({"ok": n % 4 > 0})},
+            },
+            "eventMetadata": {"eventId": f"e-{n}"},
+        }
+
+    topic = broker.topic(1)
+    broker.send(topic, [captured(n) for n in range(400)])
+    source = ["--kafka", broker.address, "--topic", topic]
+    assert command("init", *source, "--decision", "captureData.endpointOutput.data.ok=1")[1] is None
+    options = ["-c", "fairmon.yaml", "--format", "json"]
+    groups = json.loads(fairmon("audit", *options).stdout)["groups"]
+    assert {row["group"]: row["favourable"] for row in groups} == {"f": 100, "m": 200}
+    assert "captureData.endpointInput.data.tenure" in fairmon("explain", *options).stdout
