@@ -22,6 +22,7 @@ from monitor.events.registry import Registry
 from monitor.events.sieve import Sieve
 from monitor.events.times import check_format, read_times
 from monitor.events.values import (
+    as_shares,
     fold_uuids,
     in_sample,
     is_set,
@@ -165,6 +166,8 @@ class Decoder:
                 _read_one_hot(events, column, attribute.one_hot)
             else:
                 _read_category(events, column, attribute.field, "attribute")
+                if attribute.bins:
+                    events[column] = respell(as_shares(events[text_column(attribute.field)]), fold)
 
 
 def _attributes_in(model: Model, stream: StreamName) -> dict[str, Attribute]:

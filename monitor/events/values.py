@@ -13,6 +13,7 @@ from monitor.events.sieve import Column
 
 NOTHING = ("", "NaN", "nan")
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+PERCENTAGE = r"^([+-]?(?:\d+\.?\d*|\.\d+))\pZ?%$"
 UUID = r"^\{?[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}\}?(#[0-9]+)?$"
 """With or without hyphens, braces and a row's index. RE2 and Java read it alike."""
 FLAGS = dict.fromkeys(["1", "yes", "y", "t"], True) | dict.fromkeys(["0", "no", "n", "f"], False)
@@ -59,9 +60,17 @@ def read_versions(texts: Column) -> Column:
     return pc.if_else(pc.equal(versions, ALL_VERSIONS), f"'{ALL_VERSIONS}'", versions)
 
 
+def as_shares(texts: Column) -> Column:
+    """Trimmed, with 7.3% as 7.3e-2: dividing by 100 could put it beside a cutoff of 0.073."""
+    texts = pc.utf8_trim_whitespace(texts)
+    if not pc.any(pc.ends_with(texts, "%")).as_py():
+        return texts
+    return pc.replace_substring_regex(texts, PERCENTAGE, r"\1e-2")
+
+
 def read_scores(texts: Column) -> Column:
     """Null where a text is not a finite number."""
-    texts = pc.utf8_trim_whitespace(texts)
+    texts = as_shares(texts)
     scores = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None).cast(pa.float64())
     return pc.if_else(pc.is_finite(scores), scores, None)
 

@@ -53,3 +53,14 @@ def test_rows_may_be_in_a_string(hold):
 def test_a_table_that_seems_to_lack_its_header_names_the_setting():
     with pytest.raises(InputError, match=r"files\.columns"):
         decode(rows({"1": ["2"], "deny": ["deny"], "f": ["m"]}))
+
+
+def test_percentages_are_shares_in_a_score_and_in_bins_but_not_in_a_name():
+    loans = model(
+        predictions={"score": {"field": "p", "favourable": "high"}},
+        attributes={"name": "p", "binned": {"field": "p", "bins": [0.5]}},
+    )
+    batch = decode([prediction(p=text) for text in ("73%", " 5.8\u00a0% ", "-.5%", "<5%")], loans)
+    assert column(batch, "score") == [0.73, 0.058, -0.005, None]
+    assert column(batch, "attribute:binned") == ["73e-2", "5.8e-2", "-.5e-2", "<5%"]
+    assert column(batch, "attribute:name")[0] == "73%"

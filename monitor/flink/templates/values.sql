@@ -69,7 +69,9 @@ COALESCE(CASE WHEN REGEXP(document, {{ MAY_HOLD_JSON|text }}) THEN COALESCE(
 {%- endmacro %}
 
 {% macro number(column) -%}
-CAST({{ group(column, "^" ~ SPACE ~ "*+([+-]?(?:\\d++\\.?\\d*+|\\.\\d++)(?:[eE][+-]?\\d++)?)" ~ SPACE ~ "*+\\z") }} AS DOUBLE)
+{% set percent = ("(?<=[\\d.])\\p{Z}?%(?=" ~ SPACE ~ "*+\\z)")|text -%}
+{% set share = "CASE WHEN POSITION('%' IN " ~ column ~ ") > 0 THEN REGEXP_REPLACE(" ~ column ~ ", " ~ percent ~ ", 'e-2') ELSE " ~ column ~ " END" -%}
+CAST({{ group(share, "^" ~ SPACE ~ "*+([+-]?(?:\\d++\\.?\\d*+|\\.\\d++)(?:[eE][+-]?\\d++)?)" ~ SPACE ~ "*+\\z") }} AS DOUBLE)
 {%- endmacro %}
 
 {% macro is_finite(column) -%}
