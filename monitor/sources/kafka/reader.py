@@ -149,7 +149,8 @@ class Reader:
         return wanted
 
     def _problems(self) -> dict[str, str]:
-        stalled = {topic: causes.stalled(topic) for topic in self._stalls.topics}
+        topics = sorted(self._stalls.topics)
+        stalled = dict.fromkeys(topics, causes.stalled(", ".join(topics)))
         # A trouble stands until the next attempt has had time to meet it again.
         return stalled | self._troubles(within=self._survey_seconds + RETRY_PATIENCE_SECONDS)
 

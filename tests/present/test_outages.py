@@ -1,0 +1,34 @@
+from dataclasses import replace
+
+from monitor.health import Health, StreamHealth
+from monitor.present.standing import standing_in
+from monitor.present.status import Overview, status_page
+from monitor.report import BlindAlert
+from tests.support.counts import NOW, model_with, report_of
+from tests.support.reports import config_of, whole
+
+GONE = "Kafka does not answer. Check the broker."
+
+
+def blind(*names, favoured=480):
+    groups = {"sex": {"f": (favoured, 1000), "m": (500, 1000)}}
+    models = [report_of(model_with(outcomes=True), groups, name=name) for name in names]
+    streams = tuple(
+        StreamHealth(name, "outcomes", "o", False, problem=GONE, behind_since=NOW) for name in names
+    )
+    return whole(*models, health=Health(streams))
+
+
+def test_only_a_proven_finding_outranks_a_stream_that_is_not_seen():
+    reports = [blind("a", favoured=favoured) for favoured in (480, 390, 200)]
+    levels = [standing_in(report, report.models[0]).level for report in reports]
+    assert levels == ["unknown", "unknown", "breach"]
+
+
+def test_the_cause_is_told_once_also_when_its_alerts_have_opened():
+    alerts = tuple(BlindAlert("FairmonLagging", "critical", m, "outcomes", GONE, NOW) for m in "ab")
+    overview = Overview(report := replace(blind("a", "b"), blind=alerts))
+    said = "Cannot tell for 2 models since 2026-05-01 12:00:00 UTC. Kafka does not answer."
+    assert overview.headline() == ("unknown", said)
+    page = status_page(config_of(report), overview, overview.view({})).decode()
+    assert [page.count(words) for words in (*GONE.split(". "), "FairmonLagging")] == [1, 1, 1]
