@@ -8,7 +8,7 @@ from datetime import datetime
 from threading import Event, Thread
 
 from monitor.agent.progress import Progress
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.config.streams import StreamName
 from monitor.flink.contract import COMPACTION_LAG, counts_topic, lifetime
 from monitor.flink.losses import START_AGAIN, follow, lost_counts, went_back

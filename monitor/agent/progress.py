@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.health import StreamHealth
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.streams import StreamState

@@ -37,8 +37,8 @@ def check(
     """
     from rich.console import Console
 
+    from monitor.config.load import config_schema
     from monitor.onboarding.findings import count
-    from monitor.onboarding.schema import config_schema
 
     if schema:
         typer.echo(json.dumps(config_schema(), indent=2))

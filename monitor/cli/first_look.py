@@ -8,12 +8,10 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from monitor.config.files import Files
 from monitor.config.flags import Rule, read_attribute, read_labels, read_rule, score_setting
 from monitor.config.load import parse_config
-from monitor.config.root import Config
-from monitor.config.sides import OPPOSITES
-from monitor.config.streams import Stream
+from monitor.config.root import Config, Files
+from monitor.config.streams import OPPOSITES, Stream
 from monitor.config.values import fold, fold_side
 from monitor.errors import ConfigError
 from monitor.events.columns import read_columns

@@ -64,7 +64,7 @@ def history_of(
 ) -> tuple["History", list[str]]:
     """The history and the attributes to look at. `options` are those of `open_history`."""
     from monitor.cli.inputs import open_history
-    from monitor.config import sides
+    from monitor.config import streams
     from monitor.config.values import fold
 
     history = open_history(file, config, attributes=None if config else attributes, **options)
@@ -78,7 +78,7 @@ def history_of(
         if not field.strip() or end not in ("high", "low"):
             raise ConfigError("--score needs its column and its favourable end, such as risk=low.")
         model = history.config.models[history.name]
-        scored = sides.Score.model_validate({"field": field, "favourable": end})
+        scored = streams.Score.model_validate({"field": field, "favourable": end})
         if deciding := model.predictions.score:
             if (fold(deciding.field), deciding.favourable) != (fold(scored.field), end):
                 raise ConfigError("--decision names the score already. Leave out --score.")

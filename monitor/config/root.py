@@ -1,18 +1,149 @@
-"""The whole config."""
+"""The whole config: the models, the services that are reached, and who is told."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
-from monitor.config.files import Files
-from monitor.config.kafka import Kafka
+from monitor.config.checks import Severity
 from monitor.config.model import Model
-from monitor.config.notify import Receiver
-from monitor.config.registry import SchemaRegistry
-from monitor.config.values import Name, Period, Settings
+from monitor.config.values import Name, Period, Settings, Several
 from monitor.errors import ConfigError
+
+
+class Files(Settings):
+    encoding: Name = "utf-8"
+    """Of CSV and JSON files, such as cp1252 or utf-16."""
+    delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
+    """Between the cells of a CSV file. A comma, semicolon, tab or bar needs no setting."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for numbers such as 1,234 that can be read both ways."""
+    columns: tuple[Name, ...] = ()
+    """The names of all columns, in order, for a CSV file or a sheet without a header."""
+    sheet: Name | None = None
+    """The sheet of a workbook."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise ValueError(
+                f"{name!r} is not an encoding. Use one such as utf-8, cp1252 or utf-16."
+            ) from None
+        return name
+
+
+class Kafka(Settings):
+    bootstrap_servers: Several[Name]
+    options: dict[str, Any] = Field({}, repr=False)
+    """Further kafka-python settings, such as TLS and SASL."""
+    group: Name | None = "fairmon"
+    """The consumer group that offsets are copied to, for lag tools. It is never read."""
+    caught_up_within: Period = timedelta(minutes=2)
+    """A stream is caught up if it has reached an end that was fetched this recently."""
+
+
+class SchemaRegistry(Settings):
+    url: SecretStr
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: Path | None = None
+    """Certificates to trust in place of the system's."""
+
+    @field_validator("url")
+    @classmethod
+    def _one_http_url(cls, url: SecretStr) -> SecretStr:
+        text = url.get_secret_value()
+        try:
+            parts = urlsplit(text)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or ",http" in text or not text.isprintable() or " " in text:
+            raise ValueError("This must be one URL, such as https://registry.example.org:8081.")
+        return url
+
+    @model_validator(mode="after")
+    def _whole_login(self) -> Self:
+        if self.password and not self.username:
+            raise ValueError("`password` needs a `username`. Add it.")
+        return self
+
+
+ReceiverKind = Literal["alertmanager", "pagerduty", "slack", "webhook"]
+KINDS: tuple[ReceiverKind, ...] = ("alertmanager", "pagerduty", "slack", "webhook")
+
+
+def _url(secret: SecretStr) -> SecretStr:
+    # A secret read from a file often ends in a line break.
+    url = secret.get_secret_value().strip()
+    if re.search(r",\s*https?://", url):
+        raise ValueError("This holds several URLs. Give each its own entry, such as [a, b].")
+    try:
+        parts = urlsplit(url)
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # Its message may quote the URL.
+        is_whole = False
+    if not is_whole or " " in url or not url.isprintable():
+        raise ValueError("This must be a URL that starts with http:// or https:// and has a host.")
+    return SecretStr(url)
+
+
+def _routing_key(secret: SecretStr) -> SecretStr:
+    key = secret.get_secret_value().strip()
+    if not re.fullmatch(r"[!-~]{32}", key):
+        raise ValueError(
+            "This must be the 32-character integration key of PagerDuty's Events API v2, "
+            "not a URL or a REST API token."
+        )
+    return SecretStr(key)
+
+
+Url = Annotated[SecretStr, AfterValidator(_url)]
+
+
+class Receiver(Settings):
+    alertmanager: Annotated[Several[Url], Field(min_length=1)] | None = None
+    """The URL of every peer."""
+    pagerduty: Annotated[SecretStr, AfterValidator(_routing_key)] | None = None
+    """The routing key."""
+    slack: Url | None = None
+    """The URL of an incoming webhook."""
+    webhook: Url | None = None
+    """A URL that takes each notification as JSON."""
+    given_severities: Several[Severity] | None = Field(None, alias="severities", min_length=1)
+    """By default `critical`, but both for Alertmanager."""
+    url: Url = SecretStr("https://events.pagerduty.com/v2/enqueue")
+    """For PagerDuty. In the EU it is https://events.eu.pagerduty.com/v2/enqueue."""
+    expire_after: Period = timedelta(hours=1)
+    """For Alertmanager: how long it holds an alert once the agent has stopped repeating it."""
+
+    @property
+    def kind(self) -> ReceiverKind:
+        return next(kind for kind in KINDS if getattr(self, kind))
+
+    @property
+    def severities(self) -> frozenset[Severity]:
+        if self.given_severities:
+            return frozenset(self.given_severities)
+        return frozenset(("warning", "critical") if self.alertmanager else ("critical",))
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(bool(getattr(self, kind)) for kind in KINDS) != 1:
+            raise ValueError(f"Each entry names exactly one of {', '.join(KINDS)}.")
+        for setting, kind in (("url", "pagerduty"), ("expire_after", "alertmanager")):
+            if setting in self.model_fields_set and self.kind != kind:
+                raise ValueError(f"`{setting}` applies only to {kind}. Remove it.")
+        if self.expire_after < timedelta(seconds=4):
+            raise ValueError("`expire_after` must be at least 4s, to leave time for a repeat.")
+        return self
+
 
 Link = Annotated[str, Field(pattern=r"^https?://\S+$")]
 

@@ -6,10 +6,8 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.config.attributes import SEVERAL, Attribute
-from monitor.config.model import Model
-from monitor.config.sides import Sides
-from monitor.config.streams import Outcomes, People, Predictions, StreamName
+from monitor.config.model import SEVERAL, Attribute, Model
+from monitor.config.streams import Outcomes, People, Predictions, Sides, StreamName
 from monitor.config.values import fold, fold_side
 from monitor.events.batch import Batch, attribute_column, batch_schema
 from monitor.events.columns import read_columns, require_any

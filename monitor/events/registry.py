@@ -9,7 +9,7 @@ from uuid import UUID
 
 import httpx
 
-from monitor.config.registry import SchemaRegistry
+from monitor.config.root import SchemaRegistry
 from monitor.errors import ConfigError, InputError
 
 SchemaId = int | UUID

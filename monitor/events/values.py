@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.config.attributes import says_unknown
+from monitor.config.model import says_unknown
 from monitor.config.values import WHOLE_NUMBER, fold_side
 from monitor.counts import ALL_VERSIONS
 from monitor.events.engine import query

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.attributes import UNNAMED
-from monitor.config.model import Model
+from monitor.config.model import UNNAMED, Model
 from monitor.counts import FAVOURABLE, LOST, NO_OUTCOME, UNFAVOURABLE, GroupCounts, Ints
 from monitor.fairness.evidence import Sample, evidence
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.sources.kafka.options import Options, addresses, client_settings
 
 SHADED = "org.apache.flink.kafka.shaded.org.apache.kafka"

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from monitor.config.attributes import Attribute
-from monitor.config.kafka import Kafka
-from monitor.config.model import Model
+from monitor.config.model import Attribute, Model
+from monitor.config.root import Kafka
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import ALL_VERSIONS

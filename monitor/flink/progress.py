@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from threading import Event
 from typing import NamedTuple
 
-from monitor.config.kafka import Kafka
 from monitor.config.model import Model
+from monitor.config.root import Kafka
 from monitor.config.streams import StreamName
 from monitor.errors import FairmonError, InputError
 from monitor.flink import contract

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from monitor.config.attributes import Attribute
-from monitor.config.model import Model
+from monitor.config.model import Attribute, Model
 from monitor.config.root import Config
 from monitor.config.streams import Stream
 from monitor.errors import ConfigError

@@ -1,7 +1,7 @@
 """Making the counts topic."""
 
-from monitor.config.kafka import Kafka
 from monitor.config.model import Model
+from monitor.config.root import Kafka
 from monitor.errors import InputError
 from monitor.flink.contract import counts_topic, topic_fault, topic_settings
 from monitor.sources.kafka.connection import Connection

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.config.attributes import UNNAMED
+from monitor.config.model import UNNAMED
 from monitor.investigate.estimates import difference
 from monitor.investigate.student import two_sided_p
 from monitor.keys import keys

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.attributes import OTHER
+from monitor.config.model import OTHER
 from monitor.counts import Ints
 from monitor.investigate.estimates import Estimate, critical, difference
 from monitor.investigate.study import Bools, Study, generator

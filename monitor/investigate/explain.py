@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from monitor.config.sides import Side
+from monitor.config.streams import Side
 from monitor.counts import FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
 from monitor.errors import ConfigError
 from monitor.investigate.awareness import Awareness, measure_awareness

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.attributes import MISSING
 from monitor.config.checks import Metric
-from monitor.config.model import Model
+from monitor.config.model import MISSING, Model
 from monitor.counts import (
     ALL_VERSIONS,
     LOST,

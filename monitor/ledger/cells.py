@@ -1,7 +1,6 @@
 """Which cell a prediction counts in, given its outcome and its person."""
 
-from monitor.config.attributes import Attribute
-from monitor.config.model import Model
+from monitor.config.model import Attribute, Model
 from monitor.config.values import minutes
 from monitor.ledger.sql import MICROS_PER_MINUTE, minute_of, text, texts
 from monitor.ledger.tables import Tables, column

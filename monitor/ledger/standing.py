@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from monitor.config.attributes import UNNAMED
+from monitor.config.model import UNNAMED
 from monitor.counts import FAVOURABLE, UNFAVOURABLE, Counts
 from monitor.events.batch import ORDER
 from monitor.ledger.cells import placed_on_record

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from monitor.alerts.wording import quote
-from monitor.config.attributes import MISSING, Attribute
+from monitor.config.model import MISSING, Attribute
 from monitor.counts import Counts
 from monitor.ledger.cells import binned
 from monitor.ledger.groups import MOST_VERSIONS, is_unknown

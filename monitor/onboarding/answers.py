@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.alerts.wording import printable
 from monitor.config.flags import Rule, read_labels, read_rule, score_setting
-from monitor.config.sides import OPPOSITES, PENDING
+from monitor.config.streams import OPPOSITES, PENDING
 from monitor.config.values import fold, fold_side
 from monitor.errors import ConfigError
 from monitor.onboarding import roles, scoring

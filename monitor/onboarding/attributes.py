@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from monitor.alerts.wording import printable
-from monitor.config.attributes import AGE, AGE_RANGE, MOST_GROUPS, says_unknown
 from monitor.config.flags import read_attribute
+from monitor.config.model import AGE, AGE_RANGE, MOST_GROUPS, says_unknown
 from monitor.config.values import fold, words
 from monitor.counts import Floats
 from monitor.errors import ConfigError

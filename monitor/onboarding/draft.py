@@ -7,8 +7,7 @@ from typing import Any
 from monitor.alerts.wording import some
 from monitor.config.load import parse_config
 from monitor.config.model import Model
-from monitor.config.sides import Score, Sides
-from monitor.config.streams import Stream
+from monitor.config.streams import Score, Sides, Stream
 from monitor.errors import ConfigError, InputError
 from monitor.onboarding import answers, roles, scoring
 from monitor.onboarding.answers import Interview, describe, field_named

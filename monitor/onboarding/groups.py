@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from monitor.alerts.wording import printable
-from monitor.config.attributes import MISSING, OTHER, UNNAMED
-from monitor.config.model import Model
+from monitor.config.model import MISSING, OTHER, UNNAMED, Model
 from monitor.config.streams import StreamName
 from monitor.config.values import parse_window
 from monitor.counts import FAVOURABLE, GroupCounts

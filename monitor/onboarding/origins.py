@@ -9,12 +9,9 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
-from monitor.config.files import Files
-from monitor.config.kafka import Kafka
-from monitor.config.load import VARIABLE
-from monitor.config.messages import describe
+from monitor.config.load import VARIABLE, describe
 from monitor.config.model import Model
-from monitor.config.registry import SchemaRegistry
+from monitor.config.root import Files, Kafka, SchemaRegistry
 from monitor.config.streams import StreamName
 from monitor.config.values import Settings
 from monitor.errors import ConfigError

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.config.values import parse_duration
 from monitor.sources.kafka import stretch
 from monitor.sources.records import Records, Rows

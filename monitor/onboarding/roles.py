@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from monitor.config.attributes import AGE, MOST_GROUPS, NOT_YEARS, THINGS
+from monitor.config.model import AGE, MOST_GROUPS, NOT_YEARS, THINGS
 from monitor.config.values import words
 from monitor.onboarding.fields import RECORD_TIME, Field
 

@@ -1,7 +1,7 @@
 """What `check` reads for a model: a sample of each of its streams."""
 
-from monitor.config.kafka import Kafka
 from monitor.config.model import Model
+from monitor.config.root import Kafka
 from monitor.config.streams import StreamName
 from monitor.events.decode import Decoder
 from monitor.offline.history import History

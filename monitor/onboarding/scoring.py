@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.sides import Sides
+from monitor.config.streams import Sides
 from monitor.config.values import fold_side
 from monitor.investigate.estimates import auc_of_rows
 from monitor.onboarding import roles

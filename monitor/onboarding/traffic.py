@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.model import Model
-from monitor.config.sides import Side
-from monitor.config.streams import StreamName
+from monitor.config.streams import Side, StreamName
 from monitor.config.values import parse_duration
 from monitor.counts import Floats
 from monitor.events.batch import Batch, batch_schema

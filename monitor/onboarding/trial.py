@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.model import Model
-from monitor.config.sides import Sides
-from monitor.config.streams import StreamName
+from monitor.config.streams import Sides, StreamName
 from monitor.config.values import fold, format_duration
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from monitor.alerts import wording
-from monitor.config.attributes import UNNAMED
 from monitor.config.checks import Check
-from monitor.config.model import Model
+from monitor.config.model import UNNAMED, Model
 from monitor.present.standing import none_due
 from monitor.present.words import why_unknown
 from monitor.report import DisparityRow, GroupRow, ModelReport

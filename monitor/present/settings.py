@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from monitor.alerts import wording
-from monitor.config.attributes import MISSING, Attribute
 from monitor.config.checks import Check
-from monitor.config.model import Model
-from monitor.config.sides import Sides
+from monitor.config.model import MISSING, Attribute, Model
+from monitor.config.streams import Sides
 from monitor.config.values import format_duration
 from monitor.present import words
 

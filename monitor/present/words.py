@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from monitor.alerts import wording
-from monitor.config.attributes import UNNAMED
 from monitor.config.checks import Check, Metric
+from monitor.config.model import UNNAMED
 from monitor.config.streams import StreamName
 from monitor.health import EventCounts, Gap, StreamHealth
 from monitor.present.standing import Level, Standing

@@ -10,8 +10,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from monitor.agent.flink import FlinkIntake
 from monitor.alerts import blind
-from monitor.config.kafka import Kafka
 from monitor.config.model import Model
+from monitor.config.root import Kafka
 from monitor.fairness.measure import measure
 from monitor.flink.contract import consumer_group, job_id, topic_settings
 from monitor.health import Health

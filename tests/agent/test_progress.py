@@ -1,7 +1,7 @@
 import time
 
 from monitor.agent.progress import Progress
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.ledger.streams import StreamState
 from monitor.sources.records import StreamKey
 

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from monitor.config.registry import SchemaRegistry
+from monitor.config.root import SchemaRegistry
 from monitor.events.registry import Registry
 from tests.support.registry import StandInRegistry
 

@@ -12,7 +12,7 @@ import pytest
 from confluent_kafka.schema_registry import SchemaReference
 from pydantic import ValidationError
 
-from monitor.config.registry import SchemaRegistry
+from monitor.config.root import SchemaRegistry
 from monitor.errors import ConfigError
 from monitor.events.documents import documents
 from monitor.events.registry import Registry, RegistryUnavailable

@@ -1,8 +1,8 @@
 import shutil
 from pathlib import PurePosixPath
 
-from monitor.config.kafka import Kafka
 from monitor.config.model import Model
+from monitor.config.root import Kafka
 from monitor.flink.job import job_sql
 from tests.support.flink import FROM_MAVEN, SQL_DRIVER, VERSION
 from tests.support.lending import loans_model

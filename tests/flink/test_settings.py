@@ -6,9 +6,8 @@ from importlib.metadata import requires
 import pytest
 from confluent_kafka.admin import ConfigResource
 
-from monitor.config.kafka import Kafka
 from monitor.config.model import Model
-from monitor.config.root import Config
+from monitor.config.root import Config, Kafka
 from monitor.errors import ConfigError
 from monitor.flink.contract import job_id, topic_fault, topic_settings
 from monitor.flink.job import job_sql

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.config.load import load_config
-from monitor.config.registry import SchemaRegistry
+from monitor.config.root import SchemaRegistry
 from monitor.errors import ConfigError, InputError
 from monitor.events.registry import Registry
 from monitor.onboarding.answers import Interview

@@ -1,6 +1,6 @@
 """What a file's reader hands on, as plain rows."""
 
-from monitor.config.files import Files
+from monitor.config.root import Files
 from monitor.config.streams import Time
 from monitor.sources.files.read import read_file
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.sources.kafka.source import KafkaSource
 from monitor.sources.records import StreamKey, Subscription
 from tests.support.broker import Message

@@ -6,7 +6,7 @@ from datetime import timedelta
 import numpy as np
 
 from monitor.alerts.blind.signs import POOLED, UNNAMED_JUMP, Sign, streams_of
-from monitor.config.attributes import MISSING, MOST_GROUPS, OTHER, UNNAMED
+from monitor.config.model import MISSING, MOST_GROUPS, OTHER, UNNAMED
 from monitor.config.values import minutes
 from monitor.report import ModelReport, Report
 

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from monitor.alerts.incidents.alert import ZERO, Alert, Breach, Key, steady_until, step
 from monitor.config.checks import Check, Severity
 from monitor.config.model import Model
-from monitor.config.sides import Score, Sides
+from monitor.config.streams import Score, Sides
 from monitor.counts import Ints
 from monitor.fairness.scene import Scene
 from monitor.fairness.verdicts import Mode, Verdict, Verdicts, verdicts_of

@@ -7,7 +7,7 @@ from monitor.alerts.receivers.base import Receiver
 from monitor.alerts.receivers.pagerduty import PagerDuty
 from monitor.alerts.receivers.slack import Slack
 from monitor.alerts.receivers.webhook import Webhook
-from monitor.config import notify
+from monitor.config import root
 from monitor.config.root import Config
 
 
@@ -20,7 +20,7 @@ def receivers(config: Config) -> list[Receiver]:
     return list(found.values())
 
 
-def _of(name: str, entry: notify.Receiver) -> Iterator[Receiver]:
+def _of(name: str, entry: root.Receiver) -> Iterator[Receiver]:
     peers = entry.alertmanager or ()
     for index, peer in enumerate(peers):
         own_name = f"{name}.{index}" if len(peers) > 1 else name

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from monitor.config.files import Files
+from monitor.config.root import Files
 from monitor.errors import InputError
 from monitor.sources.files.stretch import (
     HEADER_WITHIN,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from pathlib import Path
 
-from monitor.config.files import Files
+from monitor.config.root import Files
 from monitor.config.streams import Time
 from monitor.errors import InputError
 from monitor.sources.files.delimited import read_delimited

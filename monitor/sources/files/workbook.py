@@ -15,7 +15,7 @@ from python_calamine import (
     PasswordError,
 )
 
-from monitor.config.files import Files
+from monitor.config.root import Files
 from monitor.errors import InputError
 from monitor.sources.files.stretch import (
     HEADER_WITHIN,

@@ -7,7 +7,7 @@ from typing import Any, Self
 from kafka import KafkaAdminClient, KafkaConsumer
 from kafka.errors import KafkaError
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.errors import InputError
 from monitor.sources.kafka.causes import explain
 from monitor.sources.kafka.options import client_settings

@@ -7,7 +7,7 @@ from threading import Event
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.errors import FairmonError, InputError
 from monitor.sources.kafka import causes
 from monitor.sources.kafka.connection import Connection

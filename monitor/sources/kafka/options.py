@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from kafka import KafkaConsumer
 from pydantic import Field, FilePath, PositiveInt, ValidationError
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.config.values import Settings
 from monitor.errors import ConfigError
 

@@ -9,7 +9,7 @@ from threading import Event
 
 from kafka import TopicPartition, errors
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.errors import FairmonError
 from monitor.sources.kafka import causes
 from monitor.sources.kafka.buffer import Buffer

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from threading import Event, Thread
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.sources.kafka import causes
 from monitor.sources.kafka.buffer import Buffer
 from monitor.sources.kafka.cluster import Cluster

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.sources.kafka import causes
 from monitor.sources.kafka.buffer import MAX_BYTES, MAX_RECORDS
 from monitor.sources.kafka.connection import Connection

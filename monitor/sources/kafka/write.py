@@ -6,7 +6,7 @@ from typing import Self
 
 from kafka import KafkaProducer, errors
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.errors import InputError
 from monitor.sources.kafka.connection import Connection
 from monitor.sources.kafka.survey import describe

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.config.files import Files
+from monitor.config.root import Files
 from monitor.errors import InputError
 from monitor.sources.files import text
 from monitor.sources.files.read import read_file

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.errors import ConfigError
 from monitor.sources.kafka.options import client_settings
 from monitor.sources.kafka.source import KafkaSource

@@ -12,7 +12,7 @@ import pytest
 from kafka import KafkaProducer, TopicPartition
 from kafka.record import MemoryRecords
 
-from monitor.config.kafka import Kafka
+from monitor.config.root import Kafka
 from monitor.errors import InputError
 from monitor.sources.kafka import stretch
 from monitor.sources.kafka.connection import Connection
