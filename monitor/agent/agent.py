@@ -28,8 +28,8 @@ from monitor.ledger.flink import stored_job
 from monitor.ledger.ledger import Ledger
 from monitor.present.server import Server
 from monitor.report import Report
-from monitor.sources.kafka.cluster import Cluster
-from monitor.sources.records import Source, Subscription
+from monitor.sources.base import Source, Subscription
+from monitor.sources.kafka.admin import Cluster
 
 log = logging.getLogger(__name__)
 STUCK_AFTER = timedelta(minutes=5)

@@ -15,7 +15,7 @@ from monitor.ledger.ledger import Ledger
 from monitor.ledger.scratch import scratch_tables
 from monitor.offline.history import History
 from monitor.offline.ingest import Ingest
-from monitor.sources.records import StreamKey
+from monitor.sources.base import StreamKey
 
 
 def backfill(history: History) -> list[str]:

@@ -10,8 +10,8 @@ from threading import Event
 from monitor.agent.agent import run_agent
 from monitor.config.load import load_config
 from monitor.config.root import Config
+from monitor.sources.kafka.producer import Writer, create_topic
 from monitor.sources.kafka.source import KafkaSource
-from monitor.sources.kafka.write import Writer, create_topic
 from monitor.sources.lender import Lender, LenderSource
 
 log = logging.getLogger(__name__)

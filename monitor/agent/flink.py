@@ -19,10 +19,10 @@ from monitor.ledger.flink import JobState, adds_up, count_staged, stage, staged_
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.sql import from_minute
 from monitor.ledger.streams import StreamState, written_at
-from monitor.sources.kafka.cluster import Cluster
+from monitor.sources.base import Fetched, StreamKey, Subscription
+from monitor.sources.kafka.admin import Cluster
 from monitor.sources.kafka.position import Position
 from monitor.sources.kafka.source import CLOSE_SECONDS, KafkaSource
-from monitor.sources.records import Fetched, StreamKey, Subscription
 
 log = logging.getLogger(__name__)
 

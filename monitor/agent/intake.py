@@ -17,7 +17,7 @@ from monitor.events.registry import Registry, RegistryUnavailable
 from monitor.health import StreamHealth
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.streams import written_at
-from monitor.sources.records import Fetched, Source, StreamKey, Subscription
+from monitor.sources.base import Fetched, Source, StreamKey, Subscription
 
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 60

@@ -13,7 +13,7 @@ from monitor.ledger.repeats import Repeats, measure_repeats, with_repeats
 from monitor.ledger.sql import to_minute
 from monitor.ledger.windows import Look, read_counts, sliding
 from monitor.report import ModelReport
-from monitor.sources.records import StreamKey
+from monitor.sources.base import StreamKey
 
 REPEATS_SHARE_OF_A_CORE = 0.005
 REPEATS_LONGEST_SECONDS = 3600

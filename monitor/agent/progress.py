@@ -10,7 +10,7 @@ from monitor.config.root import Kafka
 from monitor.health import StreamHealth
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.streams import StreamState
-from monitor.sources.records import StreamKey
+from monitor.sources.base import StreamKey
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,8 +18,8 @@ from monitor.events.columns import read_columns
 from monitor.events.fields import text_column
 from monitor.events.records import read_records
 from monitor.onboarding.fields import read_events
-from monitor.sources.files.read import read_file
-from monitor.sources.records import Rows
+from monitor.sources.base import Rows
+from monitor.sources.files.source import read_file
 
 MOST_LABELS = 1000
 """A field with more holds no decisions, so there is no point in reading on."""

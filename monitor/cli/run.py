@@ -22,7 +22,7 @@ def run(
     from monitor.agent.signals import stop_on_signals
     from monitor.cli.logs import start_logging
     from monitor.config.load import load_config
-    from monitor.sources.kafka.cluster import Cluster
+    from monitor.sources.kafka.admin import Cluster
     from monitor.sources.kafka.source import KafkaSource
 
     stop = stop_on_signals()

@@ -10,7 +10,7 @@ from monitor.config.values import fold
 from monitor.errors import InputError
 from monitor.events.fields import OPENS_JSON, as_documents, cuts, read_paths, text_column
 from monitor.events.sieve import Column, Sieve
-from monitor.sources.records import IN_A_FILE, Rows
+from monitor.sources.base import IN_A_FILE, Rows
 
 
 def read_columns(rows: Rows, fields: Collection[str], optional: Collection[str]) -> Sieve:

@@ -31,7 +31,7 @@ from monitor.events.values import (
     trim,
 )
 from monitor.events.where import keep_matching
-from monitor.sources.records import Records, Rows
+from monitor.sources.base import Records, Rows
 
 
 def extra_column(field: str) -> str:

@@ -19,7 +19,7 @@ from monitor.events.formats import unframe_values
 from monitor.events.limits import reject_deep, reject_large
 from monitor.events.registry import Registry
 from monitor.events.sieve import Sieve
-from monitor.sources.records import IN_A_FILE, Records
+from monitor.sources.base import IN_A_FILE, Records
 
 WHOLE_EVENT = "$event"
 BAND = re.compile(r"\[\s*\d+\s*,\s*([2-9]|\d\d+)\s*\]")

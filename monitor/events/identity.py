@@ -10,7 +10,7 @@ from monitor.events.fields import NOT_A_VALUE, text_column
 from monitor.events.sieve import Column, Sieve
 from monitor.events.times import DAY_MICROS, LATEST, read_times
 from monitor.events.values import fold_uuids, read_ids, trim
-from monitor.sources.records import IN_A_FILE
+from monitor.sources.base import IN_A_FILE
 
 ROUNDED = r"^\d\.\d{1,8}E\+\d\d$"
 """How a spreadsheet saves a long number, which makes many ids one."""

@@ -15,7 +15,7 @@ from monitor.events.registry import Registry
 from monitor.events.rows import split_rows
 from monitor.events.sieve import Sieve
 from monitor.events.where import keep_matching
-from monitor.sources.records import Records
+from monitor.sources.base import Records
 
 Place = Literal["$key", "$headers", "$event", "$row"]
 PLACES: tuple[Place, ...] = ("$key", "$headers", "$event", "$row")

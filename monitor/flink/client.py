@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from monitor.config.root import Kafka
-from monitor.sources.kafka.options import Options, addresses, client_settings
+from monitor.sources.kafka.client import Options, addresses, client_settings
 
 SHADED = "org.apache.flink.kafka.shaded.org.apache.kafka"
 """The SQL connector carries the client's classes under this name."""

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from monitor.flink.progress import InputSight
 from monitor.flink.records import Origin
 from monitor.health import Gap
+from monitor.sources.kafka.metadata import Bounds
 from monitor.sources.kafka.position import Place, Position, moment
-from monitor.sources.kafka.survey import Bounds
 
 START_AGAIN = (
     "Name a new `flink.topic`, submit the job that `fairmon flink --create-topic` then prints, "

@@ -18,12 +18,10 @@ from monitor.config.root import Kafka
 from monitor.config.streams import StreamName
 from monitor.errors import FairmonError, InputError
 from monitor.flink import contract
-from monitor.sources.kafka import causes
-from monitor.sources.kafka.cluster import Cluster
-from monitor.sources.kafka.connection import Connection
-from monitor.sources.kafka.observer import Observer
-from monitor.sources.kafka.survey import Survey
-from monitor.sources.kafka.workarounds import Stopped
+from monitor.sources.kafka.admin import Cluster
+from monitor.sources.kafka.client import Connection, missing, stuck_transaction, unexpected
+from monitor.sources.kafka.metadata import Observer, Survey
+from monitor.sources.kafka.patches import Stopped
 
 ROUND_SECONDS = 3
 SETTINGS_SECONDS = 60
@@ -131,7 +129,7 @@ class Input:
         if all(self._passed(n) >= each.committed for n, each in survey.bounds.items()):
             held = [n for n, each in survey.bounds.items() if each.committed < each.end]
             overdue = survey.at - self._moved_at >= self._within
-            return causes.stuck_transaction(self.topic, held) if overdue else None
+            return stuck_transaction(self.topic, held) if overdue else None
         return (
             f"The Flink job {self._job} is not counting {self.topic}. "
             "Check that it runs, and that its checkpoints succeed."
@@ -164,7 +162,7 @@ class Watch:
                 except FairmonError as error:
                     self.sight = Sight(problem=str(error))
                 except Exception as error:
-                    self.sight = Sight(problem=causes.unexpected(error))
+                    self.sight = Sight(problem=unexpected(error))
                 stop.wait(pause)
 
     def _look(self, observer: Observer) -> Sight:
@@ -185,7 +183,7 @@ class Watch:
         return Sight(inputs, tuple(self._boundaries))
 
     def _check(self, observer: Observer, counts: Survey) -> None:
-        if counts.layout.problem == causes.missing(self._topic):
+        if counts.layout.problem == missing(self._topic):
             raise InputError(
                 f"The counts topic {self._topic} does not exist. "
                 "Make it with `fairmon flink --create-topic`."

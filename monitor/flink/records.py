@@ -23,7 +23,7 @@ from monitor.events.fields import read_paths
 from monitor.events.values import read_versions, respell
 from monitor.flink.contract import job_id
 from monitor.keys import keys
-from monitor.sources.records import Records
+from monitor.sources.base import Records
 
 SKIPPED = ("where", "sample", "tombstone", "empty")
 """The fates of events that are left out on purpose."""

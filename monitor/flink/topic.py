@@ -4,9 +4,9 @@ from monitor.config.model import Model
 from monitor.config.root import Kafka
 from monitor.errors import InputError
 from monitor.flink.contract import counts_topic, topic_fault, topic_settings
-from monitor.sources.kafka.connection import Connection
-from monitor.sources.kafka.observer import Observer
-from monitor.sources.kafka.write import create_topic
+from monitor.sources.kafka.client import Connection
+from monitor.sources.kafka.metadata import Observer
+from monitor.sources.kafka.producer import create_topic
 
 
 def ensure_topic(model: Model, kafka: Kafka) -> bool:

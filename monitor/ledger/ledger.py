@@ -17,7 +17,7 @@ from monitor.ledger.join import take_in
 from monitor.ledger.sql import MICROS_PER_MINUTE, from_micros, text, to_minute
 from monitor.ledger.streams import StreamState
 from monitor.ledger.uuids import respell_stored
-from monitor.sources.records import StreamKey
+from monitor.sources.base import StreamKey
 
 COMPACT_AT_GROWTH = 1.25
 

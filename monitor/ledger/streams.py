@@ -13,7 +13,7 @@ from monitor.events.times import DAY_MICROS, LATEST
 from monitor.health import EventCounts, Gap
 from monitor.keys import keys
 from monitor.ledger.sql import from_micros
-from monitor.sources.records import IN_A_FILE, Fetched, StreamKey
+from monitor.sources.base import IN_A_FILE, Fetched, StreamKey
 
 
 @keys(

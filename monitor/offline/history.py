@@ -16,9 +16,8 @@ from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
 from monitor.ledger.sql import to_minute
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
-from monitor.sources.files.frames import read_frame
-from monitor.sources.files.read import read_file
-from monitor.sources.records import Records, Rows
+from monitor.sources.base import Records, Rows
+from monitor.sources.files.source import read_file, read_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -120,7 +119,7 @@ class History:
             return read_file(table, files, fields=fields, times=times, progress=self.progress)
         if table is not None:
             return read_frame(table, fields=fields, times=times, decimal=self.config.files.decimal)
-        from monitor.sources.kafka.stretch import read_between
+        from monitor.sources.kafka.bounded import read_between
 
         # A record may be a day older than its event, and any time younger; so may a correction.
         since = self.since - DAY if self.since and streams[0] != "people" else None
@@ -134,7 +133,7 @@ class History:
         """For each topic that has lost part of the period: the time of its first record."""
         if self.predictions is not None:
             return {}
-        from monitor.sources.kafka.stretch import extent, holds
+        from monitor.sources.kafka.bounded import extent, holds
 
         kafka = self.config.require_kafka()
         return {

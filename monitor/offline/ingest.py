@@ -32,7 +32,7 @@ from monitor.ledger.tables import Tables
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
 from monitor.offline.history import History
 from monitor.offline.ids import IdSample, misspelling, shape
-from monitor.sources.records import IN_A_FILE, StreamKey
+from monitor.sources.base import IN_A_FILE, StreamKey
 
 Period = tuple[datetime, datetime]
 

@@ -19,7 +19,7 @@ from monitor.investigate.study import VERSION, Progress, Study, column, study
 from monitor.offline.audit import audited
 from monitor.offline.history import History
 from monitor.report import Report
-from monitor.sources.records import Rows
+from monitor.sources.base import Rows
 
 SAMPLED_EVENTS = 2000
 MOST_FEATURES = 200

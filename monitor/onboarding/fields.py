@@ -19,8 +19,8 @@ from monitor.events.limits import MOST_DEPTH
 from monitor.events.registry import Registry
 from monitor.events.times import read_times
 from monitor.events.values import read_scores
-from monitor.sources.files.typed import cell_text
-from monitor.sources.records import Records, Rows
+from monitor.sources.base import Records, Rows
+from monitor.sources.files.chunk import cell_text
 
 MOST_FIELDS = 500
 """Keys that are data, such as a map by customer, would make a field of every event."""

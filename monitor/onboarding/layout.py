@@ -10,7 +10,7 @@ from monitor.events.registry import Registry
 from monitor.onboarding.fields import Field
 from monitor.onboarding.reading import Reading
 from monitor.onboarding.roles import is_protected
-from monitor.sources.records import Records
+from monitor.sources.base import Records
 
 ENOUGH = 200
 

@@ -19,7 +19,7 @@ from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
 from monitor.onboarding.document import Block
 from monitor.onboarding.reading import Reading, sample_file, sample_topic
-from monitor.sources.files.read import read_file
+from monitor.sources.files.source import read_file
 
 S = TypeVar("S", bound=Settings)
 SECRET = re.compile(r"password|secret|token")

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from monitor.config.root import Kafka
 from monitor.config.values import parse_duration
-from monitor.sources.kafka import stretch
-from monitor.sources.records import Records, Rows
+from monitor.sources.base import Records, Rows
+from monitor.sources.kafka import bounded
 
 LAGS = tuple(map(parse_duration, ["0", "10m", "1h", "6h", "1d", "3d", "7d", "14d", "30d", "60d"]))
 """Where to look for the outcomes of a long topic's first predictions."""
@@ -31,15 +31,15 @@ class Reading:
 
 def sample_topic(kafka: Kafka, topic: str, limit: int, since: datetime | None = None) -> Reading:
     """All of a short topic. Of a long one, its end, and its start or stretches after `since`."""
-    extent = stretch.extent(kafka, topic)
+    extent = bounded.extent(kafka, topic)
     if extent.records <= limit:
-        parts = tuple(stretch.read_between(kafka, topic, None, None))
+        parts = tuple(bounded.read_between(kafka, topic, None, None))
         return Reading(topic, parts, held=extent.records, first=extent.first)
-    older = [stretch.earliest(kafka, topic, limit // 2)]
+    older = [bounded.earliest(kafka, topic, limit // 2)]
     if since and extent.last:
         starts = [since + lag for lag in LAGS if since + lag <= extent.last]
-        older += [stretch.earliest(kafka, topic, limit // len(LAGS), start) for start in starts]
-    recent = (stretch.latest(kafka, topic, limit // 2),)
+        older += [bounded.earliest(kafka, topic, limit // len(LAGS), start) for start in starts]
+    recent = (bounded.latest(kafka, topic, limit // 2),)
     return Reading(topic, recent, tuple(older), extent.records, whole=False, first=extent.first)
 
 

@@ -23,7 +23,7 @@ from monitor.onboarding.joining import join_findings
 from monitor.onboarding.reading import Reading
 from monitor.onboarding.size import size_findings
 from monitor.onboarding.traffic import Decoded, decode, is_favourable, seconds
-from monitor.sources.records import IN_A_FILE
+from monitor.sources.base import IN_A_FILE
 
 SPELLED = {"1": "1/true", "0": "0/false"}
 

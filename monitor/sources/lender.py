@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from monitor.config.streams import StreamName
 from monitor.counts import Floats
-from monitor.sources.records import RECORDS, Fetched, Records, StreamKey, Subscription
+from monitor.sources.base import RECORDS, Fetched, Records, StreamKey, Subscription
 
 log = logging.getLogger(__name__)
 

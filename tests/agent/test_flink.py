@@ -20,9 +20,9 @@ from monitor.ledger.ledger import Ledger
 from monitor.ledger.sql import to_minute
 from monitor.ledger.windows import read_counts, sliding
 from monitor.report import Report
-from monitor.sources.kafka.cluster import Cluster
+from monitor.sources.base import StreamKey, Subscription
+from monitor.sources.kafka.admin import Cluster
 from monitor.sources.kafka.position import Place, Position
-from monitor.sources.records import StreamKey, Subscription
 from tests.support.broker import Message, fresh_name
 from tests.support.lending import loans_model
 from tests.support.services import wait_until
@@ -161,7 +161,7 @@ def test_a_transaction_read_in_part_counts_for_nothing_until_it_is_whole(play, m
     play.write(*play.counts(f=5))
     play.start().until(lambda _: play.by_sex() == {"f": 5})
     monkeypatch.setattr("monitor.sources.kafka.buffer.MAX_RECORDS", 1)
-    monkeypatch.setattr("monitor.sources.kafka.polling.POLL_RECORDS", 1)
+    monkeypatch.setattr("monitor.sources.kafka.records.POLL_RECORDS", 1)
     play.write(*(record for n in range(6) for record in play.counts(f=4 - n // 2, m=n + 1)))
     staged = f"SELECT count(*) FROM {play.ledger.tables['loans']['staged']}"
     play.start().until(lambda _: play.ledger.db.value(staged))

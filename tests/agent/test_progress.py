@@ -3,7 +3,7 @@ import time
 from monitor.agent.progress import Progress
 from monitor.config.root import Kafka
 from monitor.ledger.streams import StreamState
-from monitor.sources.records import StreamKey
+from monitor.sources.base import StreamKey
 
 
 def health(progress):

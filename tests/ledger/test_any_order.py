@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from monitor.counts import FAVOURABLE, NO_OUTCOME, UNFAVOURABLE
-from monitor.sources.records import Records
+from monitor.sources.base import Records
 from tests.support.broker import Message
 from tests.support.events import NOW, records
 from tests.support.ledger import loans, nonzero

@@ -2,7 +2,7 @@ import pytest
 
 from monitor.errors import ConfigError
 from monitor.ledger.ledger import Ledger
-from monitor.sources.records import StreamKey
+from monitor.sources.base import StreamKey
 from tests.support.events import records
 from tests.support.ledger import loan, loans, outcome
 

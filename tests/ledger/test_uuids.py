@@ -11,7 +11,7 @@ import pytest
 from monitor.agent.intake import EventIntake
 from monitor.config.root import Config
 from monitor.ledger.cells import recount
-from monitor.sources.records import Fetched, StreamKey
+from monitor.sources.base import Fetched, StreamKey
 from tests.support.broker import Message
 from tests.support.events import NOW, column, decode, model, prediction, records
 from tests.support.ledger import Books, ago, loan, loans, nonzero, outcome

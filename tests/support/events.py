@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from monitor.config.model import Model
 from monitor.events.decode import Decoder
-from monitor.sources.records import RECORDS, Records, Rows
+from monitor.sources.base import RECORDS, Records, Rows
 from tests.support.broker import Message, as_bytes
 
 NOW = datetime(2026, 5, 2, tzinfo=UTC)

@@ -2,7 +2,7 @@
 
 from monitor.config.root import Files
 from monitor.config.streams import Time
-from monitor.sources.files.read import read_file
+from monitor.sources.files.source import read_file
 
 
 def cells(parts):

@@ -10,7 +10,7 @@ from monitor.events.decode import Decoder
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.sql import to_minute
 from monitor.ledger.windows import read_counts, sliding
-from monitor.sources.records import Records, StreamKey
+from monitor.sources.base import Records, StreamKey
 from tests.support.events import NOW, records
 from tests.support.lending import loans_model
 

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 from threading import Event
 
 from monitor.config.root import Kafka
+from monitor.sources.base import StreamKey, Subscription
 from monitor.sources.kafka.source import KafkaSource
-from monitor.sources.records import StreamKey, Subscription
 from tests.support.broker import Message
 from tests.support.services import wait_until
 

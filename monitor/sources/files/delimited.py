@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from monitor.config.root import Files
 from monitor.errors import InputError
-from monitor.sources.files.stretch import (
+from monitor.sources.files.chunk import (
     HEADER_WITHIN,
     Fields,
     Stretch,

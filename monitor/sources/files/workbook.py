@@ -17,10 +17,11 @@ from python_calamine import (
 
 from monitor.config.root import Files
 from monitor.errors import InputError
-from monitor.sources.files.stretch import (
+from monitor.sources.files.chunk import (
     HEADER_WITHIN,
     Fields,
     Stretch,
+    cell_text,
     choose_columns,
     fields_named,
     find_header,
@@ -28,7 +29,6 @@ from monitor.sources.files.stretch import (
     lacks_header,
 )
 from monitor.sources.files.text import open_content
-from monitor.sources.files.typed import cell_text
 
 SHEET_ROWS = 100_000
 """Fewer than in other stretches, because every cell passes through Python."""

@@ -1,19 +1,152 @@
-"""All that the reading thread and the agent share, behind one lock. No I/O."""
+"""The read-ahead that the consumer's thread and the agent share, behind one lock. No I/O."""
 
 import logging
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from threading import Event, Lock
+from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from kafka import TopicPartition
 
-from monitor.sources.kafka.cursor import Cursor
-from monitor.sources.kafka.polling import EMPTY, Span
-from monitor.sources.kafka.survey import Survey
-from monitor.sources.kafka.topic import Topic
-from monitor.sources.records import Fetched, Records, StreamKey, Subscription
+from monitor.health import Gap
+from monitor.sources.base import Fetched, Records, StreamKey, Subscription
+from monitor.sources.kafka.client import stuck_transaction
+from monitor.sources.kafka.metadata import Survey
+from monitor.sources.kafka.position import Place, Position
+from monitor.sources.kafka.records import EMPTY, Span
+
+
+class Mark(NamedTuple):
+    """The end of every partition, and when it was fetched."""
+
+    at: float
+    ends: dict[int, int]
+
+
+class Cursor:
+    def __init__(self, subscription: Subscription) -> None:
+        self.topic = subscription.topic
+        self.paused = False
+        self._taken: tuple[str | None, float | None] = (subscription.position, None)
+        self.rewind()
+
+    def rewind(self) -> None:
+        """Forget what was read since the last `take`. It will be read again, gaps and all."""
+        position, self.reached_at = self._taken
+        self.position = Position.parse(position)
+        self.settled = False
+        """Whether the position has been checked against the topic as it is now."""
+        self._tables: list[pa.Table] = []
+        self._gaps: list[Gap] = []
+
+    def settle(self, survey: Survey, now: datetime) -> None:
+        if gaps := self.position.settle(survey, now):
+            self._gaps += gaps
+            self.reached_at = None
+        self.settled = True
+
+    def accept(self, partition: int, span: Span) -> None:
+        """Keep the part of the span that follows on from the position, if any does."""
+        offset, last_ms = self.position.places[partition]
+        if not span.start <= offset < span.stop:
+            return
+        tables = span.tables
+        if offset > span.start:
+            tables = [table.filter(pc.greater_equal(table["offset"], offset)) for table in tables]
+            tables = [table for table in tables if table.num_rows]
+        if tables:
+            last_ms = tables[-1]["record_ms"][-1].as_py()
+        self._tables += tables
+        self.position.places[partition] = Place(span.stop, last_ms)
+
+    def pass_marks(self, newest_first: Iterable[Mark]) -> None:
+        for mark in newest_first:
+            if self.reached_at is not None and mark.at <= self.reached_at:
+                return
+            if not self.position.behind(mark.ends):
+                self.reached_at = mark.at
+                return
+
+    def take(self) -> tuple[list[pa.Table], str, tuple[Gap, ...]]:
+        tables, position, gaps = self._tables, str(self.position), tuple(self._gaps)
+        self._tables, self._gaps, self._taken = [], [], (position, self.reached_at)
+        return tables, position, gaps
+
+
+NEAR = 50_000
+"""A stream this few offsets from a partition's end is kept there, whoever is further back."""
+
+
+class Topic:
+    def __init__(self, name: str, cursors: list[Cursor], caught_up_seconds: float) -> None:
+        self.name = name
+        self.cursors = cursors
+        self.survey: Survey | None = None
+        self._caught_up_seconds = caught_up_seconds
+        self._marks: deque[Mark] = deque()
+        self._held_since: dict[tuple[int, int], float] = {}
+
+    @property
+    def reading(self) -> list[Cursor]:
+        return [cursor for cursor in self.cursors if cursor.settled]
+
+    def learn(self, survey: Survey, now: datetime) -> None:
+        if self.survey is None or self.survey.layout != survey.layout:
+            self._marks.clear()
+        self.survey = survey
+        if not survey.layout.problem:
+            self._marks.appendleft(Mark(survey.at, {n: b.end for n, b in survey.bounds.items()}))
+        while self._marks and self._marks[-1].at < survey.at - self._caught_up_seconds:
+            self._marks.pop()
+        # A busy producer always has a transaction open; only the same one, for long, is a fault.
+        held = [(n, b.committed) for n, b in survey.bounds.items() if b.committed < b.end]
+        self._held_since = {where: self._held_since.get(where, survey.at) for where in held}
+        for cursor in self.cursors:
+            if not cursor.paused:
+                cursor.settle(survey, now)
+
+    def pass_marks(self, now: float) -> bool:
+        """Note the ends that each stream has reached. True if one has caught up by that."""
+        caught_up = False
+        for cursor in self.reading:
+            before = self._caught_up(cursor, now)
+            cursor.pass_marks(self._marks)
+            caught_up |= self._caught_up(cursor, now) and not before
+        return caught_up
+
+    def unread(self) -> dict[int, range]:
+        """What to read of each partition next.
+
+        Reading from the stream furthest back serves all of them, but would leave the others
+        blind while a new model reads its history. So those near the end are served first.
+        """
+        unread = {}
+        if self.survey and (reading := self.reading):
+            for partition, bounds in self.survey.bounds.items():
+                offsets = {cursor.position.places[partition].offset for cursor in reading}
+                near = [offset for offset in offsets if 0 < bounds.committed - offset <= NEAR]
+                unread[partition] = range(min(near or offsets), bounds.committed)
+        return unread
+
+    def lag(self, cursor: Cursor) -> int | None:
+        return (
+            cursor.position.behind(self._marks[0].ends) if self._marks and cursor.settled else None
+        )
+
+    def problem(self) -> str | None:
+        if self.survey is None:
+            return None
+        long_ago = self.survey.at - self._caught_up_seconds
+        held = [partition for (partition, _), since in self._held_since.items() if since < long_ago]
+        return self.survey.layout.problem or (stuck_transaction(self.name, held) if held else None)
+
+    def _caught_up(self, cursor: Cursor, now: float) -> bool:
+        return cursor.reached_at is not None and now - cursor.reached_at <= self._caught_up_seconds
+
 
 log = logging.getLogger(__name__)
 

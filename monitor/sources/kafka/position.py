@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple, Self
 
 from monitor.health import Gap
-from monitor.sources.kafka.survey import Survey
+from monitor.sources.kafka.metadata import Survey
 
 
 class Place(NamedTuple):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from monitor.config.root import Files
 from monitor.errors import InputError
 from monitor.sources.files import text
-from monitor.sources.files.read import read_file
+from monitor.sources.files.source import read_file
 from tests.support.files import cells, read, saved
 
 FIELDS = ["id", "region", "score"]

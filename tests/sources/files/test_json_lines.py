@@ -3,7 +3,7 @@ import json
 import pytest
 
 from monitor.errors import InputError
-from monitor.sources.records import IN_A_FILE, RECORDS
+from monitor.sources.base import IN_A_FILE, RECORDS
 from tests.support.files import read, saved
 
 EVENTS = [{"id": 1, "note": "a\u2028b"}, {"id": 2, "note": "]"}]

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from monitor.errors import InputError
-from monitor.sources.files.frames import read_frame
+from monitor.sources.files.source import read_frame
 from tests.support.files import cells, read, saved
 from tests.support.public import public
 

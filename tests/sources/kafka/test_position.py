@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from monitor.sources.kafka.metadata import Bounds, Layout, Survey
 from monitor.sources.kafka.position import Place, Position
-from monitor.sources.kafka.survey import Bounds, Layout, Survey
 
 
 def second(number):

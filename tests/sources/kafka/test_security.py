@@ -15,8 +15,8 @@ from confluent_kafka.admin import (
 from kafka.net.transport import KafkaSSLTransport
 
 from monitor.errors import InputError
-from monitor.sources.kafka import stretch
-from monitor.sources.kafka.write import create_topic
+from monitor.sources.kafka import bounded
+from monitor.sources.kafka.producer import create_topic
 from tests.support.agent import Agent
 from tests.support.broker import Broker
 from tests.support.certificates import Authority
@@ -99,7 +99,7 @@ def test_read_rights_suffice_and_each_forbidden_topic_is_named(secure, caplog):
         for name in ("visible", "hidden"):
             reading.problem(name, f"forbidden to read the topic {topics[name]}")
             with pytest.raises(InputError, match="forbidden to read"):
-                stretch.latest(secure.as_reader(), topics[name], 1)
+                bounded.latest(secure.as_reader(), topics[name], 1)
             secure.grant(AclOperation.READ, topics[name])
         reading.catch_up(*topics)
     assert reading.values == dict.fromkeys(topics, numbered(0, 5))
@@ -148,7 +148,7 @@ REFUSALS = {
 @pytest.mark.parametrize(("changes", "words"), REFUSALS.values(), ids=list(REFUSALS))
 def test_a_refusal_is_reported_as_that(secure, changes, words):
     with pytest.raises(InputError, match=words):
-        stretch.extent(secure.as_reader(**changes(secure)), "any")
+        bounded.extent(secure.as_reader(**changes(secure)), "any")
 
 
 def test_a_refusal_read_together_with_the_hang_up_is_still_reported(secure, monkeypatch):
@@ -172,4 +172,4 @@ def test_a_client_certificate_and_a_revocation_list(secure):
         "ssl_crlfile": secure.authority.revoke("gone"),
     }
     settings = secure.as_reader(secure.mutual, security_protocol="SSL", **NO_LOGIN, **tls)
-    assert stretch.latest(settings, name, 9).table["value"].to_pylist() == numbered(0, 5)
+    assert bounded.latest(settings, name, 9).table["value"].to_pylist() == numbered(0, 5)

@@ -4,8 +4,8 @@ import time
 import pytest
 from kafka import KafkaConsumer
 
-from monitor.sources.kafka import buffer, topic
-from monitor.sources.records import RECORDS
+from monitor.sources.base import RECORDS
+from monitor.sources.kafka import buffer
 from tests.support.broker import Message, fresh_name
 from tests.support.reading import (
     T0,
@@ -65,7 +65,7 @@ def test_each_stream_on_a_topic_goes_on_from_its_own_position(broker):
 
 
 def test_a_new_model_reading_its_history_leaves_the_others_up_to_date(broker, monkeypatch):
-    monkeypatch.setattr(topic, "NEAR", 100)
+    monkeypatch.setattr(buffer, "NEAR", 100)
     name = broker.topic()
     broker.send(name, numbered(0, 8000), batch_num_messages=100)
     position = read_to_the_end(broker, name)

@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from monitor.errors import InputError
-from monitor.sources.kafka import stretch
-from monitor.sources.kafka.write import Writer, create_topic
+from monitor.sources.kafka import bounded
+from monitor.sources.kafka.producer import Writer, create_topic
 from tests.support.broker import Message, fresh_name
 from tests.support.reading import numbered, settings_for
 
@@ -36,22 +36,22 @@ STRETCHES = {
 
 @pytest.mark.parametrize(("since", "until", "wanted"), STRETCHES.values(), ids=list(STRETCHES))
 def test_read_between(hourly, since, until, wanted):
-    assert sorted(values(*stretch.read_between(*hourly, since, until)), key=int) == wanted
+    assert sorted(values(*bounded.read_between(*hourly, since, until)), key=int) == wanted
 
 
 def test_the_edges_and_the_extent(hourly):
-    assert values(stretch.latest(*hourly, 5)) == numbered(55, 60)
-    assert values(stretch.earliest(*hourly, 5)) == numbered(0, 5)
-    assert values(stretch.earliest(*hourly, 3, since=hour(39))) == numbered(39, 42)
-    assert values(stretch.latest(*hourly, 100)) == numbered(0, 60)
-    assert stretch.extent(*hourly) == (60, 3, hour(0), hour(59))
+    assert values(bounded.latest(*hourly, 5)) == numbered(55, 60)
+    assert values(bounded.earliest(*hourly, 5)) == numbered(0, 5)
+    assert values(bounded.earliest(*hourly, 3, since=hour(39))) == numbered(39, 42)
+    assert values(bounded.latest(*hourly, 100)) == numbered(0, 60)
+    assert bounded.extent(*hourly) == (60, 3, hour(0), hour(59))
 
 
 def test_an_empty_topic(broker):
     empty = settings_for(broker), broker.topic()
-    assert values(stretch.latest(*empty, 5)) == []
-    assert stretch.extent(*empty) == (0, 1, None, None)
-    assert stretch.holds(*empty, None)
+    assert values(bounded.latest(*empty, 5)) == []
+    assert bounded.extent(*empty) == (0, 1, None, None)
+    assert bounded.holds(*empty, None)
 
 
 def test_aborted_records_are_passed_and_an_open_transaction_is_named(broker, caplog):
@@ -64,8 +64,8 @@ def test_aborted_records_are_passed_and_an_open_transaction_is_named(broker, cap
     producer.abort_transaction()
     producer.begin_transaction()
     broker.send(name, [b"open"], producer=producer)
-    assert values(stretch.latest(settings_for(broker), name, 2)) == numbered(1, 3)
-    assert values(*stretch.read_between(settings_for(broker), name, None, None)) == numbered(0, 3)
+    assert values(bounded.latest(settings_for(broker), name, 2)) == numbered(1, 3)
+    assert values(*bounded.read_between(settings_for(broker), name, None, None)) == numbered(0, 3)
     assert "open transaction" in caplog.text
     producer.abort_transaction()
 
@@ -75,25 +75,25 @@ def test_holds_knows_what_was_deleted(broker):
     broker.send(name, [Message(b"", time=hour(n)) for n in range(10)])
     broker.delete_records(name, before=5)
     asked = [None, hour(4), hour(6)]
-    assert [stretch.holds(settings_for(broker), name, at) for at in asked] == [False, False, True]
+    assert [bounded.holds(settings_for(broker), name, at) for at in asked] == [False, False, True]
 
 
 def test_a_missing_topic_is_named_and_not_created(broker):
     name = fresh_name()
     with pytest.raises(InputError, match=f"{name} does not exist"):
-        stretch.latest(settings_for(broker), name, 1)
+        bounded.latest(settings_for(broker), name, 1)
     assert name not in broker.topics()
 
 
 def test_what_is_written_is_read_back_in_bounded_batches(broker, monkeypatch):
-    monkeypatch.setattr(stretch, "MAX_RECORDS", 100)
+    monkeypatch.setattr(bounded, "MAX_RECORDS", 100)
     settings, name = settings_for(broker), fresh_name()
     assert create_topic(settings, name, partitions=3, configs={"retention.ms": "-1"})
     assert not create_topic(settings, name)
     with Writer(settings) as writer:
         for value in numbered(0, 900):
             writer.send(name, value, key=value, time_ms=1000 + int(value))
-    batches = list(stretch.read_between(settings, name, None, None))
+    batches = list(bounded.read_between(settings, name, None, None))
     assert len(batches) >= 3
     assert sorted(values(*batches), key=int) == numbered(0, 900)
     assert sum(broker.ends(name).values()) == 900

@@ -14,10 +14,10 @@ from kafka.record import MemoryRecords
 
 from monitor.config.root import Kafka
 from monitor.errors import InputError
-from monitor.sources.kafka import stretch
-from monitor.sources.kafka.connection import Connection
-from monitor.sources.kafka.fixed import FixedTopic
-from monitor.sources.kafka.polling import Poller
+from monitor.sources.kafka import bounded
+from monitor.sources.kafka.bounded import FixedTopic
+from monitor.sources.kafka.client import Connection
+from monitor.sources.kafka.records import Poller
 from tests.support.broker import Message, fresh_name
 from tests.support.reading import Reading, numbered, settings_for
 from tests.support.services import free_port, wait_until
@@ -49,14 +49,14 @@ def test_a_failed_connection_names_its_cause_and_leaves_no_thread():
     before = set(threading.enumerate())
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(InputError, match=f"{address} cannot be reached"):
-        stretch.extent(Kafka(bootstrap_servers=address, options=BRIEF), "t")
+        bounded.extent(Kafka(bootstrap_servers=address, options=BRIEF), "t")
     assert set(threading.enumerate()) <= before
 
 
 def test_a_tls_handshake_that_is_never_answered_ends(silent):
     settings = Kafka(bootstrap_servers=silent[1], options={**BRIEF, "security_protocol": "SSL"})
     with pytest.raises(InputError, match="does not answer"):
-        stretch.extent(settings, "t")
+        bounded.extent(settings, "t")
 
 
 def test_closing_ends_a_wait_on_a_silent_broker(silent):
@@ -84,7 +84,7 @@ def test_failed_connections_keep_no_socket(broker, request, protocol):
     request.addfinalizer(gc.enable)
     before = sockets()
     with pytest.raises(InputError):
-        stretch.extent(settings, "t")
+        bounded.extent(settings, "t")
     assert sockets() <= before
 
 
@@ -92,7 +92,7 @@ def test_the_client_logs_nothing_even_at_the_debug_level(broker, caplog):
     name = broker.topic()
     broker.send(name, [b"someone@example.org"])
     caplog.set_level(logging.DEBUG)
-    assert stretch.latest(settings_for(broker), name, 1).table.num_rows == 1
+    assert bounded.latest(settings_for(broker), name, 1).table.num_rows == 1
     assert caplog.records == []
 
 
@@ -106,7 +106,7 @@ def test_a_header_whose_name_is_not_utf8_stops_nothing(broker):
     for value, header in zip(numbered(0, 3), ["a", Latin1("é"), "c"], strict=True):
         producer.send(name, value, headers=[(header, b"v")])
     producer.close()
-    table = stretch.earliest(settings_for(broker), name, 3).table
+    table = bounded.earliest(settings_for(broker), name, 3).table
     assert table["value"].to_pylist() == numbered(0, 3)
     assert [row[0]["name"] for row in table["headers"].to_pylist()] == ["a", "\ufffd", "c"]
 

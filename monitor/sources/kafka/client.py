@@ -1,19 +1,27 @@
-"""`kafka.options`, checked and turned into the client's settings."""
+"""Kafka clients: their options, their lifetime, and their errors in words for on-call.
+
+The client's own messages can quote records, so none is passed on.
+"""
 
 import re
 import ssl
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from threading import Event
+from traceback import extract_tb
+from typing import Annotated, Any, Literal, Self
 
-from kafka import KafkaConsumer
+from kafka import KafkaAdminClient, KafkaConsumer, errors
+from kafka.errors import KafkaError
 from pydantic import Field, FilePath, PositiveInt, ValidationError
 
 from monitor.config.root import Kafka
 from monitor.config.values import Settings
-from monitor.errors import ConfigError
+from monitor.errors import ConfigError, InputError
+from monitor.sources.kafka.patches import LOGIN_ERRORS, Network
 
 ADDRESS = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?")
 FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile")
@@ -161,3 +169,170 @@ def _tls(options: Options) -> ssl.SSLContext:
             f"It must be a readable PEM file{paired}."
         ) from None
     return context
+
+
+CERTIFICATE_FAULT = re.compile(r"certificate verify failed: (.*?)\.? \(_ssl")
+CHECK_ADDRESS = "Check kafka.bootstrap_servers, and the address that the broker advertises."
+
+
+def missing(topic: str) -> str:
+    return f"The topic {topic} does not exist. Check its name, or create it."
+
+
+def forbidden(topic: str) -> str:
+    return f"This user is forbidden to read the topic {topic}. Grant it Read on that topic."
+
+
+def leaderless(topic: str, partitions: list[int]) -> str:
+    return f"No broker leads {_of(topic, partitions)}. Check the cluster's health."
+
+
+def held_back(topic: str, partitions: list[int]) -> str:
+    return f"An open transaction holds back {_of(topic, partitions)}."
+
+
+def stuck_transaction(topic: str, partitions: list[int]) -> str:
+    return f"{held_back(topic, partitions)} Reading goes on when its producer commits or aborts."
+
+
+def unreadable(topic: str, partition: int) -> str:
+    return (
+        f"A batch of records in {_of(topic, [partition])} is corrupt. Move the partition's "
+        "leadership to a sound replica, or delete its records up to the end of that batch."
+    )
+
+
+def stalled_cause(topic: str) -> str:
+    return f"The brokers answer, but records of {topic} do not arrive. The consumer was rebuilt."
+
+
+def silent(address: str) -> str:
+    return f"Kafka at {address} does not answer. Check the broker and the network to it."
+
+
+def other_cluster(found: str, expected: str) -> str:
+    return (
+        f"Kafka answers as the cluster {found}, but this state belongs to the cluster {expected}. "
+        f"Nothing is read from it. Check kafka.bootstrap_servers. {how_to_move(found)}"
+    )
+
+
+def other_topics(found: str) -> str:
+    return (
+        f"No topic of the Kafka cluster {found} has the id that this state knows it by: it is "
+        "another cluster, or every topic was made anew. Nothing is read from it. "
+        f"Check kafka.bootstrap_servers. {how_to_move(found)}"
+    )
+
+
+def how_to_move(found: str) -> str:
+    return (
+        f"To move there on purpose, start once with --move-to-cluster={found}: history is kept, "
+        "and the topics are read from their start."
+    )
+
+
+def unexpected(error: Exception) -> str:
+    frame = extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}:{frame.lineno}"
+    return f"The Kafka client failed ({type(error).__name__} at {place}), and is built anew."
+
+
+def explain(error: Exception, failure: tuple[str, Exception] | None, servers: str) -> str:
+    """The cause of an error, given the last connection that failed."""
+    if isinstance(error, errors.TopicAuthorizationFailedError):
+        [topics] = error.args
+        if isinstance(topics, set):
+            return forbidden(", ".join(sorted(topics)))
+    if failure:
+        return _not_connected(*failure)
+    if isinstance(error, errors.KafkaTimeoutError):
+        return _not_connected(servers, error)
+    return f"Kafka at {servers} failed a request ({type(error).__name__})."
+
+
+def _not_connected(address: str, error: Exception) -> str:
+    text = str(error)
+    if isinstance(error, errors.UnsupportedSaslMechanismError):
+        return (
+            f"Kafka at {address} refused the login: it does not offer this SASL mechanism. "
+            "Check kafka.options.sasl_mechanism."
+        )
+    if isinstance(error, errors.IllegalSaslStateError):
+        return f"Kafka at {address} takes no login there. Check kafka.options.security_protocol."
+    if isinstance(error, LOGIN_ERRORS):
+        return (
+            f"Kafka at {address} refused the login. Check the user name, the password and "
+            "sasl_mechanism in kafka.options."
+        )
+    if fault := CERTIFICATE_FAULT.search(text):
+        return (
+            f"The TLS certificate of Kafka at {address} is not trusted: {fault[1]}. "
+            "kafka.options.ssl_cafile must hold the CA that signed it, and it must name that host."
+        )
+    if "DNS" in text:
+        return f"The host in {address} has no address. {CHECK_ADDRESS}"
+    if "ECONNREFUSED" in text or "UNREACH" in text:
+        return f"Kafka at {address} cannot be reached: it may be down. {CHECK_ADDRESS}"
+    if "timed out" in text.lower() or isinstance(error, errors.KafkaTimeoutError):
+        return silent(address)
+    return (
+        f"Kafka at {address} closed the connection. Unless it is restarting, check that "
+        "kafka.options.security_protocol, and any client certificate, suit that port."
+    )
+
+
+def _of(topic: str, partitions: list[int]) -> str:
+    plural = "s" if len(partitions) > 1 else ""
+    return f"partition{plural} {', '.join(map(str, sorted(partitions)))} of {topic}"
+
+
+EXACT = {
+    "enable_auto_commit": False,
+    # Any other policy would skip lost records in silence.
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+}
+
+
+class Connection:
+    """Setting `stop` ends any wait on the brokers, with `Stopped`."""
+
+    def __init__(self, settings: Kafka, stop: Event | None = None) -> None:
+        self._settings = client_settings(settings)
+        self._stop = stop or Event()
+        self._networks: dict[type, Network] = {}
+        self.patience: float = self._settings["request_timeout_ms"] / 1000
+
+    @cached_property
+    def admin(self) -> Any:
+        return self._open(KafkaAdminClient)
+
+    def new_consumer(self, **settings: Any) -> Any:
+        """Replace the consumer. It has no group, so it needs no right to one."""
+        return self._open(KafkaConsumer, metrics_enabled=False, **EXACT, **settings)
+
+    @property
+    def consumer_cluster_id(self) -> str | None:
+        return self._networks[KafkaConsumer].cluster_id
+
+    def settings_for(self, kind: Any) -> dict[str, Any]:
+        return {key: value for key, value in self._settings.items() if key in kind.DEFAULT_CONFIG}
+
+    def _open(self, kind: type, **settings: Any) -> Any:
+        if old := self._networks.get(kind):
+            old.close()
+        self._networks[kind] = network = Network(self._stop)
+        return kind(**self.settings_for(kind), **settings, kafka_client=network)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        # Read first: closing fails the connections that are still being made.
+        failures = [network.failure for network in self._networks.values() if network.failure]
+        for network in self._networks.values():
+            network.close()
+        if isinstance(error, KafkaError):
+            servers = ", ".join(self._settings["bootstrap_servers"])
+            raise InputError(explain(error, next(iter(failures), None), servers)) from None

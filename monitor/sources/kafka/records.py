@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from kafka import TopicPartition
 
-from monitor.sources.kafka.workarounds import Record, position, use_unpacker
-from monitor.sources.records import RECORDS
+from monitor.sources.base import RECORDS
+from monitor.sources.kafka.patches import Record, position, use_unpacker
 
 POLL_RECORDS = 2048
 POLL_BYTES = 2 << 20

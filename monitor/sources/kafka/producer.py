@@ -8,8 +8,8 @@ from kafka import KafkaProducer, errors
 
 from monitor.config.root import Kafka
 from monitor.errors import InputError
-from monitor.sources.kafka.connection import Connection
-from monitor.sources.kafka.survey import describe
+from monitor.sources.kafka.client import Connection
+from monitor.sources.kafka.metadata import describe
 
 UNCONFIRMED = 20_000
 """The producer itself would queue records without limit."""

@@ -1,0 +1,241 @@
+"""A file or data frame of any supported kind, in chunks that fit in memory."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from monitor.config.root import Files
+from monitor.config.streams import Time
+from monitor.errors import InputError
+from monitor.sources.base import Records, Rows
+from monitor.sources.files.chunk import (
+    STRETCH_ROWS,
+    Fields,
+    Stretch,
+    cell_text,
+    needed_columns,
+    numbered,
+    text_table,
+)
+from monitor.sources.files.delimited import read_delimited
+from monitor.sources.files.normalize import tidy
+from monitor.sources.files.text import (
+    PARQUET_START,
+    open_content,
+    open_text,
+    read_document,
+    read_lines,
+)
+from monitor.sources.files.workbook import read_workbook
+
+NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+
+Partition = dict[str, str | None]
+"""The columns that folders' names give, as text: Arrow's datasets would read `zip=007` as 7."""
+
+
+def read_parquet(path: Path, fields: Fields) -> Iterator[Stretch]:
+    """A folder's rows are numbered on from file to file, in the order of their names."""
+    files = list(_files_in(path, {})) if path.is_dir() else [(path, {})]
+    if not files:
+        raise InputError(f"The folder {path} holds no Parquet files. Name a file or its folder.")
+    done = 0
+    for index, (file, partition) in enumerate(files):
+        for table, share in _tables(file, partition, fields):
+            yield Stretch(table, numbered(done + 1, len(table)), (index + share) / len(files))
+            done += len(table)
+
+
+def _files_in(folder: Path, partition: Partition) -> Iterator[tuple[Path, Partition]]:
+    for path in sorted(folder.iterdir()):
+        key, equals, value = map(unquote, path.name.partition("="))
+        if path.name in TABLE_LOGS:
+            raise InputError(
+                f"{folder} is a {TABLE_LOGS[path.name]} table, whose files also hold deleted and "
+                "replaced rows. Export the table as Parquet."
+            )
+        if equals and path.is_dir():
+            yield from _files_in(path, partition | {key: None if value == NO_VALUE else value})
+        elif path.name.startswith(("_", ".")):
+            continue  # The writer's own: _SUCCESS, _metadata, _temporary, checksums.
+        elif path.is_dir():
+            yield from _files_in(path, partition)
+        else:
+            yield path, partition
+
+
+def _tables(path: Path, partition: Partition, fields: Fields) -> Iterator[tuple[pa.Table, float]]:
+    """The file's text columns, with the share of it that has been read."""
+    with open_content(path) as content:
+        try:
+            file = pq.ParquetFile(content.stream, pre_buffer=False)
+            own = file.schema_arrow.names
+            needed = dict.fromkeys(needed_columns([*own, *partition], fields))
+            stored = [name for name in needed if name in own]
+            done = 0
+            for batch in file.iter_batches(STRETCH_ROWS, columns=stored, use_threads=False):
+                columns = list(zip(batch.column_names, batch.columns, strict=True))
+                columns += [
+                    (name, pa.repeat(pa.scalar(partition[name], pa.string()), len(batch)))
+                    for name in needed
+                    if name not in own
+                ]
+                done += len(batch)
+                # Some writers leave the footer's count of rows at 0.
+                share = done / max(1, done, file.metadata.num_rows)
+                yield text_table(columns, fields), share
+        except (pa.ArrowException, OSError):
+            raise InputError(
+                f"{path} is cut off, damaged or not a Parquet file. Copy or export it again."
+            ) from None
+
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ORIGIN = "the data frame"
+
+
+def read_frame(
+    frame: "pd.DataFrame | pa.Table",
+    *,
+    fields: Fields,
+    times: Collection[Time],
+    decimal: str | None = None,
+) -> Iterator[Rows]:
+    """Like `read_file`. A named index counts as a column, and rows are numbered from 1."""
+    if 0 in frame.shape:
+        raise InputError("The data frame holds no rows.")
+    return tidy(
+        ORIGIN,
+        lambda: _stretches(frame, fields),
+        fields=fields,
+        times=times,
+        decimal=decimal,
+        progress=lambda share: None,
+    )
+
+
+def _stretches(frame: "pd.DataFrame | pa.Table", fields: Fields) -> Iterator[Stretch]:
+    columns = _arrow_columns if isinstance(frame, pa.Table) else _pandas_columns
+    for start in range(0, len(frame), STRETCH_ROWS):
+        table = text_table(columns(frame, slice(start, start + STRETCH_ROWS), fields), fields)
+        yield Stretch(table, numbered(start + 1, len(table)), (start + len(table)) / len(frame))
+
+
+def _arrow_columns(table: pa.Table, rows: slice, fields: Fields) -> list[tuple[str, pa.Array]]:
+    needed = needed_columns(table.column_names, fields)
+    columns = zip(table.column_names, table[rows].columns, strict=True)
+    return [(name, column.combine_chunks()) for name, column in columns if name in needed]
+
+
+def _pandas_columns(
+    frame: "pd.DataFrame", rows: slice, fields: Fields
+) -> list[tuple[str, pa.Array]]:
+    part = frame.iloc[rows]
+    if levels := [name for name in part.index.names if name is not None and name not in part]:
+        part = part.reset_index(levels)
+    needed = needed_columns([str(name) for name in part.columns], fields)
+    return [(str(name), _in_arrow(series)) for name, series in part.items() if str(name) in needed]
+
+
+def _in_arrow(series: "pd.Series") -> pa.Array:
+    # Python spells what Arrow has no plain type for: mixed columns, periods and intervals. It
+    # also spells loose times, which Arrow would all give the first one's zone or precision.
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        column = pa.array(series)
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        loose_times = series.dtype.kind == "O" and pa.types.is_temporal(kind)
+        if not (loose_times or isinstance(kind, pa.ExtensionType)):
+            return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    cells = zip(series.astype(object), series.isna(), strict=True)
+    return pa.array([None if absent else cell_text(cell) for cell, absent in cells])
+
+
+PARQUET = {".parquet", ".pq"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+JSON = {".json", ".jsonl", ".ndjson"}
+NOT_UNPACKED = {".tar", ".tgz", ".7z", ".rar", ".zst"}
+
+
+def read_file(
+    path: Path,
+    settings: Files,
+    *,
+    fields: Fields,
+    times: Collection[Time],
+    progress: Callable[[float], None] = lambda share: None,
+) -> Iterator[Records | Rows]:
+    """The file's events in order. A file without any is an error.
+
+    Only the columns that `fields` names are read, with their decimal commas made points. None
+    takes a first look at all, in which a doubtful decimal mark is no error. Dates in the `times`
+    columns become ISO 8601, unless the column has a format. `progress` is told the share of the
+    file that has been read.
+    """
+    events = 0
+    try:
+        for part in _parts(path, settings, fields, times, progress):
+            events += len(part.table)
+            yield part
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if not events:
+        raise InputError(f"{path} holds no rows. Export it again.")
+    progress(1)
+
+
+def _parts(
+    path: Path,
+    settings: Files,
+    fields: Fields,
+    times: Collection[Time],
+    progress: Callable[[float], None],
+) -> Iterator[Records | Rows]:
+    suffix = _kind(path)
+    if suffix in NOT_UNPACKED:
+        raise InputError(f"{path} is packed as {suffix}. Unpack it, and name the file inside.")
+    if suffix in PARQUET:
+        stretches = partial(read_parquet, path, fields)
+    elif suffix in WORKBOOKS:
+        stretches = partial(read_workbook, path, settings, fields)
+    elif (start := _start(path, settings)).startswith('{"') or suffix in JSON:
+        is_document = start.startswith("[") or start.partition("\n")[0].strip() == "{"
+        with open_text(path, settings.encoding) as text:
+            yield from (read_document if is_document else read_lines)(text, progress)
+        return
+    else:
+        stretches = partial(read_delimited, path, settings, fields)
+    yield from tidy(
+        str(path),
+        stretches,
+        fields=fields,
+        times=times,
+        decimal=settings.decimal,
+        progress=progress,
+    )
+
+
+def _kind(path: Path) -> str:
+    """The suffix that stands for what the path holds."""
+    if path.is_dir():
+        return ".parquet"
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Save the events in a file, and name it.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. Export it again.")
+    with open_content(path) as content:
+        is_parquet = content.stream.read(len(PARQUET_START)) == PARQUET_START
+        return ".parquet" if is_parquet else content.suffix
+
+
+def _start(path: Path, settings: Files) -> str:
+    with open_text(path, settings.encoding) as text:
+        return text.stream.read(4096).lstrip()
