@@ -20,8 +20,7 @@ from monitor.agent.snapshots import Snapshotter
 from monitor.alerts.notifier import Notifier
 from monitor.config.root import Config
 from monitor.errors import StateError
-from monitor.flink.contract import counts_topic
-from monitor.flink.refusals import check_flink_models
+from monitor.flink.contract import check_flink_models, counts_topic
 from monitor.health import StreamHealth
 from monitor.ledger.directory import LEDGER_FILE, locked
 from monitor.ledger.flink import stored_job

@@ -11,8 +11,15 @@ from monitor.agent.progress import Progress
 from monitor.config.root import Kafka
 from monitor.config.streams import StreamName
 from monitor.flink.contract import COMPACTION_LAG, counts_topic, lifetime
-from monitor.flink.losses import START_AGAIN, follow, lost_counts, went_back
-from monitor.flink.progress import Sight, Watch, newest_passed
+from monitor.flink.progress import (
+    START_AGAIN,
+    Sight,
+    Watch,
+    follow,
+    lost_counts,
+    newest_passed,
+    went_back,
+)
 from monitor.flink.records import are_own, read_origins, read_totals
 from monitor.health import StreamHealth
 from monitor.ledger.flink import JobState, adds_up, count_staged, stage, staged_before, stored_job

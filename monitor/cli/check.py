@@ -64,7 +64,7 @@ def check(
 def _of_topics(path: Path, only: str | None, limit: int) -> Iterator["Section"]:
     from monitor.config.load import load_config
     from monitor.events.registry import Registry
-    from monitor.flink.refusals import check_flink_models
+    from monitor.flink.contract import check_flink_models
     from monitor.onboarding.findings import fault
     from monitor.onboarding.samples import from_topics
     from monitor.onboarding.trial import try_model

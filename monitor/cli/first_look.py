@@ -14,8 +14,7 @@ from monitor.config.root import Config, Files
 from monitor.config.streams import OPPOSITES, Stream
 from monitor.config.values import fold, fold_side
 from monitor.errors import ConfigError
-from monitor.events.columns import read_columns
-from monitor.events.fields import text_column
+from monitor.events.fields import read_columns, text_column
 from monitor.events.records import read_records
 from monitor.onboarding.fields import read_events
 from monitor.sources.base import Rows

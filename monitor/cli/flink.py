@@ -17,10 +17,8 @@ def flink(
 ) -> None:
     """Print the Flink SQL job that counts for a model too large for one machine."""
     from monitor.config.load import load_config
-    from monitor.flink.client import java_client
-    from monitor.flink.job import job_sql
-    from monitor.flink.refusals import check_flink_models
-    from monitor.flink.topic import ensure_topic
+    from monitor.flink.contract import check_flink_models, ensure_topic
+    from monitor.flink.job import java_client, job_sql
 
     settings = load_config(config)
     counted = [name for name, each in settings.models.items() if each.flink]

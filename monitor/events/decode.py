@@ -9,28 +9,25 @@ import pyarrow.compute as pc
 from monitor.config.model import SEVERAL, Attribute, Model
 from monitor.config.streams import Outcomes, People, Predictions, Sides, StreamName
 from monitor.config.values import fold, fold_side
-from monitor.events.batch import Batch, attribute_column, batch_schema
-from monitor.events.columns import read_columns, require_any
-from monitor.events.fields import NOT_A_VALUE, text_column
+from monitor.events.batch import Batch, Sieve, attribute_column, batch_schema
+from monitor.events.fields import NOT_A_VALUE, read_columns, reject_long, require_any, text_column
 from monitor.events.formats import check_extra
 from monitor.events.identity import identify, order, reject_unreadable
-from monitor.events.limits import reject_long
-from monitor.events.records import read_records
+from monitor.events.records import keep_matching, read_records
 from monitor.events.registry import Registry
-from monitor.events.sieve import Sieve
-from monitor.events.times import check_format, read_times
 from monitor.events.values import (
     as_shares,
+    check_format,
     fold_uuids,
     in_sample,
     is_set,
     read_ids,
     read_scores,
+    read_times,
     read_versions,
     respell,
     trim,
 )
-from monitor.events.where import keep_matching
 from monitor.sources.base import Records, Rows
 
 

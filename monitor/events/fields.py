@@ -1,13 +1,75 @@
-"""Fields of JSON documents and of headers, as text."""
+"""Fields of JSON documents, headers and tables, as text of a bounded size."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from monitor.events.engine import query
-from monitor.events.limits import MOST_BYTES, too_deep
-from monitor.events.sieve import Column
+from monitor.config.values import fold
+from monitor.errors import InputError
+from monitor.events.batch import Column, Sieve
+from monitor.events.values import query
+from monitor.sources.base import IN_A_FILE, Rows
+
+MOST_BYTES = 8 * 2**20
+MOST_DEPTH = 64
+MOST_ROWS = 100_000
+MOST_CHARACTERS = 256
+
+STRING = r'"(?:[^"\\]|\\.)*"'
+STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+
+
+def reject_large(events: Sieve) -> None:
+    events.reject(
+        pc.greater(pc.binary_length(events["document"]), MOST_BYTES),
+        "too_large",
+        f"An event may take at most {MOST_BYTES // 2**20} MB. Send smaller events.",
+    )
+
+
+def reject_deep(events: Sieve) -> None:
+    advice = f"An event may nest at most {MOST_DEPTH} deep. Send flatter events."
+    events.reject(too_deep(events["document"]), "too_deep", advice)
+
+
+def too_deep(documents: pa.ChunkedArray) -> Column:
+    # Few events have enough opening brackets to need a closer look.
+    opening = [_opening_brackets(chunk) for chunk in documents.chunks if len(chunk)]
+    suspect = pa.chunked_array([each > MOST_DEPTH for each in opening], pa.bool_())
+    suspect = pc.and_(suspect, documents.is_valid())
+    if not pc.any(suspect).as_py():
+        return suspect
+    outlines = pc.replace_substring_regex(documents.filter(suspect), STRING, "")
+    deep = np.array(suspect)
+    deep[deep] = [_depth(outline) > MOST_DEPTH for outline in outlines.to_pylist()]
+    return pa.array(deep)
+
+
+def reject_long(events: Sieve, column: str, field: str) -> None:
+    events.reject(
+        pc.greater(pc.utf8_length(events[column]), MOST_CHARACTERS),
+        "value_too_long",
+        f"`{field}` may hold at most {MOST_CHARACTERS} characters. Is it the right field?",
+    )
+
+
+def _opening_brackets(documents: pa.BinaryArray) -> NDArray[np.intp]:
+    _, offsets, data = documents.buffers()
+    edges = np.frombuffer(offsets, np.int32)[documents.offset :][: len(documents) + 1]
+    text = np.frombuffer(data, np.uint8)[edges[0] : edges[-1]]
+    # `[` and `{` differ in one bit.
+    places = np.flatnonzero(text | 0x20 == ord("{"))
+    return np.diff(np.searchsorted(places, np.asarray(edges - edges[0])))
+
+
+def _depth(outline: bytes) -> int:
+    steps = STEP[np.frombuffer(outline, np.uint8)]
+    return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
+
 
 NOT_A_VALUE = "\uffff"
 """Stands for an object, an array or bytes that are not text. Unicode keeps it for such uses."""
@@ -119,3 +181,60 @@ def as_text(values: Column) -> Column:
         FROM (SELECT value, decode(value, 'ignore') AS text FROM events)""",
         pa.table({"value": values}),
     )[0]
+
+
+def read_columns(rows: Rows, fields: Collection[str], optional: Collection[str]) -> Sieve:
+    """A text column for each field. An optional field that the table lacks is null."""
+    events = Sieve(pa.table({"offset": rows.numbers}))
+    events.fill("partition", IN_A_FILE, pa.int32())
+    events.fill("record_ms", IN_A_FILE, pa.int64())
+    events.fill("item", 0, pa.int32())
+    events.fill("deleted", False, pa.bool_())
+    for field in fields:
+        if (texts := _read_field(rows, field)) is not None:
+            events[text_column(field)] = texts
+        elif field in optional:
+            events.fill(text_column(field), None, pa.string())
+        else:
+            raise no_such_column(field, fields, rows)
+    return events
+
+
+def require_any(rows: Rows, fields: Sequence[str]) -> None:
+    if all(_read_field(rows, field) is None for field in fields):
+        raise no_such_column(fields[0], fields, rows)
+
+
+def _read_field(rows: Rows, field: str) -> Column | None:
+    """The field's own column, or else its path in the JSON that a column holds."""
+    if (texts := find_column(rows, field)) is not None:
+        return texts
+    for name, path in reversed(cuts(field)):
+        if (texts := find_column(rows, name)) is not None:
+            filled = texts.filter(pc.not_equal(texts, ""))
+            if not len(filled) or pc.any(pc.match_substring_regex(filled, OPENS_JSON)).as_py():
+                return read_paths(as_documents(texts), {field: path})[field]
+    return None
+
+
+def find_column(rows: Rows, field: str) -> Column | None:
+    """That of the header spelt exactly so, or else differing only in case or outer spaces."""
+    headers = rows.table.column_names
+    exact = [index for index, header in enumerate(headers) if header == field]
+    matches = exact or [i for i, header in enumerate(headers) if fold(header) == fold(field)]
+    if not all(rows.table[index].equals(rows.table[matches[0]]) for index in matches[1:]):
+        names = " and ".join(repr(headers[index]) for index in matches)
+        raise InputError(
+            f"{rows.origin}: {field!r} could be the columns {names}. Rename one of them."
+        )
+    return rows.table[matches[0]].cast(pa.string()) if matches else None
+
+
+def no_such_column(field: str, fields: Collection[str], rows: Rows) -> InputError:
+    by_fold = {fold(header): header for header in rows.table.column_names}
+    nearest = get_close_matches(fold(field), by_fold, n=1, cutoff=0)
+    hint = f" The nearest is {by_fold[nearest[0]]!r}." if nearest else ""
+    message = f"{rows.origin} has no column {field!r}.{hint} Correct the name or the header."
+    if any(map(str.isdecimal, by_fold)) or not by_fold.keys() & map(fold, fields):
+        message += " For a file without a header, name its columns in `files.columns`."
+    return InputError(message)

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from monitor.config.streams import Stream
 from monitor.errors import ConfigError
+from monitor.events.batch import Column, Sieve
 from monitor.events.fields import read_header
 from monitor.events.registry import Registry, Schema, SchemaId
-from monitor.events.sieve import Column, Sieve
 
 PROBLEMS = {
     "missing_schema_id": "The event names no schema, in its first bytes or in a header. "

@@ -6,10 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.streams import People, Stream, Time
+from monitor.events.batch import Column, Sieve
 from monitor.events.fields import NOT_A_VALUE, text_column
-from monitor.events.sieve import Column, Sieve
-from monitor.events.times import DAY_MICROS, LATEST, read_times
-from monitor.events.values import fold_uuids, read_ids, trim
+from monitor.events.values import DAY_MICROS, LATEST, fold_uuids, read_ids, read_times, trim
 from monitor.sources.base import IN_A_FILE
 
 ROUNDED = r"^\d\.\d{1,8}E\+\d\d$"

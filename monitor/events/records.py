@@ -1,21 +1,147 @@
-"""The fields of records as text, wherever in the record each one is."""
+"""The fields of records as text, from their keys, rows and values, as `where` allows."""
 
-from collections.abc import Collection, Mapping
-from typing import Literal, NamedTuple
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.streams import People, Stream
+from monitor.config.values import fold_side
+from monitor.events.batch import Column, Sieve
 from monitor.events.documents import unwrap
-from monitor.events.fields import as_text, read_header, read_paths, text_column
-from monitor.events.keys import WHOLE_KEY, read_key
-from monitor.events.limits import reject_long
+from monitor.events.fields import (
+    MOST_ROWS,
+    NOT_A_VALUE,
+    as_documents,
+    as_text,
+    held_in_strings,
+    pointers,
+    read_header,
+    read_paths,
+    reject_long,
+    text_column,
+)
+from monitor.events.formats import frame, unframe
 from monitor.events.registry import Registry
-from monitor.events.rows import split_rows
-from monitor.events.sieve import Sieve
-from monitor.events.where import keep_matching
+from monitor.events.values import query, respell
 from monitor.sources.base import Records
+
+WHOLE_KEY = ""
+
+
+def read_key(
+    keys: Column, headers: Column, paths: Sequence[str], registry: Registry | None
+) -> Column:
+    """The text at the first of `paths` that each key has.
+
+    `WHOLE_KEY` finds the only field of an object, and any path finds a key that is one value.
+    """
+    schema_headers = read_header(headers, "__key_schema_id")
+    is_plain = pc.and_(
+        pc.invert(pc.match_substring_regex(keys, r'^["{\x00]')), schema_headers.is_null()
+    )
+    if pc.all(is_plain).as_py() is not False:
+        return as_text(keys)
+    given = keys.to_pylist()
+    unframed = unframe(keys, schema_headers, registry) if registry else [None] * len(given)
+    texts = []
+    for key, header, result in zip(given, schema_headers.to_pylist(), unframed, strict=True):
+        if isinstance(result, bytes):
+            texts.append(_in_key(result, paths, is_json=True))
+        elif key is None:
+            texts.append(None)
+        elif key.startswith(b"\0") or frame(key, header):
+            texts.append(NOT_A_VALUE.encode())
+        else:
+            texts.append(_in_key(key, paths, is_json=key.startswith((b'"', b"{"))))
+    return as_text(pa.array(texts, pa.binary()))
+
+
+def _in_key(key: bytes, paths: Sequence[str], *, is_json: bool) -> bytes | None:
+    try:
+        value = json.loads(key, parse_int=str, parse_float=str) if is_json else key
+    except (ValueError, RecursionError):
+        return key  # Plain text can start so too: a GUID in braces.
+    if isinstance(value, dict) and value.keys() == {"schema", "payload"}:
+        value = value["payload"]
+    if isinstance(value, dict):
+        value = next((found for path in paths if (found := _at(value, path)) is not None), None)
+    if isinstance(value, str):
+        return value.encode(errors="surrogatepass")
+    return value if value is None or isinstance(value, bytes) else NOT_A_VALUE.encode()
+
+
+def _at(key: dict[str, Any], path: str) -> Any:
+    if path == WHOLE_KEY:
+        return next(iter(key.values())) if len(key) == 1 else key
+    if path in key:
+        return key[path]
+    first, _, rest = path.partition(".")
+    return _at(key[first], rest) if rest and isinstance(key.get(first), dict) else None
+
+
+def split_rows(events: Sieve, field: str, path: str) -> None:
+    """Each element of the array at `path` becomes a `document`, with its index as `item`."""
+    arrays = [_json_at(events["document"], path)]
+    for inner, rests in held_in_strings(events["document"], {field: path}):
+        arrays.append(_json_at(inner, rests[field]))
+    events["document"] = pc.coalesce(*arrays)
+    if pc.any(quoted := pc.starts_with(events["document"], '"')).as_py():
+        held = as_documents(_select("json_extract_string(document, '$')", events))
+        events["document"] = pc.if_else(quoted, pc.ascii_ltrim_whitespace(held), events["document"])
+    events["size"] = _select(
+        "CASE WHEN document ^@ '[' THEN json_array_length(document) END", events
+    )
+    events.reject(
+        pc.and_not(events["size"].is_null(), events["deleted"]),
+        "missing_rows",
+        f"`{field}` is absent or not an array. Check `rows`, or tell events apart with `where`.",
+    )
+    events.reject(
+        pc.greater(events["size"], MOST_ROWS),
+        "too_many_rows",
+        f"`{field}` may hold at most {MOST_ROWS:,} rows. Send smaller events.",
+    )
+    events.skip(pc.equal(events["size"], 0), "empty")
+    # A tombstone goes on as one row.
+    rows = _select("json_extract(coalesce(document, '[null]'), '$[*]')", events)
+    parents = pc.list_parent_indices(rows).to_numpy()
+    events.discard("document", "key", "headers")
+    events.table = events.table.take(parents)
+    events["document"] = pc.list_flatten(rows).cast(pa.string())
+    events["item"] = pa.array(
+        np.arange(len(parents)) - np.searchsorted(parents, parents), pa.int32()
+    )
+
+
+def _json_at(documents: Column, path: str) -> Column:
+    # One parse a query: DuckDB keeps each until the query ends, and these events can be huge.
+    sql = "SELECT json_extract(document, $paths) FROM events"
+    found = query(sql, pa.table({"document": documents}), paths=pointers(path))[0]
+    values = (pc.list_element(found, index) for index in range(len(pointers(path))))
+    return pc.coalesce(*values).cast(pa.string())
+
+
+def _select(expression: str, events: Sieve) -> Column:
+    documents = events.table.select(["document"])
+    return query(f"SELECT {expression} FROM events", documents)[0]
+
+
+def keep_matching(events: Sieve, stream: Stream, fields: Collection[str]) -> None:
+    """Apply the part of `where` that is about these fields."""
+    for field, wanted in stream.where.items():
+        if field in fields:
+            values = respell(events[text_column(field)], fold_side)
+            # An erasure is never dropped, and a retraction only if it is known to be another's.
+            exempt = events["deleted"]
+            if not isinstance(stream, People):
+                exempt = pc.and_(exempt, pc.equal(values, ""))
+            matches = pc.is_in(values, pa.array(wanted, pa.string()))
+            events.skip(pc.invert(pc.or_(matches, exempt)), "where")
+
 
 Place = Literal["$key", "$headers", "$event", "$row"]
 PLACES: tuple[Place, ...] = ("$key", "$headers", "$event", "$row")

@@ -1,15 +1,65 @@
-"""Text to ids, versions, categories and scores."""
+"""Text to ids, versions, categories, scores and times, a column at once."""
 
 from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from threading import Lock
 
+import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.model import says_unknown
+from monitor.config.streams import Time
 from monitor.config.values import WHOLE_NUMBER, fold_side
 from monitor.counts import ALL_VERSIONS
-from monitor.events.engine import query
-from monitor.events.sieve import Column
+from monitor.errors import ConfigError
+from monitor.events.batch import Column
+
+CHUNK_BYTES = 2**20
+_LOCK = Lock()
+
+
+@cache
+def _connection() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "threads": 1,
+            # Only a ceiling. It must clear the parse of the densest event allowed, about 250 MB.
+            "memory_limit": "512MB",
+            "temp_directory": "",
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        }
+    )
+    # Both default to the machine's own.
+    connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+    connection.execute("SET enable_progress_bar = false; SET enable_external_access = false")
+    # These queries are plain projections, and planning is most of what a small batch costs.
+    connection.execute("PRAGMA disable_optimizer")
+    return connection
+
+
+def query(sql: str, events: pa.Table, **parameters: object) -> pa.Table:
+    """Run `sql` on the table `events`, keeping its order. Users' text goes in `parameters`."""
+    with _LOCK:
+        connection = _connection()
+        connection.register("events", _in_small_chunks(events))
+        try:
+            return connection.sql(sql, params=parameters).to_arrow_table()
+        finally:
+            connection.unregister("events")
+
+
+def _in_small_chunks(events: pa.Table) -> pa.Table:
+    """DuckDB holds the parse trees of a whole chunk at once, so large events come few at a time."""
+    if "document" not in events.column_names or events.nbytes <= CHUNK_BYTES:
+        return events
+    sizes = pc.binary_length(events["document"]).fill_null(0).to_numpy()
+    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // CHUNK_BYTES)) + 1
+    return pa.concat_tables(events[a:b] for a, b in pairwise([0, *cuts, len(events)]))
+
 
 NOTHING = ("", "NaN", "nan")
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -77,3 +127,112 @@ def read_scores(texts: Column) -> Column:
 
 def in_sample(ids: Column, below: str) -> Column:
     return query("SELECT md5(id)[:8] < $below FROM events", pa.table({"id": ids}), below=below)[0]
+
+
+EARLIEST = -2_208_988_800 * 10**6
+"""1900. Anything before it is a placeholder, or a year that has lost its century."""
+LATEST = 253_402_300_800 * 10**6
+"""The year 10000."""
+DAY_MICROS = 86_400 * 10**6
+SAMPLE = 20_586 * DAY_MICROS
+
+# DuckDB's casts also take `epoch` and the offset +99:00, so the shape is checked first.
+DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
+CLOCK = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
+ZONE = r"(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)"
+EPOCH_NUMBER = r"\d+(\.\d*)?([eE]\+?\d+)?"
+COMPACT_DATE = r"(19|20)\d{6}(\d{4}|\d{6})?(\.0+)?"
+
+RESPELLINGS = {
+    r"^(\d+)\.0+$": r"\1",
+    r"^((?:19|20)\d\d)(\d\d)(\d\d)T?": r"\1-\2-\3T",
+    r"T(\d\d)(\d\d)(\d\d)": r"T\1:\2:\3",
+    r"T(\d\d)(\d\d)": r"T\1:\2",
+    r"T(\d\d)($|[Z+-])": r"T\1:00\2",
+    r"(\d)T$": r"\1",
+    r":(\d\d),": r":\1.",
+    r"(:\d\d):60": r"\1:59",
+    r"(Z|[+-]\d\d:?\d\d)\[[A-Z0-9_/+-]+\]$": r"\1",
+    r"([+-]\d{4}) [A-Z]+$": r"\1",
+    r" ?(UTC|GMT)$": "Z",
+    r" ([Z+-])": r"\1",
+}
+"""Rarer forms, rewritten step by step towards `2026-05-01T12:00:00Z`: compact dates, an hour
+alone, a decimal comma, a leap second, and zones as Java, Go and SQL print them."""
+
+
+def read_times(texts: Column, time: Time) -> Column:
+    """Null where a text is not a time."""
+    # A typed column of a file arrives in ISO 8601, whatever `format` says of the text ones.
+    first, second = (_formatted, _iso) if time.format else (_iso_or_epoch, _respelled)
+    micros = first(texts, time)
+    if micros.null_count:
+        micros = pc.coalesce(micros, second(pc.if_else(micros.is_null(), texts, None), time))
+    return micros
+
+
+def check_format(time: Time) -> None:
+    """Refuse a format that cannot read back a day which it has written."""
+    try:
+        sample = pa.table({"micros": [SAMPLE]})
+        sql = "SELECT strftime(make_timestamptz(micros), $format) FROM events"
+        micros = _formatted(query(sql, sample, format=time.format)[0], time)[0].as_py()
+    except duckdb.Error:
+        micros = None
+    if micros is None or abs(micros - SAMPLE) > 2 * DAY_MICROS:
+        raise ConfigError(
+            f"time.format: {time.format!r} cannot be used. Write it with strptime codes for at "
+            "least the year, month and day, such as %d/%m/%Y %H:%M."
+        )
+
+
+def _formatted(texts: Column, time: Time) -> Column:
+    parsed = "try_strptime(text, $format)"
+    sql = rf"""CASE WHEN NOT regexp_matches(text, '\d') THEN NULL
+        WHEN typeof({parsed}) LIKE '%ZONE' THEN epoch_us({parsed})
+        ELSE {_in_zone(parsed)} END"""
+    return _micros(sql, texts, format=time.format, zone=time.timezone)
+
+
+def _iso(texts: Column, time: Time, otherwise: str = "NULL") -> Column:
+    sql = f"""CASE WHEN regexp_full_match(text, '{DATE}{CLOCK}{ZONE}')
+            THEN epoch_us(try_cast(text AS TIMESTAMPTZ))
+        WHEN regexp_full_match(text, '{DATE}({CLOCK})?')
+            THEN {_in_zone("try_cast(text AS TIMESTAMP)")}
+        ELSE {otherwise} END"""
+    return _micros(sql, texts, zone=time.timezone)
+
+
+def _iso_or_epoch(texts: Column, time: Time) -> Column:
+    number = "try_cast(text AS DOUBLE)"
+    # Under 10^8 is a year, a spreadsheet's day or a placeholder sooner than a time before 1973.
+    epoch = f"""CASE WHEN NOT regexp_full_match(text, '{EPOCH_NUMBER}') THEN NULL
+        WHEN regexp_full_match(text, '{COMPACT_DATE}') OR {number} < 1e8 THEN NULL
+        WHEN {number} < 1e11 THEN try_cast({number} * 1e6 AS BIGINT)
+        WHEN {number} < 1e14 THEN try_cast({number} * 1e3 AS BIGINT)
+        WHEN {number} < 1e17 THEN try_cast(text AS BIGINT)
+        ELSE try_cast(text AS BIGINT) // 1000 END"""
+    return _iso(texts, time, otherwise=epoch)
+
+
+def _respelled(texts: Column, time: Time) -> Column:
+    texts = pc.ascii_upper(texts)
+    for pattern, replacement in RESPELLINGS.items():
+        texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return _iso(texts, time)
+
+
+def _in_zone(local: str) -> str:
+    """Looking a zone up is slow, and most times need none."""
+    return f"if($zone = 'UTC', epoch_us({local}), epoch_us(timezone($zone, {local})))"
+
+
+def _micros(sql: str, texts: Column, **parameters: object) -> Column:
+    table = query(f"SELECT {sql} FROM events", pa.table({"text": texts}), **parameters)
+    return within_range(table[0])
+
+
+def within_range(micros: Column) -> Column:
+    return pc.if_else(
+        pc.and_(pc.greater_equal(micros, EARLIEST), pc.less(micros, LATEST)), micros, None
+    )

@@ -1,6 +1,13 @@
-"""Users' text as Flink SQL: in literals, patterns and JSON paths, and always in ASCII."""
+"""Users' text as Flink SQL: in literals, patterns and JSON paths, and always in ASCII.
 
-from itertools import product
+The values are known, so only the characters that fold to a piece of them need replacing.
+"""
+
+import re
+from collections.abc import Collection
+from functools import cache
+from itertools import pairwise, product
+from unicodedata import combining, normalize
 
 LONGEST_INDEX = 9
 """Digits. A longer number can only be a key."""
@@ -47,3 +54,42 @@ def _is_plain(character: str) -> bool:
 def _units(character: str, escape: str) -> str:
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     return "".join(escape + unit for unit in units)
+
+
+SPACE = r"[\p{Z}\t-\r\x1c-\x1f\x85]"
+"""What Python and Arrow strip from the ends of a text."""
+OTHER_SPELLINGS = {"": "nan", "1": "true", "0": "false"}
+LAST_THAT_FOLDS = 0x2FFFF
+
+
+def can_match(value: str) -> bool:
+    """Accents on one letter may come in any order, which replacing characters cannot mend."""
+    accents = [True, *(combining(each) > 0 for each in normalize("NFD", value))]
+    return not any(a and b for a, b in pairwise(accents))
+
+
+def folds_to(column: str, values: Collection[str]) -> str:
+    """SQL for `fold_side(column) in values`. Null is the empty text."""
+    others = [OTHER_SPELLINGS[value] for value in values if value in OTHER_SPELLINGS]
+    words = [normalize("NFD", word) for word in (*values, *others)]
+    numbers = [word for word in words if re.fullmatch(r"-?\d+", word)]
+    spelled = [*words, *(f"{number}.00" for number in numbers)]
+    pieces = {c: p for c, p in _foldings().items() if any(p in word for word in spelled)}
+    letters = {c: piece for c, piece in pieces.items() if len(piece) == 1}
+    sql = f"COALESCE({column}, '')"
+    for character, piece in pieces.items():
+        if character not in letters:
+            sql = f"REPLACE({sql}, {text(character)}, {text(piece)})"
+    sql = f"TRANSLATE({sql}, {text(''.join(letters))}, {text(''.join(letters.values()))})"
+    choices = [*map(pattern, words), *(rf"{pattern(number)}\.0++" for number in numbers)]
+    whole = rf"^{SPACE}*+(?:{'|'.join(choices)}){SPACE}*+\z"
+    return f"REGEXP({sql}, {text(whole)})"
+
+
+@cache
+def _foldings() -> dict[str, str]:
+    folded = (
+        (each, normalize("NFKD", normalize("NFKC", each).casefold()))
+        for each in map(chr, range(LAST_THAT_FOLDS + 1))
+    )
+    return {character: piece for character, piece in folded if piece != character}

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from monitor.config.streams import StreamName
 from monitor.events.batch import ORDER
-from monitor.events.times import LATEST
+from monitor.events.values import LATEST
 from monitor.ledger.cells import add_counts, placed
 from monitor.ledger.sql import minute_of, name
 from monitor.ledger.tables import Tables

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from monitor.events.batch import Batch
-from monitor.events.times import DAY_MICROS, LATEST
+from monitor.events.values import DAY_MICROS, LATEST
 from monitor.health import EventCounts, Gap
 from monitor.keys import keys
 from monitor.ledger.sql import from_micros

@@ -15,10 +15,9 @@ from monitor.config.streams import Stream, Time
 from monitor.config.values import fold, fold_side, words
 from monitor.counts import Floats
 from monitor.events.documents import opened, unwrap
-from monitor.events.limits import MOST_DEPTH
+from monitor.events.fields import MOST_DEPTH
 from monitor.events.registry import Registry
-from monitor.events.times import read_times
-from monitor.events.values import read_scores
+from monitor.events.values import read_scores, read_times
 from monitor.sources.base import Records, Rows
 from monitor.sources.files.chunk import cell_text
 

@@ -9,9 +9,8 @@ from confluent_kafka.admin import ConfigResource
 from monitor.config.model import Model
 from monitor.config.root import Config, Kafka
 from monitor.errors import ConfigError
-from monitor.flink.contract import job_id, topic_fault, topic_settings
+from monitor.flink.contract import check_flink_models, job_id, topic_fault, topic_settings
 from monitor.flink.job import job_sql
-from monitor.flink.refusals import check_flink_models
 from monitor.ledger.layout import Layout
 from tests.support.agent import Agent, fairmon
 from tests.support.broker import fresh_name
