@@ -12,7 +12,7 @@ from benchmarks.steady import fill
 from monitor.agent.judging import Judge
 from monitor.alerts.incidents import AlertState
 from monitor.config.model import Model
-from monitor.ledger.directory import LEDGER_FILE
+from monitor.ledger.database import LEDGER_FILE
 from monitor.ledger.ledger import Ledger
 from tests.support.agent import FAIRMON, write_config
 

@@ -12,10 +12,10 @@ from benchmarks.bench import Bench, Result, cpu_seconds, peak_mb
 from benchmarks.loans import Loans, model, same_counts
 from monitor.config.model import Model
 from monitor.ledger.cells import recount
-from monitor.ledger.directory import LEDGER_FILE
+from monitor.ledger.database import LEDGER_FILE
 from monitor.ledger.expiry import compact
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.tables import column
+from monitor.ledger.schema import column
 from tests.support.agent import Agent, rows
 
 ACCEPTED = re.compile(r'^fairmon_events_total\{.*result="accepted".*\} (\S+)', re.MULTILINE)

@@ -11,7 +11,7 @@ from monitor.health import StreamHealth
 from monitor.investigate.explain import Explanation
 from monitor.investigate.whatif import WhatIf
 from monitor.keys import keys, plain
-from monitor.ledger.clock import StoredClock
+from monitor.ledger.expiry import StoredClock
 from monitor.ledger.flink import JobState
 from monitor.ledger.layout import Layout
 from monitor.ledger.streams import StreamState

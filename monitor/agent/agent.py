@@ -22,7 +22,7 @@ from monitor.config.root import Config
 from monitor.errors import StateError
 from monitor.flink.contract import check_flink_models, counts_topic
 from monitor.health import StreamHealth
-from monitor.ledger.directory import LEDGER_FILE, locked
+from monitor.ledger.database import LEDGER_FILE, locked
 from monitor.ledger.flink import stored_job
 from monitor.ledger.ledger import Ledger
 from monitor.present.server import Server

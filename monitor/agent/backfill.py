@@ -10,9 +10,9 @@ from monitor.alerts.wording import moment
 from monitor.config.values import format_duration
 from monitor.errors import ConfigError, InputError
 from monitor.health import too_many_rejected
-from monitor.ledger.directory import LEDGER_FILE, locked
+from monitor.ledger.database import LEDGER_FILE, locked
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.scratch import scratch_tables
+from monitor.ledger.schema import scratch_tables
 from monitor.offline.history import History
 from monitor.offline.ingest import Ingest
 from monitor.sources.base import StreamKey

@@ -22,9 +22,9 @@ from monitor.flink.progress import (
 )
 from monitor.flink.records import are_own, read_origins, read_totals
 from monitor.health import StreamHealth
+from monitor.ledger.database import from_minute
 from monitor.ledger.flink import JobState, adds_up, count_staged, stage, staged_before, stored_job
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.sql import from_minute
 from monitor.ledger.streams import StreamState, written_at
 from monitor.sources.base import Fetched, StreamKey, Subscription
 from monitor.sources.kafka.admin import Cluster

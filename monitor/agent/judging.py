@@ -8,9 +8,9 @@ from monitor.config.streams import StreamName
 from monitor.counts import Counts
 from monitor.fairness.measure import measure
 from monitor.ledger.completeness import unobserved
+from monitor.ledger.database import to_minute
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.repeats import Repeats, measure_repeats, with_repeats
-from monitor.ledger.sql import to_minute
 from monitor.ledger.windows import Look, read_counts, sliding
 from monitor.report import ModelReport
 from monitor.sources.base import StreamKey

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from monitor.alerts.notifier import Notifier
 from monitor.config.root import Snapshots
-from monitor.ledger.directory import LEDGER_FILE, make_private
+from monitor.ledger.database import LEDGER_FILE, make_private
 from monitor.ledger.ledger import Ledger
 
 log = logging.getLogger(__name__)

@@ -2,8 +2,8 @@
 
 from monitor.config.model import Attribute, Model
 from monitor.config.values import minutes
-from monitor.ledger.sql import MICROS_PER_MINUTE, minute_of, text, texts
-from monitor.ledger.tables import Tables, column
+from monitor.ledger.database import MICROS_PER_MINUTE, minute_of, text, texts
+from monitor.ledger.schema import Tables, column
 
 ONE_VERSION, LATEST_OF_SEVERAL, EARLIER_OF_SEVERAL = range(3)
 """A cell's `overlap`. An id has exactly one prediction in the first two."""

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from monitor.config.model import Model
 from monitor.config.values import minutes
-from monitor.ledger.sql import to_minute
+from monitor.ledger.database import to_minute
 from monitor.ledger.streams import StreamState
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
 

@@ -1,8 +1,11 @@
-"""The DuckDB connection, and what its failures mean to the user."""
+"""The DuckDB file: its locked directory, its connection, and users' text as SQL."""
 
+import fcntl
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,77 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from monitor.config.values import MINUTE
 from monitor.counts import Ints
 from monitor.errors import StateError
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROS_PER_MINUTE = 60_000_000
+
+
+def text(value: str) -> str:
+    quoted = value.replace("'", "''").replace("\0", "' || chr(0) || '")
+    return f"('{quoted}')"
+
+
+def texts(values: Iterable[str]) -> str:
+    return ", ".join(map(text, values))
+
+
+def name(identifier: str) -> str:
+    quoted = identifier.replace('"', '""')
+    return f'"{quoted}"'
+
+
+def minute_of(micros: str) -> str:
+    # Integer division rounds towards zero, so times before 1970 are first moved past it.
+    shift = 2**31
+    return f"(({micros} + {shift * MICROS_PER_MINUTE}) // {MICROS_PER_MINUTE} - {shift})::INTEGER"
+
+
+def to_minute(time: datetime) -> int:
+    return (time - EPOCH) // MINUTE
+
+
+def from_minute(minute: int) -> datetime:
+    return EPOCH + minute * MINUTE
+
+
+def from_micros(micros: int) -> datetime:
+    return EPOCH + timedelta(microseconds=micros)
+
+
+LEDGER_FILE = "ledger.duckdb"
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Hold the directory. The system lets go of the lock however the process ends."""
+    try:
+        make_private(directory)
+        lock = (directory / "lock").open("a")
+    except OSError as error:
+        raise StateError(
+            f"state_dir: Cannot use {directory}: {error.strerror}. "
+            "Choose a directory that this user owns."
+        ) from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StateError(
+                f"Another fairmon is using {directory}. Stop it, or give this one its own "
+                "`state_dir`."
+            ) from None
+        yield
+
+
+def make_private(directory: Path) -> None:
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # The root of a mounted volume belongs to someone else; the files in it are still private.
+    if directory.stat().st_uid == os.geteuid():
+        directory.chmod(0o700)
+
 
 STORAGE_FAULTS = (
     duckdb.Error,  # A wrong checksum has no class of its own.

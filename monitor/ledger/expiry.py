@@ -1,10 +1,43 @@
-"""Deleting what no window can show any more."""
+"""Deleting what no window can show any more, by a clock that a wrong wall clock cannot move."""
 
+from datetime import datetime, timedelta
 from math import ceil
 
+from pydantic import BaseModel
+
+from monitor.config.model import DAY
+from monitor.keys import keys
 from monitor.ledger.cells import add_counts, placed
-from monitor.ledger.sql import MICROS_PER_MINUTE
-from monitor.ledger.tables import COLUMNS, Tables
+from monitor.ledger.database import EPOCH, MICROS_PER_MINUTE
+from monitor.ledger.schema import COLUMNS, Tables
+
+
+@keys("time doubted_for")
+class StoredClock(BaseModel):
+    """It advances with running time, or to the newest prediction, and never past the wall clock.
+
+    It never goes back either: outcomes that arrived meanwhile would look old afterwards.
+    """
+
+    time: datetime = EPOCH
+    doubted_for: timedelta = timedelta(0)
+    """The running time that must still pass before anything is deleted by it."""
+
+    def run(self, elapsed: timedelta, wall: datetime) -> None:
+        self.doubted_for = max(self.doubted_for - elapsed, timedelta(0))
+        if self.time != EPOCH:
+            self.time = max(self.time, min(wall, self.time + elapsed))
+
+    def see(self, prediction: datetime, wall: datetime, retention: timedelta) -> None:
+        before, self.time = self.time, max(self.time, min(wall, prediction))
+        # A model that shares a wrong clock with its sidecar confirms it. So a leap that would
+        # delete all history leaves a day to put the clock right.
+        if before != EPOCH and self.time - before > retention:
+            self.doubted_for = DAY
+
+    def read(self, wall: datetime) -> datetime:
+        return min(self.time, wall)
+
 
 COMPACTION_SLICE = 1_000_000
 

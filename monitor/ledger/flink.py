@@ -27,9 +27,9 @@ from monitor.ledger.cells import (
     add_counts,
     binned,
 )
-from monitor.ledger.sql import from_micros, text, to_minute
+from monitor.ledger.database import from_micros, text, to_minute
+from monitor.ledger.schema import Tables, column
 from monitor.ledger.streams import StreamState
-from monitor.ledger.tables import Tables, column
 
 SLICE = 250_000
 DAY_MINUTES = minutes(DAY)

@@ -20,9 +20,8 @@ from monitor.config.model import (
 from monitor.config.streams import Sides
 from monitor.config.values import NO_VALUE
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
-from monitor.ledger.database import Database
-from monitor.ledger.sql import text, texts
-from monitor.ledger.tables import column
+from monitor.ledger.database import Database, text, texts
+from monitor.ledger.schema import column
 
 MOST_LIVE_VERSIONS, MOST_VERSIONS = 20, 200
 """How many are measured apart, the newest first: in the agent, and in a finite history."""

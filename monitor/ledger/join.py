@@ -13,8 +13,8 @@ from monitor.config.streams import StreamName
 from monitor.events.batch import ORDER
 from monitor.events.values import LATEST
 from monitor.ledger.cells import add_counts, placed
-from monitor.ledger.sql import minute_of, name
-from monitor.ledger.tables import Tables
+from monitor.ledger.database import minute_of, name
+from monitor.ledger.schema import Tables
 
 STREAMS: tuple[StreamName, ...] = ("predictions", "outcomes", "people")
 KEYS = {"predictions": "id, version", "outcomes": "id", "people": "id"}

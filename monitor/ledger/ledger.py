@@ -9,12 +9,11 @@ import pyarrow.compute as pc
 from monitor.config.model import Model
 from monitor.config.values import format_duration, minutes
 from monitor.events.batch import Batch, Rejection
-from monitor.ledger.catalogue import adopt
-from monitor.ledger.clock import StoredClock
-from monitor.ledger.expiry import compact, expire
-from monitor.ledger.formats import open_database, reopen
+from monitor.ledger.database import MICROS_PER_MINUTE, from_micros, text, to_minute
+from monitor.ledger.expiry import StoredClock, compact, expire
 from monitor.ledger.join import take_in
-from monitor.ledger.sql import MICROS_PER_MINUTE, from_micros, text, to_minute
+from monitor.ledger.layout import adopt
+from monitor.ledger.schema import open_database, reopen
 from monitor.ledger.streams import StreamState
 from monitor.ledger.uuids import respell_stored
 from monitor.sources.base import StreamKey

@@ -10,9 +10,9 @@ import numpy as np
 
 from monitor.counts import ALL_VERSIONS, Counts, Floats
 from monitor.ledger.cells import placed_on_record
+from monitor.ledger.database import text, texts
 from monitor.ledger.groups import decision_side, group_name, version_name
-from monitor.ledger.sql import text, texts
-from monitor.ledger.tables import Tables
+from monitor.ledger.schema import Tables
 from monitor.ledger.windows import Look
 
 Repeats = dict[tuple[str, str, str], Floats]

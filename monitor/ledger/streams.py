@@ -12,7 +12,7 @@ from monitor.events.batch import Batch
 from monitor.events.values import DAY_MICROS, LATEST
 from monitor.health import EventCounts, Gap
 from monitor.keys import keys
-from monitor.ledger.sql import from_micros
+from monitor.ledger.database import from_micros
 from monitor.sources.base import IN_A_FILE, Fetched, StreamKey
 
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from monitor.events.values import UUID
 from monitor.ledger.cells import add_counts, placed
+from monitor.ledger.database import minute_of, text
 from monitor.ledger.join import KEYS, LATEST_FIRST
-from monitor.ledger.sql import minute_of, text
-from monitor.ledger.tables import Tables
+from monitor.ledger.schema import Tables
 
 ID_COLUMNS = (
     ("predictions", "id"),

@@ -17,7 +17,7 @@ from monitor.config.values import Window, minutes
 from monitor.counts import LOST, NEVER, NO_OUTCOME, WHOLE, Counts, Floats, GroupCounts, Ints
 from monitor.ledger.cells import EARLIER_OF_SEVERAL, LATEST_OF_SEVERAL
 from monitor.ledger.groups import MOST_LIVE_VERSIONS, MOST_VERSIONS, Tally, tally
-from monitor.ledger.tables import Tables
+from monitor.ledger.schema import Tables
 
 FIRST_MINUTE, LAST_MINUTE = -(2**31), 2**31 - 1
 

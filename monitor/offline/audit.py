@@ -11,11 +11,10 @@ from monitor.alerts.wording import moment
 from monitor.config.values import format_duration
 from monitor.counts import NEVER
 from monitor.fairness.measure import measure
+from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.repeats import measure_repeats, with_repeats
-from monitor.ledger.scratch import scratch_tables
-from monitor.ledger.sql import from_minute, to_minute
-from monitor.ledger.standing import PLACE, scoring_rows, standing_rows
-from monitor.ledger.tables import Tables
+from monitor.ledger.rows import PLACE, scoring_rows, standing_rows
+from monitor.ledger.schema import Tables, scratch_tables
 from monitor.ledger.windows import Look, read_counts, whole
 from monitor.offline.history import History
 from monitor.offline.ingest import Ingest

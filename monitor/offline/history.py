@@ -14,7 +14,7 @@ from monitor.errors import ConfigError
 from monitor.events.batch import Batch
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
-from monitor.ledger.sql import to_minute
+from monitor.ledger.database import to_minute
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
 from monitor.sources.base import Records, Rows
 from monitor.sources.files.source import read_file, read_frame

@@ -8,7 +8,7 @@ from os.path import commonprefix
 import pyarrow as pa
 
 from monitor.ledger.join import on_record
-from monitor.ledger.tables import Tables
+from monitor.ledger.schema import Tables
 
 SAMPLE = 2000
 MOST_MISSPELT = 0.01

@@ -17,6 +17,7 @@ from monitor.errors import InputError
 from monitor.events.batch import Batch, Rejection
 from monitor.health import OUTSIDE_PERIOD, EventCounts, Gap, too_many_superseded
 from monitor.ledger.completeness import unobserved
+from monitor.ledger.database import MICROS_PER_MINUTE, from_micros, from_minute, to_minute
 from monitor.ledger.join import (
     Joined,
     append,
@@ -25,10 +26,9 @@ from monitor.ledger.join import (
     superseded_on_record,
     take_in,
 )
-from monitor.ledger.sql import MICROS_PER_MINUTE, from_micros, from_minute, to_minute
-from monitor.ledger.standing import PLACE
+from monitor.ledger.rows import PLACE
+from monitor.ledger.schema import Tables
 from monitor.ledger.streams import StreamState
-from monitor.ledger.tables import Tables
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
 from monitor.offline.history import History
 from monitor.offline.ids import IdSample, misspelling, shape

@@ -7,7 +7,7 @@ from monitor.config.model import MISSING, Attribute
 from monitor.counts import Counts
 from monitor.ledger.cells import binned
 from monitor.ledger.groups import MOST_VERSIONS, is_unknown
-from monitor.ledger.tables import Tables, column
+from monitor.ledger.schema import Tables, column
 
 MOST_VALUES = 8
 MANY_NUMBERS = 15

@@ -16,9 +16,9 @@ from monitor.errors import ConfigError, InputError
 from monitor.fairness.measure import disparity_rows, measure, why_unjudged
 from monitor.fairness.scene import BATCH_ENDS_AFTER, Scene
 from monitor.health import too_many_rejected
-from monitor.ledger.scratch import scratch_tables
-from monitor.ledger.sql import from_minute, to_minute
-from monitor.ledger.timeline import Timeline
+from monitor.ledger.database import from_minute, to_minute
+from monitor.ledger.schema import scratch_tables
+from monitor.ledger.sums import Timeline
 from monitor.offline.history import History
 from monitor.offline.ingest import Ingest
 from monitor.offline.looks import one_look, with_outcomes_of

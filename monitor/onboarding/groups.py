@@ -10,8 +10,8 @@ from monitor.config.streams import StreamName
 from monitor.config.values import parse_window
 from monitor.counts import FAVOURABLE, GroupCounts
 from monitor.ledger.join import append
-from monitor.ledger.scratch import scratch_tables
-from monitor.ledger.timeline import Timeline
+from monitor.ledger.schema import scratch_tables
+from monitor.ledger.sums import Timeline
 from monitor.onboarding.findings import Finding, Section, count, fault, note, warning
 from monitor.onboarding.traffic import Decoded
 

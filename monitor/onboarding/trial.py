@@ -15,7 +15,7 @@ from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
 from monitor.health import MOST_REJECTED, EventCounts, too_many_superseded
 from monitor.ledger.join import append, distinct_on_record, superseded_on_record
-from monitor.ledger.scratch import scratch_tables
+from monitor.ledger.schema import scratch_tables
 from monitor.onboarding.fields import RECORD_TIME, read_events
 from monitor.onboarding.findings import Finding, Section, about, count, fault, note, warning
 from monitor.onboarding.groups import group_findings

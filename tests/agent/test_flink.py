@@ -15,9 +15,9 @@ from monitor.config.root import Kafka
 from monitor.fairness.measure import measure
 from monitor.flink.contract import consumer_group, job_id, topic_settings
 from monitor.health import Health
+from monitor.ledger.database import to_minute
 from monitor.ledger.flink import stored_job
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.sql import to_minute
 from monitor.ledger.windows import read_counts, sliding
 from monitor.report import Report
 from monitor.sources.base import StreamKey, Subscription

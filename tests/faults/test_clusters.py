@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from monitor.config.load import load_config
-from monitor.ledger.directory import LEDGER_FILE
+from monitor.ledger.database import LEDGER_FILE
 from monitor.ledger.ledger import Ledger
 from tests.agent.conftest import Lending
 from tests.support.agent import rows

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from monitor.ledger.formats import MIGRATIONS
+from monitor.ledger.schema import MIGRATIONS
 from tests.support.agent import Agent
 from tests.support.broker import Broker, Message
 from tests.support.lending import loans_model, messy_history

@@ -12,7 +12,7 @@ from monitor.agent.evaluation import Evaluator
 from monitor.alerts.notifier import Notifier
 from monitor.config.load import parse_config
 from monitor.health import StreamHealth
-from monitor.ledger.formats import MIGRATIONS, open_database
+from monitor.ledger.schema import MIGRATIONS, open_database
 from monitor.present.document import document, to_json
 from monitor.sources.kafka.position import Position
 from tests.support.ledger import Books, outcome

@@ -4,7 +4,7 @@ import pytest
 
 from monitor.health import Gap
 from monitor.ledger.completeness import unobserved
-from monitor.ledger.sql import to_minute
+from monitor.ledger.database import to_minute
 from monitor.ledger.streams import StreamState
 from tests.support.events import NOW
 from tests.support.ledger import loans

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.counts import FAVOURABLE, LOST, UNFAVOURABLE
-from monitor.ledger.sql import to_minute
+from monitor.ledger.database import to_minute
 from monitor.ledger.windows import Span
 from tests.support.events import NOW
 from tests.support.ledger import ago, loan, loans, outcome

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from monitor.counts import NEVER
+from monitor.ledger.database import to_minute
 from monitor.ledger.join import append
 from monitor.ledger.repeats import measure_repeats, with_repeats
-from monitor.ledger.scratch import scratch_tables
-from monitor.ledger.sql import to_minute
-from monitor.ledger.timeline import Timeline
+from monitor.ledger.schema import scratch_tables
+from monitor.ledger.sums import Timeline
 from monitor.ledger.windows import Span, sliding
 from tests.support.events import NOW, decode
 from tests.support.ledger import ago, loan, loans, nonzero

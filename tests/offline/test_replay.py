@@ -8,9 +8,9 @@ from monitor.alerts.incidents import AlertState, advance
 from monitor.config.load import parse_config
 from monitor.errors import ConfigError, InputError
 from monitor.fairness.measure import measure
-from monitor.ledger.scratch import scratch_tables
-from monitor.ledger.sql import from_minute
-from monitor.ledger.timeline import Timeline
+from monitor.ledger.database import from_minute
+from monitor.ledger.schema import scratch_tables
+from monitor.ledger.sums import Timeline
 from monitor.offline import replay
 from monitor.offline.history import History
 from monitor.offline.ingest import Ingest

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from monitor.config.model import Model
 from monitor.events.decode import Decoder
+from monitor.ledger.database import to_minute
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.sql import to_minute
 from monitor.ledger.windows import read_counts, sliding
 from monitor.sources.base import Records, StreamKey
 from tests.support.events import NOW, records

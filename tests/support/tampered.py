@@ -17,7 +17,7 @@ import time_machine
 
 from monitor.agent import agent, judging
 from monitor.cli import main
-from monitor.ledger import catalogue, ledger
+from monitor.ledger import layout, ledger
 
 switches = Path(sys.argv.pop(1))
 
@@ -65,7 +65,7 @@ next(clock)
 Thread(target=keep_following, args=[clock], daemon=True).start()
 judging.measure = faulty(judging.measure)
 ledger.expire, ledger.compact = fatal(ledger.expire), fatal(ledger.compact)
-catalogue.recount = fatal(catalogue.recount)
+layout.recount = fatal(layout.recount)
 if read("impatient"):
     agent.STUCK_AFTER = timedelta(seconds=5)
 main()

@@ -1,4 +1,4 @@
-"""The predictions that stand, one by one, for what counts alone cannot tell."""
+"""The latest predictions, one by one, for what counts alone cannot tell."""
 
 import pyarrow as pa
 
@@ -6,9 +6,9 @@ from monitor.config.model import UNNAMED
 from monitor.counts import FAVOURABLE, UNFAVOURABLE, Counts
 from monitor.events.batch import ORDER
 from monitor.ledger.cells import placed_on_record
+from monitor.ledger.database import name
 from monitor.ledger.groups import decision_side, result_side, shown_group, version_name
-from monitor.ledger.sql import name
-from monitor.ledger.tables import Tables
+from monitor.ledger.schema import Tables
 from monitor.ledger.windows import Look
 from monitor.report import ScoringRow
 
