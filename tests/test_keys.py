@@ -4,8 +4,7 @@ from typing import get_args, get_type_hints
 import pytest
 from pydantic import BaseModel, ValidationError
 
-from monitor.alerts.blind import BlindState
-from monitor.alerts.changes import Notification
+from monitor.alerts.health import BlindState
 from monitor.alerts.incidents import AlertState
 from monitor.health import StreamHealth
 from monitor.investigate.explain import Explanation
@@ -15,6 +14,7 @@ from monitor.ledger.expiry import StoredClock
 from monitor.ledger.flink import JobState
 from monitor.ledger.layout import Layout
 from monitor.ledger.streams import StreamState
+from monitor.notify.changes import Notification
 from monitor.present.investigation.findings import Finding
 from monitor.report import GroupRow, ScoringRow
 

@@ -11,11 +11,10 @@ import numpy as np
 from monitor.alerts.incidents import AlertState, advance_through
 from monitor.config.model import Model
 from monitor.counts import Counts
+from monitor.fairness.checks import Rule, verdicts_of
+from monitor.fairness.eligibility import Scene
 from monitor.fairness.evidence import mirror
 from monitor.fairness.intervals import plain_upper, score_rejects
-from monitor.fairness.rules import Rule
-from monitor.fairness.scene import Scene
-from monitor.fairness.verdicts import verdicts_of
 
 PAGERS = ("fairmon", "bare threshold", "95% interval")
 USUAL_WINDOWS = ("1h", "24h", "7d")

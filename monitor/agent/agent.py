@@ -17,7 +17,6 @@ from monitor.agent.lean import run_lean
 from monitor.agent.progress import remember
 from monitor.agent.schedule import Schedule
 from monitor.agent.snapshots import Snapshotter
-from monitor.alerts.notifier import Notifier
 from monitor.config.root import Config
 from monitor.errors import StateError
 from monitor.flink.contract import check_flink_models, counts_topic
@@ -25,6 +24,7 @@ from monitor.health import StreamHealth
 from monitor.ledger.database import LEDGER_FILE, locked
 from monitor.ledger.flink import stored_job
 from monitor.ledger.ledger import Ledger
+from monitor.notify.dispatcher import Notifier
 from monitor.present.server import Server
 from monitor.report import Report
 from monitor.sources.base import Source, Subscription

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from monitor.alerts.wording import moment
 from monitor.config.values import format_duration
 from monitor.errors import ConfigError, InputError
 from monitor.health import too_many_rejected
@@ -16,6 +15,7 @@ from monitor.ledger.schema import scratch_tables
 from monitor.offline.history import History
 from monitor.offline.ingest import Ingest
 from monitor.sources.base import StreamKey
+from monitor.wording import moment
 
 
 def backfill(history: History) -> list[str]:

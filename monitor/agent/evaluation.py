@@ -10,14 +10,14 @@ from datetime import datetime, timedelta
 from monitor.agent.drift import Drift
 from monitor.agent.judging import Judge
 from monitor.agent.snapshots import Snapshotter
-from monitor.alerts import blind
+from monitor.alerts.health import BlindState, advance_health
 from monitor.alerts.incidents import AlertState
-from monitor.alerts.notifier import Notifier
-from monitor.alerts.wording import ENDINGS, headline, title
 from monitor.config.root import Config
 from monitor.health import Health, StreamHealth
 from monitor.ledger.ledger import Ledger
+from monitor.notify.dispatcher import Notifier
 from monitor.report import Incident, Report
+from monitor.wording import ENDINGS, headline, title
 
 log = logging.getLogger(__name__)
 BLIND, MODEL = "blind", "model:"
@@ -33,7 +33,7 @@ class Evaluator:
         self._judges = {name: Judge(name, ledger) for name in config.models}
         self._drift = Drift()
         recalled = notifier.recall()
-        self._blind = blind.BlindState.model_validate_json(recalled.get(BLIND, "{}"))
+        self._blind = BlindState.model_validate_json(recalled.get(BLIND, "{}"))
         self._states = {
             key.removeprefix(MODEL): AlertState.model_validate_json(state)
             for key, state in recalled.items()
@@ -62,7 +62,7 @@ class Evaluator:
             incidents=tuple(incident for state in states.values() for incident in state.incidents),
             health=self._health(streams, now, time.monotonic() - start),
         )
-        sight = blind.advance(self._blind, report, elapsed=elapsed)
+        sight = advance_health(self._blind, report, elapsed=elapsed)
         report = replace(report, blind=tuple(sight.alerts))
         ended = [incident for state in states.values() for incident in state.ended]
         ended += [

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from monitor.alerts.incidents import AlertState, advance
 from monitor.config.streams import StreamName
 from monitor.counts import Counts
-from monitor.fairness.measure import measure
+from monitor.fairness.evaluate import measure
 from monitor.ledger.completeness import unobserved
 from monitor.ledger.database import to_minute
 from monitor.ledger.ledger import Ledger

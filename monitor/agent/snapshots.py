@@ -6,10 +6,10 @@ import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
-from monitor.alerts.notifier import Notifier
 from monitor.config.root import Snapshots
 from monitor.ledger.database import LEDGER_FILE, make_private
 from monitor.ledger.ledger import Ledger
+from monitor.notify.dispatcher import Notifier
 
 log = logging.getLogger(__name__)
 NAME = "snapshot-%Y%m%dT%H%M%SZ"

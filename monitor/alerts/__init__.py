@@ -1,1 +1,1 @@
-"""What on-call is told, and how it gets there."""
+"""Incidents and health alerts, as state machines without I/O or a clock."""

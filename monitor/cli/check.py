@@ -98,8 +98,8 @@ def _of_files(
 
 
 def _test_alerts(path: Path) -> "Section":
-    from monitor.alerts.notifier import send_test
     from monitor.config.load import load_config
+    from monitor.notify.dispatcher import send_test
     from monitor.onboarding.findings import fault, note
 
     results = send_test(load_config(path)).items()
@@ -111,7 +111,7 @@ def _print(section: "Section") -> None:
     from rich.console import Console
     from rich.text import Text
 
-    from monitor.alerts.wording import printable
+    from monitor.wording import printable
 
     console, (heading, findings) = Console(), section
     console.print(Text(printable(heading), "bold"), soft_wrap=True)

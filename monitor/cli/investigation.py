@@ -94,7 +94,7 @@ def showing_progress() -> Iterator[Callable[[str, float], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from monitor.alerts.wording import printable
+    from monitor.wording import printable
 
     console, started, said = Console(stderr=True), time.monotonic(), set()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from monitor.config.checks import Metric
 from monitor.counts import Floats, Ints
+from monitor.fairness.confusion import RATES, Bools
 from monitor.fairness.disparities import limits, lowest_is_best, scale_of
+from monitor.fairness.eligibility import Scene
 from monitor.fairness.evidence import Sample, critical_value
-from monitor.fairness.rates import RATES, Bools
-from monitor.fairness.scene import Scene
 from monitor.report import Reason
 
 REASONS: tuple[Reason | None, ...] = (None, *get_args(Reason))

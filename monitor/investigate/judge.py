@@ -18,10 +18,10 @@ from monitor.counts import (
     GroupCounts,
     Ints,
 )
+from monitor.fairness.checks import rules_of
 from monitor.fairness.comparison import Comparison
 from monitor.fairness.disparities import DISPARITIES
-from monitor.fairness.rules import rules_of
-from monitor.fairness.scene import Scene
+from monitor.fairness.eligibility import Scene
 from monitor.investigate.features import Feature
 from monitor.investigate.study import Bools
 

@@ -7,10 +7,9 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from monitor.alerts.wording import moment
 from monitor.config.values import format_duration
 from monitor.counts import NEVER
-from monitor.fairness.measure import measure
+from monitor.fairness.evaluate import measure
 from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.repeats import measure_repeats, with_repeats
 from monitor.ledger.rows import PLACE, scoring_rows, standing_rows
@@ -20,6 +19,7 @@ from monitor.offline.history import History
 from monitor.offline.ingest import Ingest
 from monitor.offline.remarks import remarks
 from monitor.report import Report
+from monitor.wording import moment
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.alerts.wording import moment
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.errors import InputError
@@ -33,6 +32,7 @@ from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
 from monitor.offline.history import History
 from monitor.offline.ids import IdSample, misspelling, shape
 from monitor.sources.base import IN_A_FILE, StreamKey
+from monitor.wording import moment
 
 Period = tuple[datetime, datetime]
 

@@ -12,7 +12,7 @@ from monitor.counts import ALL_VERSIONS
 from monitor.errors import ConfigError, InputError
 from monitor.events.documents import WHOLE_EVENT, documents, opened
 from monitor.events.registry import Registry
-from monitor.fairness.scene import MOST_OVERLAP
+from monitor.fairness.eligibility import MOST_OVERLAP
 from monitor.health import too_many_rejected
 from monitor.investigate.features import Feature, NotAFeature
 from monitor.investigate.study import VERSION, Progress, Study, column, study

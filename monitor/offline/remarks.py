@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from monitor.alerts.wording import quote
 from monitor.config.model import MISSING, Attribute
 from monitor.counts import Counts
 from monitor.ledger.cells import binned
 from monitor.ledger.groups import MOST_VERSIONS, is_unknown
 from monitor.ledger.schema import Tables, column
+from monitor.wording import quote
 
 MOST_VALUES = 8
 MANY_NUMBERS = 15

@@ -8,13 +8,12 @@ from functools import partial
 import numpy as np
 
 from monitor.alerts.incidents import AlertState, advance_through
-from monitor.alerts.wording import REASONS, moment
 from monitor.config.checks import Metric
 from monitor.config.values import format_duration, minutes
 from monitor.counts import NEVER, Counts, Ints
 from monitor.errors import ConfigError, InputError
-from monitor.fairness.measure import disparity_rows, measure, why_unjudged
-from monitor.fairness.scene import BATCH_ENDS_AFTER, Scene
+from monitor.fairness.eligibility import BATCH_ENDS_AFTER, Scene
+from monitor.fairness.evaluate import disparity_rows, measure, why_unjudged
 from monitor.health import too_many_rejected
 from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.schema import scratch_tables
@@ -24,6 +23,7 @@ from monitor.offline.ingest import Ingest
 from monitor.offline.looks import one_look, with_outcomes_of
 from monitor.offline.remarks import taken_as_missing, unmeasured_versions
 from monitor.report import DisparityRow, Incident, Reason, Report
+from monitor.wording import REASONS, moment
 
 CELLS_AT_ONCE = 400_000
 """Looks times versions, windows and groups in one chunk, which bounds the memory."""

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from monitor.alerts.wording import printable
 from monitor.config.flags import Rule, read_labels, read_rule, score_setting
 from monitor.config.streams import OPPOSITES, PENDING
 from monitor.config.values import fold, fold_side
@@ -16,6 +15,7 @@ from monitor.errors import ConfigError
 from monitor.onboarding import roles, scoring
 from monitor.onboarding.fields import RECORD_TIME, Field
 from monitor.onboarding.roles import FEW, Fields
+from monitor.wording import printable
 
 T = TypeVar("T")
 SHOWN_FROM = 5

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from monitor.alerts.wording import printable
 from monitor.config.flags import read_attribute
 from monitor.config.model import AGE, AGE_RANGE, MOST_GROUPS, says_unknown
 from monitor.config.values import fold, words
@@ -18,6 +17,7 @@ from monitor.onboarding.fields import Field
 from monitor.onboarding.findings import count
 from monitor.onboarding.one_hot import find_one_hot, times_set
 from monitor.onboarding.roles import FEW, Fields
+from monitor.wording import printable
 
 AGES = [25, 40, 60]
 SHORT_FORMS = {"female": "f", "male": "m"}

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import Node
 from ruamel.yaml.representer import SafeRepresenter
 
-from monitor.alerts.wording import printable
+from monitor.wording import printable
 
 WIDTH = 100
 OLD_BOOLEANS = ("yes", "no", "on", "off", "y", "n")

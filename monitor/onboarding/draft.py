@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.alerts.wording import some
 from monitor.config.load import parse_config
 from monitor.config.model import Model
 from monitor.config.streams import Score, Sides, Stream
@@ -19,6 +18,7 @@ from monitor.onboarding.observed import add_observed
 from monitor.onboarding.origins import Origins
 from monitor.onboarding.reading import Reading
 from monitor.onboarding.roles import Fields
+from monitor.wording import some
 
 ONE_DECISION = "names one decision; of those that share it, the latest counts"
 ROLES = ("id", "time", "subject", "version", "decision", "score", "result")

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from monitor.alerts.wording import printable
 from monitor.config.model import MISSING, OTHER, UNNAMED, Model
 from monitor.config.streams import StreamName
 from monitor.config.values import parse_window
@@ -14,6 +13,7 @@ from monitor.ledger.schema import scratch_tables
 from monitor.ledger.sums import Timeline
 from monitor.onboarding.findings import Finding, Section, count, fault, note, warning
 from monitor.onboarding.traffic import Decoded
+from monitor.wording import printable
 
 SHOWN = 12
 MOSTLY = 0.5

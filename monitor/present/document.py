@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-from monitor.alerts import wording
+from monitor import wording
 from monitor.keys import keys_of
 from monitor.present.balance import LARGEST_GROUPS, live_balance
 from monitor.present.standing import standing_in

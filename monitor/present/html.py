@@ -2,7 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from monitor.alerts import wording
+from monitor import wording
 from monitor.config.values import format_duration
 from monitor.present import plots, sections, words
 from monitor.present.settings import settings_in_words

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from monitor.alerts.messages import link_roots
 from monitor.config.root import Config
+from monitor.notify.messages import link_roots
 from monitor.present.families import FAMILIES
 from monitor.present.samples import Sample, lasting_samples, value_samples
 from monitor.report import Report

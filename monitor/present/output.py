@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-from monitor.alerts.wording import printable
 from monitor.errors import ConfigError
 from monitor.present import words
 from monitor.present.document import document, replay_document, to_json
@@ -13,6 +12,7 @@ from monitor.present.sheet import replay_sheet, report_sheet
 from monitor.present.tables import replay_parts, report_parts
 from monitor.present.terminal import to_text
 from monitor.report import Report
+from monitor.wording import printable
 
 Format = Literal["table", "json", "csv", "html"]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import groupby
 
-from monitor.alerts import wording
+from monitor import wording
 from monitor.config.checks import Check
 from monitor.config.model import UNNAMED, Model
 from monitor.present.standing import none_due

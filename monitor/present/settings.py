@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from monitor.alerts import wording
+from monitor import wording
 from monitor.config.checks import Check
 from monitor.config.model import MISSING, Attribute, Model
 from monitor.config.streams import Sides

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from monitor.alerts.blind.signs import LAGGING
+from monitor.alerts.conditions import LAGGING
 from monitor.config.root import Config
 from monitor.counts import ALL_VERSIONS
 from monitor.present import words

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from monitor.alerts import wording
+from monitor import wording
 from monitor.config.model import Model
 from monitor.present import words
 from monitor.present.sections import CheckRows, Section, role, sections

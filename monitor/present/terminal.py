@@ -7,9 +7,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from monitor.alerts.wording import printable
 from monitor.present.standing import Level
 from monitor.present.words import LEVELS
+from monitor.wording import printable
 
 WIDEST = 100
 STYLES = {

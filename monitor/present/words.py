@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from monitor.alerts import wording
+from monitor import wording
 from monitor.config.checks import Check, Metric
 from monitor.config.model import UNNAMED
 from monitor.config.streams import StreamName

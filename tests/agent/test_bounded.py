@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from monitor.agent.evaluation import Evaluator
-from monitor.alerts.notifier import Notifier
 from monitor.config.root import Config
 from monitor.health import StreamHealth
+from monitor.notify.dispatcher import Notifier
 from tests.support.events import NOW
 from tests.support.ledger import Books, ago, loan, loans
 from tests.support.lending import messy_history

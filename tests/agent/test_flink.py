@@ -9,10 +9,10 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from monitor.agent.flink import FlinkIntake
-from monitor.alerts import blind
+from monitor.alerts.health import BlindState, advance_health
 from monitor.config.model import Model
 from monitor.config.root import Kafka
-from monitor.fairness.measure import measure
+from monitor.fairness.evaluate import measure
 from monitor.flink.contract import consumer_group, job_id, topic_settings
 from monitor.health import Health
 from monitor.ledger.database import to_minute
@@ -194,10 +194,10 @@ def test_markers_and_aborted_records_are_no_lag_and_a_stopped_job_is(play):
     play.send(5, "outcomes")
     stopped = play.until(lambda health: health.problem and not health.caught_up, stream=1)
     assert stopped.lag == 5
-    state, health = blind.BlindState(), Health(tuple(play.intake.health()))
+    state, health = BlindState(), Health(tuple(play.intake.health()))
     for _ in range(2):
         report = Report(NOW, (play.report(),), events=(), health=health)
-        state = blind.advance(state, report, elapsed=timedelta(minutes=10))
+        state = advance_health(state, report, elapsed=timedelta(minutes=10))
     [alert] = [each for each in state.alerts if each.part == "outcomes"]
     assert alert.name == "FairmonLagging"
     assert "The Flink job fairmon-" in alert.summary

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from monitor.alerts.changes import changes
-from monitor.alerts.messages import Composer
+from monitor.notify.changes import changes
+from monitor.notify.messages import Composer
 from tests.support.alerts import HOUR, ROW, incident, notifying
 from tests.support.counts import NOW
 

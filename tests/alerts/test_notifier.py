@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.alerts.notifier import Notifier, send_test
 from monitor.errors import StateError
+from monitor.notify.dispatcher import Notifier, send_test
 from monitor.report import BlindAlert
 from tests.support.alerts import KEY, StandIn, drained, incident, notifying, running, saying
 from tests.support.counts import NOW
@@ -77,14 +77,14 @@ def test_editing_notify_gives_nobody_anothers_backlog(tmp_path):
 
 def test_a_silent_receiver_delays_nobody_and_is_tried_again(tmp_path, monkeypatch):
     with StandIn(None) as silent, StandIn() as fine:
-        monkeypatch.setattr("monitor.alerts.receivers.base.TIMEOUT_SECONDS", 600)
+        monkeypatch.setattr("monitor.notify.receivers.TIMEOUT_SECONDS", 600)
         with running(notifying(tmp_path, {"webhook": silent.url}, {"webhook": fine.url})) as one:
             one.publish(saying(PAGE), [], {})
             wait_until(lambda: silent.attempts)
             one.publish(saying(), [RECOVERED], {})
             wait_until(lambda: heard(fine) == ["opened", "recovered"])
             assert one.health()[0].waiting == 2
-        monkeypatch.setattr("monitor.alerts.receivers.base.TIMEOUT_SECONDS", 1)
+        monkeypatch.setattr("monitor.notify.receivers.TIMEOUT_SECONDS", 1)
         silent.answers = [None]
         with running(notifying(tmp_path, {"webhook": silent.url})) as two:
             drained(two)
@@ -126,7 +126,7 @@ def test_a_broker_outage_pages_people_once(tmp_path):
 
 
 def test_stuck_evaluation_pages_once_and_leaves_incidents_open(tmp_path, monkeypatch):
-    monkeypatch.setattr("monitor.alerts.notifier.STUCK_AFTER", timedelta(seconds=0.5))
+    monkeypatch.setattr("monitor.notify.dispatcher.STUCK_AFTER", timedelta(seconds=0.5))
     with StandIn() as hook:
         config = notifying(tmp_path, {"webhook": hook.url}, evaluate_every="1ms")
         with closing(Notifier(config)) as notifier:

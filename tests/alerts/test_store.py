@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from monitor.alerts.store import FILE, MIGRATIONS, Store
 from monitor.errors import StateError
+from monitor.store.sqlite import FILE, MIGRATIONS, Store
 
 
 def test_a_migration_runs_once_and_wholly_or_not_at_all(tmp_path):

@@ -3,7 +3,7 @@ from typing import get_args
 
 import pytest
 
-from monitor.alerts import wording
+from monitor import wording
 from monitor.config.checks import Metric
 from monitor.report import RATE_NAMES, Ending, Reason
 from tests.support.alerts import ROW

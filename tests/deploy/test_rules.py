@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from monitor.alerts.blind.signs import FAULTS
+from monitor.alerts.conditions import FAULTS
 from monitor.present.families import FAMILIES
 from tests.support.prometheus import promtool
 

@@ -8,7 +8,7 @@ from fairlearn import metrics as fairlearn
 from sklearn import metrics as sklearn
 
 from monitor.fairness.disparities import DISPARITIES
-from monitor.fairness.measure import measure
+from monitor.fairness.evaluate import measure
 from tests.support.counts import cells, counts_of, model_with, report_of, rows
 from tests.support.public import public
 

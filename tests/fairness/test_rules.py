@@ -5,11 +5,11 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from monitor.fairness import rules
+from monitor.fairness import checks
+from monitor.fairness.checks import verdicts_of
+from monitor.fairness.eligibility import Scene
+from monitor.fairness.evaluate import measure
 from monitor.fairness.evidence import Sample, critical_value, evidence
-from monitor.fairness.measure import measure
-from monitor.fairness.scene import Scene
-from monitor.fairness.verdicts import verdicts_of
 from tests.support.counts import cells, counts_of, model_with
 
 CHECKS = [
@@ -40,7 +40,7 @@ def random_scene(seed, reference, positive="favourable"):
 @pytest.mark.parametrize("positive", ["favourable", "unfavourable"])
 @pytest.mark.parametrize("seed", range(5))
 def test_the_best_reference_finds_the_most_evidence_of_any_group(seed, positive, monkeypatch):
-    monkeypatch.setattr(rules, "MOST_PAIRS", 40)
+    monkeypatch.setattr(checks, "MOST_PAIRS", 40)
     for verdicts in verdicts_of(random_scene(seed, "best", positive)):
         rule, comparison = verdicts.rule, verdicts.comparison
         hits, trials = (array[0, 0] for array in comparison.tested)

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from monitor.agent.evaluation import Evaluator
-from monitor.alerts.notifier import Notifier
 from monitor.config.load import parse_config
 from monitor.health import StreamHealth
 from monitor.ledger.schema import MIGRATIONS, open_database
+from monitor.notify.dispatcher import Notifier
 from monitor.present.document import document, to_json
 from monitor.sources.kafka.position import Position
 from tests.support.ledger import Books, outcome

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.fairness.measure import measure
+from monitor.fairness.evaluate import measure
 from monitor.present.standing import standing
 from tests.support.alerts import Watch
 from tests.support.events import NOW

@@ -7,7 +7,7 @@ import pytest
 from monitor.alerts.incidents import AlertState, advance
 from monitor.config.load import parse_config
 from monitor.errors import ConfigError, InputError
-from monitor.fairness.measure import measure
+from monitor.fairness.evaluate import measure
 from monitor.ledger.database import from_minute
 from monitor.ledger.schema import scratch_tables
 from monitor.ledger.sums import Timeline

@@ -8,10 +8,10 @@ from dataclasses import replace
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from monitor.alerts.blind import BlindState, advance
-from monitor.alerts.notifier import Notifier
+from monitor.alerts.health import BlindState, advance_health
 from monitor.config.root import Config
 from monitor.health import EventCounts, Health, StreamHealth
+from monitor.notify.dispatcher import Notifier
 from monitor.report import DisparityRow, Incident, Report
 from tests.support.counts import NOW, model_with
 from tests.support.services import wait_until
@@ -74,7 +74,7 @@ class Watch:
                 **health or {},
             ),
         )
-        state = advance(self.state, report, elapsed=length if running else timedelta(0))
+        state = advance_health(self.state, report, elapsed=length if running else timedelta(0))
         self.state = BlindState.model_validate_json(state.model_dump_json())
         assert self.state == state
         self.ever |= self.open

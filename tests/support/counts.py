@@ -14,7 +14,7 @@ import numpy as np
 
 from monitor.config.model import Model
 from monitor.counts import ALL_VERSIONS, NEVER, WHOLE, Counts, GroupCounts
-from monitor.fairness.measure import measure
+from monitor.fairness.evaluate import measure
 
 NOW = datetime(2026, 5, 1, 12, tzinfo=UTC)
 OUTCOMES = {"result": {"field": "repaid", "favourable": [True]}, "delay": "1h"}

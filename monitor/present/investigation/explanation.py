@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from monitor.alerts.wording import some
 from monitor.config.model import Model
 from monitor.investigate.balance import BalanceRow
 from monitor.investigate.conditional import Conditional
@@ -28,6 +27,7 @@ from monitor.present.investigation.outline import (
     ranged,
 )
 from monitor.present.words import NOT_PROOF, percent
+from monitor.wording import some
 
 MOST_PROXIES, MOST_CURVES, MOST_PAIRS = 5, 6, 10
 VERDICTS = {"predicts": "Yes", "no_evidence": "Not shown", "cannot_tell": "Cannot tell"}

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from monitor.alerts.wording import quote, some
 from monitor.investigate.awareness import Awareness
 from monitor.investigate.conditional import Conditional
 from monitor.investigate.contrasts import Gap, Pair
@@ -15,6 +14,7 @@ from monitor.investigate.scores import ScoreGap
 from monitor.investigate.slices import Slice
 from monitor.keys import keys
 from monitor.present.investigation.outline import gap, points
+from monitor.wording import quote, some
 
 MOST_PARAGRAPHS = 3
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from monitor.alerts.wording import METRICS, quote, some
 from monitor.config.checks import Metric
 from monitor.config.model import Model
 from monitor.investigate.cutoffs import Cost, Setting
@@ -21,6 +20,7 @@ from monitor.present.investigation.outline import (
     points,
 )
 from monitor.present.words import NOT_PROOF, figure, percent
+from monitor.wording import METRICS, quote, some
 
 REMEDIES = {
     "common_cutoff": "Common cutoff",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monitor.counts import ALL_VERSIONS, NEVER, NO_OUTCOME, Counts, GroupCounts
-from monitor.fairness.measure import measure
+from monitor.fairness.evaluate import measure
 from tests.support.alerts import DAY, HOUR, MINUTE, Watch
 from tests.support.counts import NOW, model_with
 

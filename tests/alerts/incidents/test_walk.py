@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from monitor.alerts.incidents import AlertState, advance, advance_through, walk
+from monitor.alerts import lifecycle
+from monitor.alerts.incidents import AlertState, advance, advance_through
 from monitor.counts import NEVER, Counts, GroupCounts
-from monitor.fairness.scene import Scene
+from monitor.fairness.eligibility import Scene
 from monitor.report import ModelReport
 from tests.support.counts import model_with
 
@@ -101,8 +102,8 @@ def test_a_steady_breach_takes_two_steps(monkeypatch):
     counts = eventful_history(model, 0)(slice(None))
     counts.attributes["sex"].recent[:] = [(300, 700), (500, 500), (500, 500)]
     counts = replace(counts, latest=np.tile(counts.times[:, None], 3))
-    looks, step = [], walk.step
-    monkeypatch.setattr(walk, "step", lambda *a, **k: looks.append(k["look"]) or step(*a, **k))
+    looks, step = [], lifecycle.step
+    monkeypatch.setattr(lifecycle, "step", lambda *a, **k: looks.append(k["look"]) or step(*a, **k))
     _, incidents, _ = in_chunks(model, lambda _: counts, LOOKS)
     assert [incident.groups for incident in incidents] == [("f",)]
     assert set(looks) == {0, LOOKS - 1}

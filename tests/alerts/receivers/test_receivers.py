@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from monitor.alerts.notifier import send_test
+from monitor.notify.dispatcher import send_test
 from tests.support.alerts import KEY, ROW, StandIn, drained, incident, notifying, running, saying
 from tests.support.services import free_port, wait_until
 
@@ -18,7 +18,7 @@ BOTH = {"severities": ["warning", "critical"]}
 PRELUDE = """
 import json, sys, threading
 from dataclasses import replace
-from monitor.alerts.notifier import Notifier
+from monitor.notify.dispatcher import Notifier
 from tests.support.alerts import ROW, incident, notifying, saying
 
 notifier = Notifier(notifying(sys.argv[1], *json.loads(sys.argv[2])))

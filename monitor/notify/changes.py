@@ -6,11 +6,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from monitor.alerts.messages import INCIDENT, Message, incident_labels
-from monitor.alerts.wording import ENDINGS, listing, moment, quote, some
 from monitor.config.checks import Severity
 from monitor.keys import keys
+from monitor.notify.messages import INCIDENT, Message, incident_labels
 from monitor.report import Ending, Incident
+from monitor.wording import ENDINGS, listing, moment, quote, some
 
 Change = Literal["opened", "escalated", "widened", "ended"]
 Why = Ending | Literal["cleared", "closed", "replaced", "still_open"]

@@ -9,8 +9,8 @@ from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import NEVER, WHOLE, Counts, Floats, Ints
+from monitor.fairness.confusion import Bools, Tally
 from monitor.fairness.disparities import DISPARITIES
-from monitor.fairness.rates import Bools, Tally
 
 BATCH_ENDS_AFTER = timedelta(minutes=15)
 MOST_OVERLAP = 0.05

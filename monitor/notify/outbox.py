@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from monitor.alerts.changes import Notification
-from monitor.alerts.messages import Message
-from monitor.alerts.store import Store
+from monitor.notify.changes import Notification
+from monitor.notify.messages import Message
+from monitor.store.sqlite import Store
 
 KEEP_REMOVED = timedelta(days=7)
 log = logging.getLogger(__name__)

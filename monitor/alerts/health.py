@@ -6,8 +6,16 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, ConfigDict
 
-from monitor.alerts.blind import clock, groups, host, lag, shares, silence, unknown
-from monitor.alerts.blind.signs import FAULTS, Sign
+from monitor.alerts.conditions import FAULTS, Sign
+from monitor.alerts.data_rules import Judged, Marks, watch_checks, watch_groups, watch_shares
+from monitor.alerts.stream_rules import (
+    Readings,
+    watch_clock,
+    watch_gaps,
+    watch_host,
+    watch_lag,
+    watch_silence,
+)
 from monitor.keys import keys
 from monitor.report import BlindAlert, Report
 
@@ -21,25 +29,25 @@ class BlindState(BaseModel):
     alerts: tuple[BlindAlert, ...] = ()
     timers: dict[str, timedelta] = {}
     """How long a fault has shown while its alert is shut, or been gone while it is open."""
-    readings: lag.Readings = {}
-    marks: shares.Marks = {}
-    judged: unknown.Judged = {}
+    readings: Readings = {}
+    marks: Marks = {}
+    judged: Judged = {}
 
 
-def advance(state: BlindState, report: Report, *, elapsed: timedelta) -> BlindState:
+def advance_health(state: BlindState, report: Report, *, elapsed: timedelta) -> BlindState:
     """The state after one evaluation; `elapsed` is the running time since the last."""
-    readings, lag_signs = lag.watch(state.readings, report)
-    marks, share_signs = shares.watch(state.marks, report)
-    judged, unknown_signs = unknown.watch(state.judged, report)
+    readings, lag_signs = watch_lag(state.readings, report)
+    marks, share_signs = watch_shares(state.marks, report)
+    judged, unknown_signs = watch_checks(state.judged, report)
     signs = [
         *lag_signs,
-        *lag.gaps(readings, report),
-        *silence.watch(report),
-        *clock.watch(report),
+        *watch_gaps(readings, report),
+        *watch_silence(report),
+        *watch_clock(report),
         *share_signs,
-        *groups.watch(report),
+        *watch_groups(report),
         *unknown_signs,
-        *host.watch(state.alerts, report),
+        *watch_host(state.alerts, report),
     ]
     alerts, timers = _settle(state, signs, report.evaluated_at, elapsed)
     return BlindState(alerts=alerts, timers=timers, readings=readings, marks=marks, judged=judged)

@@ -8,12 +8,11 @@ from itertools import groupby
 
 from pydantic import BaseModel, ConfigDict
 
-from monitor.alerts.incidents.alert import Alert, Key, Open, worth_keeping
-from monitor.alerts.incidents.walk import Change, follow
+from monitor.alerts.lifecycle import Alert, Change, Key, Open, follow, worth_keeping
 from monitor.config.checks import Metric, Severity
 from monitor.config.streams import StreamName
 from monitor.fairness.disparities import limits
-from monitor.fairness.scene import Scene
+from monitor.fairness.eligibility import Scene
 from monitor.keys import keys
 from monitor.report import DisparityRow, Ending, Incident, ModelReport
 

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from pydantic import BaseModel, ConfigDict
 
-from monitor.alerts import wording
+from monitor import wording
 from monitor.config.checks import Severity
 from monitor.config.model import Model
 from monitor.config.root import Config

@@ -1,0 +1,250 @@
+"""Health rules on the data: rejected events, missing groups and checks that went unknown.
+
+The report's totals run from the first start, where a year of good events would hide a bad day.
+So two marks of them are kept, and what came since the older is judged. They move on only
+after both enough time and enough events, which suits any traffic, batches included.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.alerts.conditions import (
+    DAY,
+    HOUR,
+    POOLED,
+    REJECTED,
+    SUPERSEDED,
+    UNKNOWN,
+    UNNAMED_JUMP,
+    Sign,
+    streams_of,
+)
+from monitor.config.model import MISSING, MOST_GROUPS, OTHER, UNNAMED
+from monitor.config.values import minutes
+from monitor.health import MOST_REJECTED, MOST_SUPERSEDED, EventCounts
+from monitor.report import DisparityRow, ModelReport, Report
+from monitor.wording import METRICS, REASONS
+
+STRETCH = HOUR / 2
+STRETCH_EVENTS = 500
+FEWEST_EVENTS = 10
+UNREADABLE = {
+    *("invalid_json", "invalid_utf8", "not_an_object", "too_large", "too_deep", "wrong_format"),
+    *("missing_schema_id", "unknown_schema", "invalid_avro", "protobuf"),
+    *("not_debezium", "truncate", "not_a_cloudevent"),
+}
+"""Rejected before `where` could say whose event it was."""
+UNIDENTIFIED = {"missing_id", "invalid_id", "rounded_id", "missing_rows", "too_many_rows"}
+"""Rejected before `sample` could leave it out."""
+
+
+class Mark(NamedTuple):
+    older: EventCounts
+    newer: EventCounts
+    moved_at: datetime
+
+
+Marks = dict[str, Mark]
+
+
+def watch_shares(before: Marks, report: Report) -> tuple[Marks, list[Sign]]:
+    totals = {(events.model, events.stream): events for events in report.events}
+    marks: Marks = {}
+    signs: list[Sign] = []
+    for model in report.models:
+        streams = streams_of(model, report)
+        for name in model.settings.streams:
+            key, total = f"{model.name}/{name}", totals.get((model.name, name))
+            if total and streams[name].caught_up:
+                marks[key] = _move(before.get(key), total, report.evaluated_at)
+                signs += _judge(_since(marks[key].older, total))
+                continue
+            signs += [Sign(REJECTED, model.name, name), Sign(SUPERSEDED, model.name, name)]
+            if key in before:
+                marks[key] = before[key]
+    return marks, signs
+
+
+def _move(mark: Mark | None, total: EventCounts, now: datetime) -> Mark:
+    # Totals fall when a model starts afresh or a snapshot is restored.
+    if mark is None or _read(total) < _read(mark.newer):
+        # A topic may well reach back further than the windows, which is no fault.
+        too_old = {"too_old": total.rejected.get("too_old", 0)}
+        return Mark(EventCounts(total.model, total.stream, rejected=too_old), total, now)
+    if _read(total) - _read(mark.newer) >= STRETCH_EVENTS and abs(now - mark.moved_at) >= STRETCH:
+        return Mark(mark.newer, total, now)
+    return mark
+
+
+def _since(mark: EventCounts, total: EventCounts) -> EventCounts:
+    return EventCounts(
+        total.model,
+        total.stream,
+        accepted=total.accepted - mark.accepted,
+        rejected=Counter(total.rejected) - Counter(mark.rejected),
+        skipped=Counter(total.skipped) - Counter(mark.skipped),
+        superseded=total.superseded - mark.superseded,
+    )
+
+
+def _read(events: EventCounts) -> int:
+    return events.accepted + sum(events.rejected.values())
+
+
+def _rejected_share(events: EventCounts) -> float:
+    """Each reason against the events that got as far, or a 1% sample would look 100 times worse."""
+    unreadable, unidentified = (
+        sum(events.rejected.get(reason, 0) for reason in reasons)
+        for reasons in (UNREADABLE, UNIDENTIFIED)
+    )
+    sampled = _read(events) - unreadable - unidentified
+    own = sampled + unidentified + events.skipped.get("sample", 0)
+    everyones = _read(events) + sum(events.skipped.values())
+    stages = (unreadable, everyones), (unidentified, own), (sampled - events.accepted, sampled)
+    return 1 - math.prod(1 - lost / reached for lost, reached in stages if lost)
+
+
+def _judge(recent: EventCounts) -> Iterator[Sign]:
+    rejected, share = sum(recent.rejected.values()), _rejected_share(recent)
+    reasons = ", ".join(f"{why} {n:,}" for why, n in Counter(recent.rejected).most_common(3))
+    summary = (
+        f"{recent.model}: {share:.1%} of recent events in {recent.stream} were rejected "
+        f"({reasons}), and are in no count."
+    )
+    sign = Sign(REJECTED, recent.model, recent.stream, summary)
+    if share:
+        yield from _over(rejected, rejected * MOST_REJECTED / share, sign)
+    if recent.stream == "predictions":
+        summary = (
+            f"{recent.model}: {recent.superseded:,} of the last {recent.accepted:,} predictions "
+            "replaced a different one with the same id. Does `id` name a person, not a decision?"
+        )
+        sign = Sign(SUPERSEDED, recent.model, recent.stream, summary)
+        yield from _over(recent.superseded, MOST_SUPERSEDED * recent.accepted, sign)
+
+
+def _over(count: int, allowed: float, sign: Sign) -> Iterator[Sign]:
+    """Open beyond chance, and end only well below: a share near its limit must not flap."""
+    if count >= max(FEWEST_EVENTS, allowed + 3 * allowed**0.5):
+        yield sign
+    elif count > 0.75 * allowed:
+        yield sign._replace(summary=None)
+
+
+FEWEST_PREDICTIONS = 100
+NEARLY_ALL = 0.95
+STANDARD_ERRORS = 5
+
+
+def watch_groups(report: Report) -> Iterator[Sign]:
+    for model in report.models:
+        streams = streams_of(model, report)
+        caught_up = all(s.caught_up for name, s in streams.items() if name != "outcomes")
+        for attribute, counts in model.counts.attributes.items():
+            if not caught_up:
+                yield Sign(POOLED, model.name, attribute)
+                yield Sign(UNNAMED_JUMP, model.name, attribute)
+                continue
+            if counts.pooled:
+                summary = (
+                    f"{model.name}: {attribute} has over {MOST_GROUPS} groups, so the smallest "
+                    f"{counts.pooled:,} are pooled as {OTHER} and not judged."
+                )
+                yield Sign(POOLED, model.name, attribute, summary)
+            # An intersection only repeats what its parts show.
+            if attribute in model.settings.attributes:
+                yield from _jump(model, attribute)
+
+
+def _jump(model: ModelReport, attribute: str) -> Iterator[Sign]:
+    """The shortest window with enough predictions, against the rest of the longest."""
+    sign = Sign(UNNAMED_JUMP, model.name, attribute)
+    counts = model.counts.attributes[attribute]
+    sizes = counts.recent[-1, 0].sum(axis=-1)
+    totals = sizes.sum(axis=-1)
+    window = _recent_window(model, totals.tolist())
+    if window is None:
+        yield sign
+        return
+    unnamed = {name: sizes[:, i] for i, name in enumerate(counts.groups) if name in UNNAMED}
+    if not unnamed:
+        return
+    hidden = np.sum(list(unnamed.values()), axis=0)
+    share, earlier = hidden[window] / totals[window], totals[-1] - totals[window]
+    found = (
+        f"{model.name}: {attribute} is {' or '.join(n for n in unnamed if unnamed[n][window])} in "
+        f"{share:.0%} of the last {model.counts.windows[window].name}'s predictions"
+    )
+    # A wrong field has no jump to show. `(other)` also holds groups still too new to be named.
+    could_be_named = totals[window] >= MOST_GROUPS * model.settings.min_group_size
+    lost = share if could_be_named else unnamed.get(MISSING, 0 * totals)[window] / totals[window]
+    if lost >= NEARLY_ALL:
+        yield sign._replace(summary=f"{found}, so next to nobody is judged.")
+    elif earlier >= FEWEST_PREDICTIONS:
+        usual, overall = (hidden[-1] - hidden[window]) / earlier, hidden[-1] / totals[-1]
+        error = (overall * (1 - overall) * (1 / totals[window] + 1 / earlier)) ** 0.5
+        jump = min(max(usual, 0.1), 0.3)
+        if share - usual >= max(jump, STANDARD_ERRORS * error):
+            yield sign._replace(summary=f"{found}, up from {usual:.0%}. These are not judged.")
+        elif share - usual >= jump / 2:
+            yield sign
+
+
+def _recent_window(model: ModelReport, totals: list[int]) -> int | None:
+    # Attributes from a stream of their own come after the prediction, so young ones lack them.
+    wait = model.settings.stale_after("people") if model.settings.people else timedelta(0)
+    if model.counts.times[-1] - model.counts.earliest < minutes(wait):
+        return None
+    windows = enumerate(model.counts.windows)
+    return next(
+        (i for i, w in windows if w.length >= wait and totals[i] >= FEWEST_PREDICTIONS), None
+    )
+
+
+TIME_TO_PROVE_SELECTION = 7 * DAY
+
+Judged = dict[str, datetime]
+"""When each check was first judged."""
+
+
+def watch_checks(before: Judged, report: Report) -> tuple[Judged, list[Sign]]:
+    judged, signs = {}, []
+    for model in report.models:
+        behind = {name for name, s in streams_of(model, report).items() if not s.caught_up}
+        rows = _checked_rows(model)
+        for check in model.settings.checks:
+            held_up = behind if check.needs_outcomes else behind - {"outcomes"}
+            for attribute in filter(check.covers, model.settings.parts):
+                sign = Sign(UNKNOWN, model.name, f"{check.metric}/{attribute}")
+                own = rows[check.metric, attribute]
+                if any(row.status != "unknown" for row in own):
+                    judged[sign.key] = before.get(sign.key, report.evaluated_at)
+                    continue
+                if sign.key not in before:
+                    continue
+                reasons = Counter(row.reason for row in own if row.reason)
+                # Selective outcomes take a while to prove: such a check never really worked.
+                is_new = report.evaluated_at - before[sign.key] < TIME_TO_PROVE_SELECTION
+                if is_new and "selective_outcomes" in reasons:
+                    continue
+                judged[sign.key] = before[sign.key]
+                summary = (
+                    f"{model.name}: {METRICS[check.metric]} by {attribute} was judged before, and "
+                    "has been unknown in every window for a day. "
+                    + REASONS[reasons.most_common(1)[0][0] if reasons else "too_few"]
+                )
+                signs.append(sign if held_up else sign._replace(summary=summary))
+    return judged, signs
+
+
+def _checked_rows(model: ModelReport) -> defaultdict[tuple[str, str], list[DisparityRow]]:
+    rows = defaultdict(list)
+    for row in model.disparities:
+        if row.status and row.version not in model.retired:
+            rows[str(row.metric), row.attribute].append(row)
+    return rows

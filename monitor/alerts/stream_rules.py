@@ -1,0 +1,275 @@
+"""Health rules on the streams and the host: lag, gaps, silence, the clock and the disk."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.alerts.conditions import (
+    CLOCK,
+    DAY,
+    DELIVERY,
+    DISK,
+    GAP,
+    LAGGING,
+    LATE,
+    SNAPSHOT,
+    STALE,
+    Sign,
+    stream_key,
+    streams_of,
+)
+from monitor.config.values import format_duration
+from monitor.counts import NEVER, NO_OUTCOME, Ints
+from monitor.health import Gap, Health, ReceiverHealth, StreamHealth
+from monitor.report import BlindAlert, ModelReport, Report
+from monitor.wording import moment, printable, roughly
+
+TOLERANCE = timedelta(minutes=30)
+
+
+def watch_clock(report: Report) -> Iterator[Sign]:
+    if report.health is None:
+        return
+    offset = report.health.clock_offset
+    newest = [stream.last_record_at for stream in report.health.streams if stream.last_record_at]
+    if offset > TOLERANCE:
+        yield _disagrees(f"{roughly(offset)} ahead of the events, so the shorter windows are empty")
+    elif offset < -TOLERANCE:
+        yield _disagrees(f"{roughly(-offset)} behind the events, so the newest are in no window")
+    # A restart forgets the offset until a record arrives. Only one that agrees clears the clock.
+    elif all(abs(report.evaluated_at - time) > TOLERANCE for time in newest):
+        yield Sign(CLOCK)
+
+
+def _disagrees(how: str) -> Sign:
+    return Sign(CLOCK, summary=f"The agent's clock is {how}.")
+
+
+CAUSES = {
+    "expired": "they left the topic before they were read",
+    "recreated": "the topic was deleted and made again",
+    "truncated": "the broker cut the log short",
+    "moved": "the new cluster does not reach back to what was last read",
+}
+
+
+class Reading(NamedTuple):
+    started_at: datetime | None
+    """Changes when the model starts afresh, which makes its next catch-up a first one."""
+    has_caught_up: bool = False
+    least_lag: int | None = None
+    """During the first catch-up: the record to beat."""
+
+
+Readings = dict[str, Reading]
+
+
+def watch_lag(before: Readings, report: Report) -> tuple[Readings, list[Sign]]:
+    streams = _streams(report)
+    after = {key: _read(before.get(key), stream) for key, stream in streams.items()}
+    headway = {key for key in after.keys() & before.keys() if _gained(before[key], after[key])}
+    signs = []
+    for key, stream in streams.items():
+        # One consumer reads every topic, so a backlog may only be waiting its turn.
+        in_line = headway and not after[key].has_caught_up and stream.lag and not stream.problem
+        if not (stream.caught_up or key in headway or in_line):
+            signs.append(Sign(LAGGING, stream.model, stream.stream, _behind(stream)))
+    return after, signs
+
+
+def watch_gaps(readings: Readings, report: Report) -> Iterator[Sign]:
+    """A loss cannot be mended, so its alert stays for a day and then ends by itself."""
+    for key, stream in _streams(report).items():
+        recent = [
+            gap
+            for gap in stream.gaps
+            if gap.cause in CAUSES and abs(report.evaluated_at - gap.noticed_at) < DAY
+        ]
+        if recent and readings[key].has_caught_up:
+            yield Sign(GAP, stream.model, stream.stream, _lost(stream, recent))
+
+
+def _streams(report: Report) -> dict[str, StreamHealth]:
+    return {stream_key(s): s for model in report.models for s in streams_of(model, report).values()}
+
+
+def _read(before: Reading | None, stream: StreamHealth) -> Reading:
+    if before is None or stream.started_at not in (None, before.started_at):
+        before = Reading(stream.started_at)
+    if before.has_caught_up or stream.caught_up:
+        return Reading(before.started_at, has_caught_up=True)
+    # With no lag to measure, as behind an open transaction, the next one starts a new race.
+    least = min(stream.lag, before.least_lag or stream.lag) if stream.lag else None
+    return before._replace(least_lag=least)
+
+
+def _gained(before: Reading, after: Reading) -> bool:
+    return bool(before.least_lag and after.least_lag and after.least_lag < before.least_lag)
+
+
+def _behind(stream: StreamHealth) -> str:
+    how_far = f"{stream.lag:,} records behind on" if stream.lag else "not at the end of"
+    since = f" since {moment(stream.behind_since)}" if stream.behind_since else ""
+    return (
+        f"{stream.model}: the agent is {how_far} the topic {stream.topic}, so checks that need "
+        f"{stream.stream} are not judged{since}. {printable(stream.problem or '')}"
+    ).strip()
+
+
+def _lost(stream: StreamHealth, lost: list[Gap]) -> str:
+    counted = [gap.records for gap in lost if gap.records is not None]
+    how_many = f"up to {sum(counted):,} records" if len(counted) == len(lost) else "records"
+    starts = [gap.start for gap in lost if gap.start]
+    start = f"from {moment(min(starts))} " if len(starts) == len(lost) else ""
+    return (
+        f"{stream.model}: {how_many} of the topic {stream.topic} were lost, {start}until "
+        f"{moment(max(gap.end for gap in lost))}: {CAUSES[lost[-1].cause]}."
+    )
+
+
+FEWEST_AWAITED = 10
+"""Where this many outcomes are expected, none come by chance once in 22,000 times."""
+FEWEST_TIMED = 100
+
+
+def watch_silence(report: Report) -> Iterator[Sign]:
+    for model in report.models:
+        streams = streams_of(model, report)
+        predictions = streams["predictions"]
+        yield from _stale(model, predictions, report)
+        # What is known of a person is sent once, so that stream may rest for ever.
+        if model.settings.people and model.settings.people.match == "id":
+            yield from _stale(model, streams["people"], report)
+        if model.settings.outcomes:
+            outcomes = streams["outcomes"]
+            if predictions.caught_up and outcomes.caught_up:
+                yield from _stale_outcomes(model, predictions, outcomes, report.evaluated_at)
+                yield from _late(model)
+            else:
+                yield Sign(STALE["outcomes"], model.name, "outcomes")
+                yield Sign(LATE, model.name, "outcomes")
+
+
+def _stale(model: ModelReport, stream: StreamHealth, report: Report) -> Iterator[Sign]:
+    sign = Sign(STALE[stream.stream], model.name, stream.stream)
+    last = stream.last_record_at
+    # One record from the future would hide every silence until then. The counts know better.
+    if stream.stream == "predictions" and last and last > report.evaluated_at + TOLERANCE:
+        last = _time(int(model.counts.latest[-1, 0])) or last
+    silence = report.evaluated_at - (last or stream.started_at or report.evaluated_at)
+    if not stream.caught_up:
+        yield sign
+    elif silence > (allowed := model.settings.stale_after(stream.stream)):
+        summary = (
+            f"{model.name}: no {stream.stream} have been accepted from the topic {stream.topic} "
+            f"{_since(last, silence)}; `stale_after` is {format_duration(allowed)}."
+        )
+        if report.health and report.health.clock_offset > allowed:
+            summary += " Or the agent's clock is wrong."
+        yield sign._replace(summary=summary)
+
+
+def _stale_outcomes(
+    model: ModelReport, predictions: StreamHealth, outcomes: StreamHealth, now: datetime
+) -> Iterator[Sign]:
+    sign = Sign(STALE["outcomes"], model.name, "outcomes")
+    allowed = model.settings.stale_after("outcomes")
+    silence = now - (outcomes.last_record_at or outcomes.started_at or now)
+    if silence <= allowed:
+        return
+    firsts = [predictions.first_record_at, _time(model.counts.earliest)]
+    due_for = now - min(filter(None, firsts), default=now) - model.settings.delay
+    waiting = _matured(model)[_window(model, silence), :, NO_OUTCOME]
+    if due_for > allowed and waiting @ _coverage(model) >= FEWEST_AWAITED:
+        sign = sign._replace(
+            summary=f"{model.name}: no outcomes have been accepted from the topic "
+            f"{outcomes.topic} {_since(outcomes.last_record_at, silence)}; "
+            f"{waiting.sum():,} matured predictions lack one."
+        )
+    yield sign
+
+
+def _late(model: ModelReport) -> Iterator[Sign]:
+    late = model.counts.late_outcomes
+    total = late + model.counts.timely_outcomes
+    if total >= FEWEST_TIMED and late > total / 2 + 1.5 * total**0.5:  # three standard errors
+        summary = (
+            f"{model.name}: {late:,} of {total:,} outcomes came later than `delay` "
+            f"({format_duration(model.settings.delay)}), so outcome rates lean to the early ones."
+        )
+        yield Sign(LATE, model.name, "outcomes", summary)
+    elif late > 0.45 * total:
+        yield Sign(LATE, model.name, "outcomes")
+
+
+def _window(model: ModelReport, length: timedelta) -> int:
+    """The shortest window that covers `length`, or else the longest."""
+    windows = model.counts.windows
+    return next((i for i, w in enumerate(windows) if w.length >= length), len(windows) - 1)
+
+
+def _matured(model: ModelReport) -> Ints:
+    """[window, decision, result]."""
+    return np.asarray(model.counts.totals.matured[-1, 0].sum(axis=1))
+
+
+def _coverage(model: ModelReport) -> list[float]:
+    """Per decision, the share that usually gets an outcome: none of a lender's refusals do."""
+    history = model.counts.totals.history[-1, 0].sum(axis=0)
+    known = history[:, :NO_OUTCOME].sum(axis=1)
+    if not known.any():
+        return [1, 1]
+    return list(known / np.maximum(known + history[:, NO_OUTCOME], 1))
+
+
+def _time(minute: int) -> datetime | None:
+    return None if minute == NEVER else datetime.fromtimestamp(60 * minute, UTC)
+
+
+def _since(last: datetime | None, silence: timedelta) -> str:
+    return f"since {moment(last)}" if last else f"in the {roughly(silence)} since the first start"
+
+
+MEGABYTE = 10**6
+AMPLE = 5000 * MEGABYTE
+
+
+def watch_host(alerts: Sequence[BlindAlert], report: Report) -> Iterator[Sign]:
+    if report.health:
+        yield from _disk(report.health)
+        yield from _snapshot(alerts, report.health)
+        for receiver in report.health.receivers:
+            yield from _delivery(receiver)
+
+
+def _disk(health: Health) -> Iterator[Sign]:
+    # A recount or an expiry writes its new blocks before it frees the old ones.
+    needed = max(min(health.disk_total_bytes / 10, AMPLE), health.ledger_bytes / 2)
+    if not health.disk_total_bytes or health.disk_free_bytes >= 1.25 * needed:
+        return
+    summary = (
+        f"The disk under `state_dir` has {health.disk_free_bytes // MEGABYTE:,} MB free, beside a "
+        f"ledger of {health.ledger_bytes // MEGABYTE:,} MB. The agent stops when it is full."
+    )
+    yield Sign(DISK, summary=summary if health.disk_free_bytes < needed else None)
+
+
+def _snapshot(alerts: Sequence[BlindAlert], health: Health) -> Iterator[Sign]:
+    last = health.last_snapshot_at
+    if health.snapshot_failed:
+        left = f"The last good one is from {moment(last)}" if last else "There is none to restore"
+        yield Sign(SNAPSHOT, summary=f"A snapshot of the agent's state failed. {left}.")
+    # A restart forgets the failure; only a newer snapshot mends it.
+    elif last and any(alert.name == SNAPSHOT.name and last < alert.since for alert in alerts):
+        yield Sign(SNAPSHOT)
+
+
+def _delivery(receiver: ReceiverHealth) -> Iterator[Sign]:
+    if receiver.failing_since:
+        summary = (
+            f"Delivery to {receiver.receiver} has failed since {moment(receiver.failing_since)}. "
+            f"Notifications waiting: {receiver.waiting:,}; refused for good: {receiver.dropped:,}."
+        )
+        yield Sign(DELIVERY, part=receiver.receiver, summary=summary)

@@ -1,0 +1,1 @@
+"""What on-call is told, and how it gets there."""

@@ -1,0 +1,286 @@
+"""The services that notifications go to. Each tells a refusal from a reason to retry."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from hashlib import sha256
+from html import escape
+from typing import ClassVar
+
+import httpx
+from pydantic import SecretStr
+
+from monitor.config import root
+from monitor.config.checks import Severity
+from monitor.config.root import Config
+from monitor.config.values import MINUTE
+from monitor.notify.changes import Notification
+from monitor.notify.messages import Message
+
+TIMEOUT_SECONDS = 10
+LONGEST_RETRY_AFTER = 600
+
+
+class Undelivered(Exception):
+    """Its text names no URL or key, and quotes nothing that the receiver said."""
+
+    def __init__(self, why: str, *, for_good: bool = False, retry_after: float = 0) -> None:
+        super().__init__(why)
+        self.for_good = for_good
+        self.retry_after = retry_after
+
+
+class Receiver(ABC):
+    kind: ClassVar[str]
+    """Part of its stored id. Under another, it would be sent every open alert again."""
+    refusals: ClassVar[Collection[int]] = (400, 413, 422)
+    """Answers that fault the notification itself. A proxy's 403 or 404 may pass, so is retried."""
+    read_by_people: ClassVar[bool] = False
+    """Nothing groups its alerts before someone reads them."""
+    pause: ClassVar[float] = 0
+    """Seconds between notifications."""
+
+    def __init__(self, name: str, url: SecretStr, severities: frozenset[Severity]) -> None:
+        self.name = name
+        self.severities = severities
+        self._url = url.get_secret_value()
+
+    @property
+    def destination(self) -> str:
+        """Where it delivers, whatever its place in the config. A secret."""
+        return f"{self.kind} {self._url}"
+
+    @abstractmethod
+    def send(self, notification: Notification) -> None:
+        """Deliver it, or raise `Undelivered`."""
+
+    def test(self, notification: Notification) -> None:
+        """Deliver an alert that nobody has to close."""
+        self.send(notification)
+
+    def repeat_in(self) -> float | None:
+        """Seconds until open alerts must be repeated, for a receiver that forgets them."""
+        return None
+
+    def repeat(self, messages: Iterable[Message]) -> None:
+        raise NotImplementedError
+
+    def _post(self, body: object) -> httpx.Headers:
+        # These log each URL and host, and a webhook's URL is its password.
+        for library in ("httpx", "httpcore"):
+            logging.getLogger(library).setLevel(logging.WARNING)
+        try:
+            # Streamed, so that an endless answer is never read.
+            with httpx.stream("POST", self._url, json=body, timeout=TIMEOUT_SECONDS) as answer:
+                status, headers = answer.status_code, answer.headers
+        except httpx.TimeoutException:
+            raise Undelivered(f"no answer in {TIMEOUT_SECONDS} seconds") from None
+        except Exception as error:  # A bad proxy or CA file raises outside httpx's own family.
+            untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            why = "its certificate is not trusted" if untrusted else "the connection failed"
+            raise Undelivered(f"{why} ({type(error).__name__})") from None
+        if not answer.is_success:
+            wait = headers.get("Retry-After", "")[:9]
+            raise Undelivered(
+                f"it answered {status} {httpx.codes.get_reason_phrase(status)}".strip(),
+                for_good=status in self.refusals,
+                retry_after=min(int(wait), LONGEST_RETRY_AFTER) if wait.isdecimal() else 0,
+            )
+        return headers
+
+
+PATH = "/api/v2/alerts"
+REPEAT_ENDINGS_SECONDS = 300
+TEST_LASTS = 2 * MINUTE
+"""Longer than the usual `group_wait`, within which a resolved alert is never passed on."""
+
+
+class Alertmanager(Receiver):
+    kind = "Alertmanager"
+
+    def __init__(
+        self, name: str, url: SecretStr, severities: frozenset[Severity], expire_after: timedelta
+    ) -> None:
+        root = url.get_secret_value().rstrip("/").removesuffix(PATH)
+        super().__init__(name, SecretStr(root + PATH), severities)
+        self._expire_after = expire_after
+        self._repeat_at = time.monotonic()
+        self._endings: dict[tuple[str, Severity], tuple[float, Notification]] = {}
+        self._skew = timedelta(0)
+
+    def send(self, notification: Notification) -> None:
+        self._deliver([notification])
+        key = notification.message.key, notification.message.severity
+        self._endings.pop(key, None)
+        if notification.ending:
+            self._endings[key] = time.monotonic() + REPEAT_ENDINGS_SECONDS, notification
+
+    def test(self, notification: Notification) -> None:
+        self._deliver([notification], TEST_LASTS)
+
+    def repeat_in(self) -> float:
+        return self._repeat_at - time.monotonic()
+
+    def repeat(self, messages: Iterable[Message]) -> None:
+        """With nothing open it posts an empty list, so a dead peer shows before it is needed."""
+        started, skew = time.monotonic(), self._skew
+        self._endings = {key: kept for key, kept in self._endings.items() if kept[0] > started}
+        firing = [Notification(change="opened", at=m.since, message=m) for m in messages]
+        self._deliver([*(ending for _, ending in self._endings.values()), *firing])
+        if abs(self._skew - skew) < MINUTE:
+            self._repeat_at = started + min(MINUTE, self._expire_after / 4).total_seconds()
+        else:
+            self._repeat_at = started + 1
+
+    def _deliver(self, notifications: list[Notification], lasts: timedelta | None = None) -> None:
+        now = datetime.now(UTC) + self._skew
+        headers = self._post([_alert(n, now, lasts or self._expire_after) for n in notifications])
+        # Its own clock decides what has expired. Going by ours when ours is wrong would silence
+        # the very alert that says so.
+        with suppress(ValueError, TypeError):
+            self._skew = parsedate_to_datetime(headers.get("Date", "")) - datetime.now(UTC)
+
+
+def _alert(notification: Notification, now: datetime, lasts: timedelta) -> dict[str, object]:
+    message = notification.message
+    ends = min(notification.at, now) if notification.ending else now + lasts
+    return {
+        "labels": {**message.labels, "severity": message.severity},
+        "annotations": {
+            "summary": notification.summary,
+            "description": "\n".join(notification.lines),
+            **{f"{name}_url": url for name, url in message.links.items()},
+            **({"ending": notification.ending} if notification.ending else {}),
+        },
+        "startsAt": min(message.since, now, ends).isoformat(),
+        "endsAt": ends.isoformat(),
+        **({"generatorURL": message.links["dashboard"]} if "dashboard" in message.links else {}),
+    }
+
+
+LONGEST_SUMMARY = 1024
+
+
+class PagerDuty(Receiver):
+    kind = "PagerDuty"
+    read_by_people = True
+    pause = 0.5
+
+    def __init__(
+        self, name: str, url: SecretStr, severities: frozenset[Severity], key: SecretStr
+    ) -> None:
+        super().__init__(name, url, severities)
+        self._key = key.get_secret_value()
+
+    @property
+    def destination(self) -> str:
+        return f"{super().destination} {self._key}"
+
+    def send(self, notification: Notification) -> None:
+        message = notification.message
+        # A trigger on an open key wakes nobody, so a rise to critical needs a key of its own.
+        identity = f"{message.key} {message.severity} {message.since.timestamp()}"
+        self._post(
+            {
+                "routing_key": self._key,
+                "event_action": "resolve" if notification.ending else "trigger",
+                "dedup_key": f"fairmon-{sha256(identity.encode()).hexdigest()[:32]}",
+                "payload": {
+                    "summary": notification.summary[:LONGEST_SUMMARY],
+                    "source": message.labels.get("model", "fairmon"),
+                    "severity": message.severity,
+                    "class": message.labels["alertname"],
+                    "custom_details": {"details": "\n".join(notification.lines), **message.labels},
+                },
+                "links": [{"href": url, "text": name} for name, url in message.links.items()],
+            }
+        )
+
+    def test(self, notification: Notification) -> None:
+        self.send(notification)
+        self.send(notification.model_copy(update={"change": "ended", "ending": "cleared"}))
+
+
+LONGEST_SECTION = 3000
+
+
+class Slack(Receiver):
+    kind = "Slack"
+    refusals = (400, 403, 404, 410)
+    read_by_people = True
+    pause = 1
+
+    def send(self, notification: Notification) -> None:
+        if notification.ending == "replaced":  # The message before this one has said it.
+            return
+        heading = f"[{_state(notification)}] {notification.summary}"
+        lines = [escape(line, quote=False) for line in (heading, *notification.lines)]
+        links = [
+            f"<{escape(url, quote=False).replace('|', '%7C')}|{name.title()}>"
+            for name, url in notification.message.links.items()
+        ]
+        # As markup, the stars in `black*female` and `white*male` would vanish into bold type.
+        texts = [{"type": "plain_text", "text": s[:LONGEST_SECTION], "emoji": False} for s in lines]
+        if links:
+            texts.append({"type": "mrkdwn", "text": " · ".join(links), "verbatim": True})
+        self._post(
+            {
+                "text": "\n".join([*lines, *links]),
+                "mrkdwn": False,
+                "unfurl_links": False,
+                "blocks": [{"type": "section", "text": text} for text in texts],
+            }
+        )
+
+
+def _state(notification: Notification) -> str:
+    if notification.ending:
+        return {"recovered": "RECOVERED", "still_open": "MOVED"}.get(notification.ending, "CLOSED")
+    escalated = notification.change == "escalated"
+    return "NOW CRITICAL" if escalated else notification.message.severity.upper()
+
+
+class Webhook(Receiver):
+    kind = "Webhook"
+
+    def send(self, notification: Notification) -> None:
+        if notification.ending == "replaced":  # The notification before this one has said it.
+            return
+        fields = notification.model_dump(mode="json")
+        message = fields.pop("message")
+        self._post(
+            {
+                # The same on every attempt, so that the receiver can drop a repeat.
+                "id": sha256(notification.model_dump_json().encode()).hexdigest()[:32],
+                **fields,
+                **message,
+                "summary": notification.summary,
+                "details": notification.lines,
+            }
+        )
+
+
+def receivers(config: Config) -> list[Receiver]:
+    """One per destination: one that is listed twice takes both entries' severities, once."""
+    found: dict[str, Receiver] = {}
+    for index, entry in enumerate(config.notify):
+        for receiver in _of(f"{entry.kind}-{index}", entry):
+            found.setdefault(receiver.destination, receiver).severities |= receiver.severities
+    return list(found.values())
+
+
+def _of(name: str, entry: root.Receiver) -> Iterator[Receiver]:
+    peers = entry.alertmanager or ()
+    for index, peer in enumerate(peers):
+        own_name = f"{name}.{index}" if len(peers) > 1 else name
+        yield Alertmanager(own_name, peer, entry.severities, entry.expire_after)
+    if entry.pagerduty:
+        yield PagerDuty(name, entry.url, entry.severities, entry.pagerduty)
+    if entry.slack:
+        yield Slack(name, entry.slack, entry.severities)
+    if entry.webhook:
+        yield Webhook(name, entry.webhook, entry.severities)
