@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders.dashboard import Row
 
 from dashboards import panels
 from dashboards.fleet import STATUS, incidents, model_status
-from monitor.present.families import RATES
+from monitor.present.prometheus import RATES
 
 MODEL = 'model="$model"'
 GROUPS = f'{MODEL}, attribute="$attribute", group=~"$group"'

@@ -15,7 +15,7 @@ from monitor.ledger.flink import JobState
 from monitor.ledger.layout import Layout
 from monitor.ledger.streams import StreamState
 from monitor.notify.changes import Notification
-from monitor.present.investigation.findings import Finding
+from monitor.present.findings import Finding
 from monitor.report import GroupRow, ScoringRow
 
 STORED = (AlertState, BlindState, Notification, Layout, StreamState, StoredClock, JobState)

@@ -48,7 +48,7 @@ def explain(
     from monitor.config.values import fold
     from monitor.investigate.explain import explain as investigate
     from monitor.offline.investigation import gather
-    from monitor.present.investigation.output import write_explanation
+    from monitor.present.investigation_output import write_explanation
 
     with i.showing_progress() as progress:
         history, chosen = i.history_of(

@@ -51,7 +51,7 @@ def whatif(
     """
     from monitor.investigate.whatif import check_possible, what_if
     from monitor.offline.investigation import gather
-    from monitor.present.investigation.output import write_what_if
+    from monitor.present.investigation_output import write_what_if
 
     if not 0 < inverse_penalty <= 1e9:
         raise ConfigError("--inverse-penalty must be above 0 and at most 1e9, such as 0.001 or 1.")

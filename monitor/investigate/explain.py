@@ -9,15 +9,26 @@ import numpy as np
 from monitor.config.streams import Side
 from monitor.counts import FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
 from monitor.errors import ConfigError
-from monitor.investigate.awareness import Awareness, measure_awareness
 from monitor.investigate.balance import BalanceRow, balance_rows
-from monitor.investigate.conditional import Conditional, stratify
-from monitor.investigate.contrasts import MOST_CONTRASTS, Contrast, Gap, contrasts
+from monitor.investigate.contrasts import (
+    MOST_CONTRASTS,
+    Conditional,
+    Contrast,
+    Gap,
+    contrasts,
+    stratify,
+)
 from monitor.investigate.features import Feature
-from monitor.investigate.proxies import Proxies, likely_scores, rank_proxies
+from monitor.investigate.proxies import (
+    Awareness,
+    Proxies,
+    likely_scores,
+    measure_awareness,
+    rank_proxies,
+)
 from monitor.investigate.scores import GroupScore, ScoreGap, group_scores, score_feature, score_gap
-from monitor.investigate.slices import Slice, find_slices
 from monitor.investigate.study import EXTRA, Progress, Study, selective
+from monitor.investigate.subgroups import Slice, find_slices
 from monitor.keys import keys
 from monitor.report import ModelReport
 

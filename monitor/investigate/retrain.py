@@ -8,12 +8,11 @@ import numpy as np
 from monitor.counts import FAVOURABLE, NO_OUTCOME, Floats, Ints
 from monitor.errors import InputError
 from monitor.investigate.contrasts import contrasts
-from monitor.investigate.cutoffs import Scored, Setting
+from monitor.investigate.cutoffs import Judge, Scored, Setting, cells_of
 from monitor.investigate.features import Feature, number
-from monitor.investigate.judge import Judge, cells_of
 from monitor.investigate.learn import logistic, one_hot, probability
 from monitor.investigate.proxies import gives_away
-from monitor.investigate.reject_option import reject_option
+from monitor.investigate.remedies import reject_option
 from monitor.investigate.study import Bools, Study, generator
 
 FOLDS, ROUNDS = 5, 4

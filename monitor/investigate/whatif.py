@@ -9,11 +9,9 @@ import numpy as np
 from monitor.config.model import Model
 from monitor.counts import FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
 from monitor.errors import ConfigError, InputError
-from monitor.investigate.cutoffs import Cost, Scored, Setting
+from monitor.investigate.cutoffs import Cost, Judge, Scored, Setting, cells_of
 from monitor.investigate.features import number
-from monitor.investigate.group_cutoffs import group_cutoffs
-from monitor.investigate.judge import Judge, cells_of
-from monitor.investigate.reject_option import reject_option
+from monitor.investigate.remedies import group_cutoffs, reject_option
 from monitor.investigate.study import EXTRA, Progress, Study, selective
 from monitor.keys import keys
 from monitor.report import ModelReport

@@ -6,11 +6,9 @@ from typing import Literal
 
 from monitor.errors import ConfigError
 from monitor.present import words
-from monitor.present.document import document, replay_document, to_json
-from monitor.present.html import audit_page, replay_page
-from monitor.present.sheet import replay_sheet, report_sheet
-from monitor.present.tables import replay_parts, report_parts
-from monitor.present.terminal import to_text
+from monitor.present.document import document, replay_document, replay_sheet, report_sheet, to_json
+from monitor.present.pages import audit_page, replay_page
+from monitor.present.terminal import replay_parts, report_parts, to_text
 from monitor.report import Report
 from monitor.wording import printable
 

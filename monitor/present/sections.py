@@ -6,7 +6,7 @@ from itertools import groupby
 from monitor import wording
 from monitor.config.checks import Check
 from monitor.config.model import UNNAMED, Model
-from monitor.present.standing import none_due
+from monitor.present.summary import none_due
 from monitor.present.words import why_unknown
 from monitor.report import DisparityRow, GroupRow, ModelReport
 

@@ -1,14 +1,19 @@
-"""Text and tables for a terminal, in which users' text is never markup or an escape."""
+"""An audit and a replay at a terminal, where users' text is never markup or an escape."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from monitor.present.standing import Level
+from monitor import wording
+from monitor.config.model import Model
+from monitor.present import words
+from monitor.present.sections import CheckRows, Section, role, sections
+from monitor.present.summary import Level, Standing, distinct_versions, standing, standing_in
 from monitor.present.words import LEVELS
+from monitor.report import DisparityRow, Incident, ModelReport, Report
 from monitor.wording import printable
 
 WIDEST = 100
@@ -59,3 +64,148 @@ def to_text(parts: Iterable[RenderableType], *, plain: bool) -> str:
         for part in parts:
             console.print(part)
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+
+
+MOST_FINDINGS = 6
+RATES = {"TPR": "true_positive_rate", "FPR": "false_positive_rate", "Accuracy": "accuracy"}
+
+
+def report_parts(report: Report) -> Iterator[RenderableType]:
+    for model in report.models:
+        yield from _verdict(model, standing_in(report, model))
+    yield from map(text, words.inputs(report))
+    for model in report.models:
+        window = standing(model).window
+        versions = distinct_versions(model)
+        for version in versions:
+            scope = f", {wording.versions([version])}" * (len(versions) > 1)
+            for section in sections(model, version, window):
+                yield from _section(model.settings, section, scope)
+    yield from _scoring(report)
+    yield ""
+    for line in _key(report):
+        yield text(line, "dim")
+
+
+def replay_parts(report: Report) -> Iterator[RenderableType]:
+    yield text(words.replay_verdict(report), "bold")
+    settings = {model.name: model.settings for model in report.models}
+    for incident in report.incidents:
+        yield ""
+        mark = badge(incident.severity)
+        mark.align("left", len("Critical"))
+        yield hanging([(mark, _incident(incident, settings[incident.model]))])
+    yield ""
+    yield from map(text, words.inputs(report))
+    for model in report.models:
+        stands = standing(model)
+        yield text(f"In its last {stands.window}: {words.verdict(model, stands)}")
+        yield from map(text, words.unjudged(stands))
+    yield text(words.QUIET, "dim")
+
+
+def _verdict(model: ModelReport, stands: Standing) -> Iterator[RenderableType]:
+    verdict = text(f"{model.name}: {words.verdict(model, stands)} {stands.doubt}", "bold")
+    yield hanging([(badge(stands.level), verdict)])
+    yield ""
+    findings = stands.findings
+    items = [(badge(r.status or "ok"), _finding(r, model.settings, stands)) for r in findings]
+    if left := len(items[MOST_FINDINGS:]):
+        items[MOST_FINDINGS:] = [(text(""), text(f"And {left} more, in the tables below."))]
+    items += [(badge("unknown"), text(line)) for line in words.unjudged(stands)]
+    if items:
+        yield hanging(items)
+        yield ""
+
+
+def _finding(row: DisparityRow, model: Model, stands: Standing) -> Text:
+    said = text(f"{row.attribute}: {wording.disparity(row, model)}")
+    grounds = f"{wording.evidence(row, model)} {words.likewise(stands, row)}"
+    return Text("\n").join([said, text(grounds.strip(), "dim")])
+
+
+def _section(model: Model, section: Section, scope: str) -> Iterator[RenderableType]:
+    yield ""
+    yield text(f"By {section.attribute}{scope}", "bold underline")
+    rates = RATES if model.outcomes else {}
+    yield table(
+        ["Group", "Predictions", "Favourable", *["Outcomes"] * bool(rates), *rates],
+        (
+            [
+                row.group,
+                f"{row.predictions:,}",
+                words.percent(row.rates["favourable_rate"]),
+                *[f"{row.outcomes:,}"] * bool(rates),
+                *(words.percent(row.rates[rate]) for rate in rates.values()),
+            ]
+            for row in section.groups
+        ),
+    )
+    if section.pooled:
+        yield text(f"(other) pools the {section.pooled:,} smallest groups.", "dim")
+    for checked in section.checks if section.groups else ():
+        yield from _check(checked)
+
+
+def _check(checked: CheckRows) -> Iterator[RenderableType]:
+    check = checked.check
+    name = wording.METRICS[check.metric].capitalize()
+    yield ""
+    yield text(f"{name} against {checked.against}; allowed: {words.allowed(check)}")
+    if not checked.has_values:
+        yield from (text(line, "dim") for line in checked.unknowns)
+        return
+    yield table(
+        ["Group", "Value", "95% interval", "Cases", "Status"],
+        (
+            [
+                row.group,
+                words.figure(row.value, row.metric, check),
+                words.interval(row, check) if row.group != row.reference else "",
+                words.cases(row),
+                badge(row.status) if row.status else text(role(row), "dim"),
+            ]
+            for row in checked.rows
+        ),
+    )
+    for line in checked.unknowns:
+        yield text(line, "dim")
+
+
+def _scoring(report: Report) -> Iterator[RenderableType]:
+    if not report.scoring:
+        return
+    yield ""
+    yield text("Scores better than the median", "bold underline")
+    yield text(words.SCORING, "dim")
+    yield table(
+        ["Group", "Scored", "Scoring rate", "Impact ratio"],
+        (
+            [
+                f"{row.attribute}: {row.group}",
+                f"{row.scored:,}",
+                words.percent(row.scoring_rate),
+                words.figure(row.impact_ratio, "disparate_impact"),
+            ]
+            for row in report.scoring
+        ),
+    )
+
+
+def _incident(incident: Incident, model: Model) -> Text:
+    lines = [text(wording.title(incident), "bold"), text(words.lifetime(incident))]
+    for row in incident.evidence[:MOST_FINDINGS]:
+        lines += [text(wording.disparity(row, model)), text(wording.evidence(row, model), "dim")]
+    if others := words.others_affected(incident, incident.evidence[:MOST_FINDINGS]):
+        lines.append(text(others))
+    return Text("\n").join(lines)
+
+
+def _key(report: Report) -> Iterator[str]:
+    yield "Breach: the whole interval is past the threshold. Suspect: the estimate is, unproven."
+    for model in (model.settings for model in report.models):
+        yield f"A group needs {model.min_group_size:,} cases to be judged."
+        if model.outcomes:
+            yield f"TPR and FPR: true and false positive rates, positive being {model.positive}."
+    yield "--format json, csv and html hold every rate and disparity."
+    yield words.NOT_PROOF

@@ -9,7 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from monitor.alerts.conditions import FAULTS
-from monitor.present.families import FAMILIES
+from monitor.present.prometheus import FAMILIES
 from tests.support.prometheus import promtool
 
 ROOT = Path(__file__).parents[2]

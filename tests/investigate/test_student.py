@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from monitor.investigate.student import two_sided_p
+from monitor.investigate.balance import two_sided_p
 
 SIZES = [0, 1e-9, 0.01, 0.5, -1, 1.7, 1.75, 1.96, -3, 8, 30, 1e4]
 

@@ -10,7 +10,7 @@ from monitor.config.load import parse_config
 from monitor.errors import InputError
 from monitor.offline.audit import audit_report
 from monitor.offline.history import History
-from monitor.present.investigation.remedies import outline, summary
+from monitor.present.whatif import outline, summary
 from tests.support.applicants import SCORE, applicants, config_with, imagined, lend, scored_config
 from tests.support.public import public
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.fairness.evaluate import measure
-from monitor.present.standing import standing
+from monitor.present.summary import standing
 from tests.support.alerts import Watch
 from tests.support.events import NOW
 from tests.support.ledger import loan, loans, outcome

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.present.families import FAMILIES, RATES
-from monitor.present.metrics import exposition
+from monitor.present.prometheus import FAMILIES, RATES, exposition
 from monitor.report import RATE_NAMES
 from tests.support.counts import NOW, cells, model_with, report_of
 from tests.support.prometheus import promtool

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 from monitor.health import Health, StreamHealth
-from monitor.present.standing import standing_in
-from monitor.present.status import Overview, status_page
+from monitor.present.pages import Overview, status_page
+from monitor.present.summary import standing_in
 from monitor.report import BlindAlert
 from tests.support.counts import NOW, model_with, report_of
 from tests.support.reports import config_of, whole

@@ -9,9 +9,8 @@ from rich.text import Text
 
 from monitor.errors import ConfigError
 from monitor.health import EventCounts
-from monitor.present.document import balance_document, document, to_json
+from monitor.present.document import balance_document, document, to_csv, to_json
 from monitor.present.output import write_replay, write_report
-from monitor.present.sheet import to_csv
 from monitor.report import RATE_NAMES
 from tests.support.agent import rows
 from tests.support.counts import cells, model_with, report_of

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from monitor.errors import ConfigError
-from monitor.present import routes
+from monitor.present import server
 from monitor.present.server import Server
 from tests.support.counts import NOW
 from tests.support.reports import config_of, live, serving
@@ -57,8 +57,8 @@ def test_old_values_stop_looking_current_and_then_return(agent):
 
 
 def test_a_report_is_drawn_once_however_many_ask(agent, monkeypatch):
-    drawn, draw = [], routes.exposition
-    monkeypatch.setattr(routes, "exposition", lambda *a, **k: drawn.append(a[1]) or draw(*a, **k))
+    drawn, draw = [], server.exposition
+    monkeypatch.setattr(server, "exposition", lambda *a, **k: drawn.append(a[1]) or draw(*a, **k))
     with ThreadPoolExecutor(16) as pool:
         bodies = set(pool.map(lambda _: agent.get("/metrics").content, range(32)))
     assert (len(drawn), len(bodies)) == (1, 1)
@@ -74,7 +74,7 @@ def test_a_slow_page_holds_up_no_scrape(agent, monkeypatch):
         entered.set()
         return b"late" if scraped.wait(60) else b"waited in vain"
 
-    monkeypatch.setattr(routes, "status_page", slow_page)
+    monkeypatch.setattr(server, "status_page", slow_page)
     with ThreadPoolExecutor(1) as pool:
         page = pool.submit(agent.get, "/")
         assert entered.wait(60)
@@ -84,7 +84,7 @@ def test_a_slow_page_holds_up_no_scrape(agent, monkeypatch):
 
 
 def test_scrapers_that_never_read_hold_up_nobody(agent, monkeypatch):
-    monkeypatch.setattr(routes, "exposition", lambda *_, **__: bytes(20_000_000))
+    monkeypatch.setattr(server, "exposition", lambda *_, **__: bytes(20_000_000))
     with ExitStack() as stack:
         for _ in range(20):
             scraper = stack.enter_context(socket.create_connection(("127.0.0.1", agent.port), 60))

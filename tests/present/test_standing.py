@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.present.standing import standing
+from monitor.present.summary import standing
 from monitor.present.words import unjudged
 from tests.support.counts import NOW, cells, model_with, report_of
 from tests.support.reports import FAIR, UNFAIR, incident_of

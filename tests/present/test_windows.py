@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.health import Gap, Health, StreamHealth
-from monitor.present.windows import window_data
+from monitor.present.summary import window_data
 from tests.support.counts import NOW, model_with, report_of
 from tests.support.reports import FAIR, HOUR, whole
 

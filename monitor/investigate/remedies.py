@@ -1,17 +1,22 @@
-"""The search for the cheapest cutoff per group.
+"""Remedies that need no new model: a cutoff per group, and the reject option.
 
 A check compares groups in pairs. So one group is tried at every cutoff, and the others follow in
 turn, each at its cheapest that agrees with those before it. That is exact for two groups, and for
 a named reference; otherwise it may miss a slightly cheaper setting.
+
+In a band around the cutoff, groups that are favoured less than the average are favoured, and the
+others are not.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from monitor.counts import FAVOURABLE, UNFAVOURABLE, Floats, Ints
 from monitor.fairness.comparison import ROUNDING, Comparison
 from monitor.investigate.cutoffs import Cost, Scored, Setting
+from monitor.investigate.features import round_edges
 from monitor.investigate.study import Bools
 
 SLACKS = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3)
@@ -92,3 +97,34 @@ def _within(compared: Comparison, own: Place, theirs: Place, slack: float) -> Bo
         value = rates[own] - rates[theirs]
     within: Bools = ~judged | ((value >= least - ROUNDING) & (value <= most + ROUNDING))
     return within
+
+
+MOST_BANDS = 100
+
+
+def reject_option(scored: Scored, cutoff: float) -> list[Setting]:
+    """A setting per width of the band, the narrowest first."""
+    widths, cutoffs = _bands(scored, cutoff)
+    settings = zip(scored.settings("reject_option", cutoffs), widths.tolist(), strict=True)
+    return [replace(setting, cutoff=cutoff, band=width) for setting, width in settings]
+
+
+def _bands(scored: Scored, cutoff: float) -> tuple[Floats, Floats]:
+    """Widths to try, and the cutoffs that each amounts to."""
+    [[decisions], _] = scored.cells(scored.common(np.array([cutoff])))
+    favoured = decisions[scored.judged, FAVOURABLE].sum(axis=-1)
+    totals = decisions[scored.judged].sum(axis=(1, 2))
+    behind = favoured * totals.sum() < favoured.sum() * totals
+    direction = np.zeros(scored.judge.groups.levels)
+    direction[scored.judged] = np.where(behind == scored.high_is_favourable, -1, 1)
+    widths = np.unique(np.round(abs(np.array(scored.score.lows) - cutoff), 12))
+    widths = widths[widths > 0][:: len(widths) // (10 * MOST_BANDS) + 1]
+    cells, _ = scored.cells(np.round(cutoff + widths[:, None] * direction, 12))
+    favoured = cells[:, scored.judged, FAVOURABLE].sum(axis=-1)
+    level = favoured @ behind * totals.sum() >= favoured.sum(axis=1) * (totals @ behind)
+    if level.any():
+        # Far past the width that levels the groups, a band only turns the disparity around.
+        widths = widths[widths <= 2 * widths[level.argmax()]]
+    if len(widths) > MOST_BANDS:
+        widths = round_edges(widths[:: len(widths) // MOST_BANDS + 1])
+    return widths, np.round(cutoff + widths[:, None] * direction, 12)

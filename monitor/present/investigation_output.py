@@ -1,4 +1,4 @@
-"""An investigation, in the format asked for, to a file or to standard output."""
+"""An investigation's outline, in the format asked for, to a file or to standard output."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,14 +9,45 @@ from rich.console import RenderableType
 from monitor.investigate.explain import Explanation
 from monitor.investigate.whatif import WhatIf
 from monitor.keys import plain
-from monitor.present import words
+from monitor.present import explain, findings, whatif, words
 from monitor.present.document import to_json
-from monitor.present.investigation import explanation, findings, remedies
-from monitor.present.investigation.outline import MARK, Outline
-from monitor.present.investigation.page import page
+from monitor.present.outline import MARK, Chart, Grid, Outline
 from monitor.present.output import write_text
+from monitor.present.pages import render
+from monitor.present.plots import Axis, axis_over
 from monitor.present.terminal import table, text, to_text
 from monitor.report import Report
+
+HIGHEST_X = 2
+"""A ratio can run off to infinity, and would squeeze the part of the plot that matters."""
+
+
+def page(outline: Outline) -> str:
+    return render(
+        "investigation.html", outline=outline, mark=MARK, grid_axis=_grid_axis, axes=_axes
+    )
+
+
+def _grid_axis(grid: Grid) -> Axis | None:
+    estimates = [line.estimate for line in grid.lines if line.estimate]
+    if not estimates:
+        return None
+    ends = [end * grid.unit for each in estimates for end in (each.lower, each.upper)]
+    return axis_over(ends, neutral=grid.origin)
+
+
+def _axes(chart: Chart) -> tuple[Axis, Axis]:
+    points = [point for series in chart.series for point in series.points]
+    xs, ys = [point.x for point in points], [point.y for point in points]
+    if chart.least or chart.most:
+        xs = [min(x, HIGHEST_X) for x in xs]
+    if chart.diagonal:
+        xs, ys = [*xs, 0, 1], [*ys, 0, 1]
+    # Heights that hardly differ must not be drawn far apart.
+    middle = (min(ys) + max(ys)) / 2
+    ys += [middle - 0.01, middle + 0.01]
+    return axis_over(xs, least=chart.least, most=chart.most), axis_over(ys)
+
 
 Format = Literal["table", "json", "html"]
 
@@ -24,13 +55,13 @@ Format = Literal["table", "json", "html"]
 def write_explanation(
     found: Explanation, report: Report, format: Format, path: Path | None
 ) -> None:
-    outline = explanation.outline(found, report.models[0].settings, words.inputs(report))
+    outline = explain.outline(found, report.models[0].settings, words.inputs(report))
     proven = [plain(finding) for finding in findings.findings(found)]
     _write(outline, found, format, path, findings=proven)
 
 
 def write_what_if(found: WhatIf, report: Report, format: Format, path: Path | None) -> None:
-    outline = remedies.outline(found, report.models[0].settings, words.inputs(report))
+    outline = whatif.outline(found, report.models[0].settings, words.inputs(report))
     _write(outline, found, format, path)
 
 

@@ -6,7 +6,7 @@ from monitor.config.checks import Metric
 from monitor.config.model import Model
 from monitor.investigate.cutoffs import Cost, Setting
 from monitor.investigate.whatif import WhatIf
-from monitor.present.investigation.outline import (
+from monitor.present.outline import (
     MARK,
     Block,
     Chart,

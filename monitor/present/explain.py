@@ -5,13 +5,12 @@ from itertools import groupby
 
 from monitor.config.model import Model
 from monitor.investigate.balance import BalanceRow
-from monitor.investigate.conditional import Conditional
-from monitor.investigate.contrasts import Pair
+from monitor.investigate.contrasts import Conditional, Pair
 from monitor.investigate.explain import Explanation
 from monitor.investigate.proxies import Proxies
 from monitor.investigate.scores import GroupScore
-from monitor.present.investigation.findings import stratified, summary, versus
-from monitor.present.investigation.outline import (
+from monitor.present.findings import stratified, summary, versus
+from monitor.present.outline import (
     MARK,
     Block,
     Chart,

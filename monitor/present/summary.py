@@ -1,12 +1,16 @@
-"""One status for a whole model, the same on the page, in the terminal and on the dashboards."""
+"""One status for a whole model, and how far the data behind it can be trusted."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
 
 from monitor.config.checks import Metric, Severity
 from monitor.config.model import Model
+from monitor.config.streams import StreamName
+from monitor.config.values import Window
 from monitor.counts import ALL_VERSIONS, LOST
-from monitor.health import too_many_rejected
+from monitor.health import Gap, StreamHealth, too_many_rejected
 from monitor.report import DisparityRow, Incident, ModelReport, Report, Status
 
 Level = Status | Severity
@@ -104,3 +108,61 @@ def _strength(row: DisparityRow) -> tuple[bool, float]:
     equal = 1 if row.metric == "disparate_impact" else 0
     lower, upper = (equal if end is None else end for end in (row.lower, row.upper))
     return row.status == "breach", max(lower - equal, equal - upper)
+
+
+@dataclass(frozen=True, slots=True)
+class WindowData:
+    window: str
+    covered: float | None
+    """The share of its length since the first prediction on record."""
+    gaps: tuple[tuple[StreamName, Gap], ...]
+
+
+def window_data(report: Report, model: ModelReport) -> list[WindowData]:
+    streams = report.health.streams if report.health else ()
+    gaps = [(s.stream, gap) for s in streams if s.model == model.name for gap in s.gaps]
+    return [
+        WindowData(
+            window.name,
+            model.covered.get(window.name),
+            tuple(loss for loss in gaps if _touches(*loss, window, model, report.evaluated_at)),
+        )
+        for window in model.counts.windows
+    ]
+
+
+def _touches(
+    stream: StreamName, gap: Gap, window: Window, model: ModelReport, now: datetime
+) -> bool:
+    matured = now - model.settings.delay
+    if stream == "predictions":
+        spans = [(now - window.length, now), (matured - window.length, matured)]
+        return any(gap.end > since and (gap.start or since) <= until for since, until in spans)
+    # An outcome can come at any time after its prediction, and a person's record at any time.
+    return stream == "people" or gap.end > matured - window.length
+
+
+CATCHING_UP = "The agent has not read to the end of its topics."
+
+
+class Outage(NamedTuple):
+    cause: str
+    """One sentence."""
+    advice: str
+    since: datetime | None
+    models: tuple[str, ...]
+
+
+def outages(report: Report) -> list[Outage]:
+    """Faults before mere backlogs, and then those that touch the most models."""
+    by_problem: dict[str, list[StreamHealth]] = {}
+    for stream in report.health.streams if report.health else ():
+        if not stream.caught_up:
+            by_problem.setdefault(stream.problem or CATCHING_UP, []).append(stream)
+    found = []
+    for problem, streams in by_problem.items():
+        cause, _, advice = problem.partition(". ")
+        since = min((each.behind_since for each in streams if each.behind_since), default=None)
+        models = tuple(dict.fromkeys(each.model for each in streams))
+        found.append(Outage(cause.removesuffix(".") + ".", advice, since, models))
+    return sorted(found, key=lambda each: (each.cause == CATCHING_UP, -len(each.models)))

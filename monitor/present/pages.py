@@ -1,4 +1,4 @@
-"""The status page: is any model unfair right now, to whom, and how sure are we?"""
+"""Pages that stand alone: no script, no outside asset, and users' text always escaped."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,16 +6,73 @@ from datetime import timedelta
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from monitor import wording
 from monitor.alerts.conditions import LAGGING
 from monitor.config.root import Config
+from monitor.config.values import format_duration
 from monitor.counts import ALL_VERSIONS
-from monitor.present import words
-from monitor.present.html import render
-from monitor.present.outages import Outage, outages
-from monitor.present.sections import Section, sections
-from monitor.present.standing import WORST_FIRST, Level, Standing, level_of, standing_in, worst
-from monitor.present.windows import window_data
+from monitor.present import plots, sections, words
+from monitor.present.sections import Section
+from monitor.present.summary import (
+    WORST_FIRST,
+    Level,
+    Outage,
+    Standing,
+    distinct_versions,
+    level_of,
+    outages,
+    standing_in,
+    window_data,
+    worst,
+)
+from monitor.present.words import settings_in_words
 from monitor.report import BlindAlert, ModelReport, Report
+
+
+def _as_printable(value: object) -> object:
+    # Exactly `str`: what a macro returns is a subclass, and already markup.
+    return wording.printable(value) if type(value) is str else value
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader("monitor.present"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_as_printable,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+TEMPLATES.globals.update(
+    wording=wording,
+    words=words,
+    plots=plots,
+    sections=sections,
+    standing_in=standing_in,
+    distinct_versions=distinct_versions,
+    settings_in_words=settings_in_words,
+)
+TEMPLATES.filters.update(
+    duration=format_duration, number="{:,}".format, percent=words.percent, moment=wording.moment
+)
+
+
+def render(template: str, **context: object) -> str:
+    return TEMPLATES.get_template(template).render(context)
+
+
+def audit_page(report: Report) -> str:
+    return render("audit.html", report=report)
+
+
+def replay_page(report: Report) -> str:
+    times = [*(report.period or ())]
+    times += [i.resolved_at or report.evaluated_at for i in report.incidents]
+    times += [i.opened_at for i in report.incidents]
+    return render("replay.html", report=report, time_axis=times and plots.time_axis(times))
+
 
 FASTEST_REFRESH = timedelta(seconds=10)
 
@@ -116,7 +173,7 @@ def status_page(config: Config, overview: Overview, view: View) -> bytes:
             name: level_of(model.settings, [row for row in in_version if row.window == name])
             for name, _ in model.counts.windows
         },
-        shown=sorted(sections(model, view.version, view.window), key=_without_breach),
+        shown=sorted(sections.sections(model, view.version, view.window), key=_without_breach),
         data=next(d for d in window_data(overview.report, model) if d.window == view.window),
     )
 

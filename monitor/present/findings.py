@@ -4,16 +4,14 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from monitor.investigate.awareness import Awareness
-from monitor.investigate.conditional import Conditional
-from monitor.investigate.contrasts import Gap, Pair
+from monitor.investigate.contrasts import Conditional, Gap, Pair
 from monitor.investigate.estimates import Estimate
 from monitor.investigate.explain import Explanation
-from monitor.investigate.proxies import CERTAIN, Proxies
+from monitor.investigate.proxies import CERTAIN, Awareness, Proxies
 from monitor.investigate.scores import ScoreGap
-from monitor.investigate.slices import Slice
+from monitor.investigate.subgroups import Slice
 from monitor.keys import keys
-from monitor.present.investigation.outline import gap, points
+from monitor.present.outline import gap, points
 from monitor.wording import quote, some
 
 MOST_PARAGRAPHS = 3

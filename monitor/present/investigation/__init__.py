@@ -1,1 +1,0 @@
-"""The results of `explain` and `whatif`, in words, tables and plots."""

@@ -1,0 +1,312 @@
+"""A report as /metrics. The dashboards and the rules are tested against these families."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple, get_args
+
+from prometheus_client import ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import Metric as MetricFamily
+
+from monitor.config.checks import Metric
+from monitor.config.root import Config
+from monitor.health import EventCounts, Health, StreamHealth
+from monitor.notify.messages import link_roots
+from monitor.present.document import live_balance
+from monitor.present.summary import standing_in, window_data
+from monitor.report import ModelReport, Report
+
+
+class Family(NamedTuple):
+    help: str
+    labels: tuple[str, ...] = ()
+    kind: Literal["gauge", "counter"] = "gauge"
+
+
+ATTRIBUTE = ("model", "version", "window", "attribute")
+GROUP = (*ATTRIBUTE, "group")
+CHECK = (*GROUP, "metric")
+STREAM = ("model", "stream")
+
+RATES = {
+    "favourable_rate": "Favourable decisions over predictions.",
+    "base_rate": "Favourable outcomes over outcomes.",
+    "coverage": "Outcomes over matured predictions.",
+    "true_positive_rate": "TP / (TP + FN).",
+    "false_negative_rate": "FN / (TP + FN).",
+    "false_positive_rate": "FP / (FP + TN).",
+    "true_negative_rate": "TN / (FP + TN).",
+    "positive_predictive_value": "TP / (TP + FP).",
+    "negative_predictive_value": "TN / (TN + FN).",
+    "accuracy": "(TP + TN) / outcomes.",
+}
+DISPARITIES: Mapping[Metric, str] = {
+    metric: f"fairness_{metric}" + "_difference" * (metric != "disparate_impact")
+    for metric in get_args(Metric)
+}
+
+FAMILIES: Mapping[str, Family] = {
+    "fairness_window_predictions": Family("Predictions in the window.", GROUP),
+    "fairness_window_confusion": Family(
+        "Predictions with an outcome, in the window moved back by the delay.", (*GROUP, "cell")
+    ),
+    **{f"fairness_{rate}": Family(meaning, GROUP) for rate, meaning in RATES.items()},
+    **{
+        name: Family(
+            "The group's favourable rate over its reference's."
+            if metric == "disparate_impact"
+            else f"For {metric}, the group's rate minus its reference's.",
+            GROUP,
+        )
+        for metric, name in DISPARITIES.items()
+    },
+    "fairness_check_value": Family("The checked disparity.", CHECK),
+    "fairness_check_lower": Family("The lower end of its interval.", CHECK),
+    "fairness_check_upper": Family("The upper end of its interval, if it has one.", CHECK),
+    "fairness_check_status": Family("-1 unknown, 0 ok, 1 suspect, 2 breach.", CHECK),
+    "fairness_check_unknown_groups": Family(
+        "Groups that cannot be judged, by reason.", (*ATTRIBUTE, "metric", "reason")
+    ),
+    "fairness_check_threshold": Family(
+        "A check's min or max. Only a check with `attributes` has an attribute.",
+        ("model", "metric", "bound", "attribute"),
+    ),
+    "fairness_alert": Family(
+        "1 while the group is in an open incident.",
+        ("model", "metric", "attribute", "group", "severity"),
+    ),
+    "fairness_model_status": Family(
+        "-1 unknown, 0 ok, 1 suspect, 2 breach, 3 warning incident, 4 critical incident.",
+        ("model",),
+    ),
+    "fairness_window_covered_ratio": Family(
+        "The share of the window since the first prediction on record.", ("model", "window")
+    ),
+    "fairness_window_gaps": Family("Losses of records that touch the window.", ("model", "window")),
+    "fairness_sample_ratio": Family("The share of ids that is counted.", ("model",)),
+    "fairness_pooled_groups": Family(
+        "Groups in (other) because the attribute has too many.", ("model", "attribute")
+    ),
+    "fairness_balance": Family(
+        "A balance measure between two groups, with `export_balance`.",
+        (*ATTRIBUTE, "on", "group_a", "group_b", "measure"),
+    ),
+    "fairmon_alert": Family(
+        "1 while the agent's own sight is at fault.", ("name", "model", "part", "severity")
+    ),
+    "fairmon_link_info": Family("`dashboard_url` and `runbook_url`, for rules.", ("kind", "url")),
+    "fairmon_current": Family("1 while evaluations succeed; at 0 their values are withheld."),
+    "fairmon_last_evaluation_timestamp_seconds": Family("When the last one was; 0 before any."),
+    "fairmon_evaluation_interval_seconds": Family("The setting `evaluate_every`."),
+    "fairmon_evaluation_duration_seconds": Family("How long the last evaluation took."),
+    "fairmon_events_total": Family(
+        "Events by result: accepted, or why they were not.", (*STREAM, "result"), "counter"
+    ),
+    "fairmon_rejected_events_total": Family(
+        "Events that were at fault, unlike those left out on purpose.", STREAM, "counter"
+    ),
+    "fairmon_superseded_events_total": Family(
+        "Accepted events that met a different one with the same id.", STREAM, "counter"
+    ),
+    "fairmon_consumer_lag_records": Family("Records not yet counted, if known.", STREAM),
+    "fairmon_stream_caught_up": Family("1 once a recent end of the topic is reached.", STREAM),
+    "fairmon_stream_held_up": Family("1 while a known problem holds up reading.", STREAM),
+    "fairmon_stream_started_timestamp_seconds": Family("When watching first began.", STREAM),
+    "fairmon_first_record_timestamp_seconds": Family("The oldest record's Kafka time.", STREAM),
+    "fairmon_last_record_timestamp_seconds": Family("The newest record's Kafka time.", STREAM),
+    "fairmon_stream_gaps": Family("Losses of records before they were read.", STREAM),
+    "fairmon_stream_lost_records": Family("The offsets in those of known size.", STREAM),
+    "fairmon_deliveries_total": Family(
+        "Notifications delivered, failed (to be repeated) or dropped (refused for good).",
+        ("receiver", "result"),
+        "counter",
+    ),
+    "fairmon_deliveries_waiting": Family("Notifications in the outbox.", ("receiver",)),
+    "fairmon_delivery_failing_since_timestamp_seconds": Family(
+        "Since when the receiver fails, while it does.", ("receiver",)
+    ),
+    "fairmon_ledger_bytes": Family("The ledger's size on disk."),
+    "fairmon_disk_free_bytes": Family("Free space where the state is."),
+    "fairmon_disk_size_bytes": Family("The size of that file system."),
+    "fairmon_clock_offset_seconds": Family("How far the wall clock is ahead of the stored clock."),
+    "fairmon_last_snapshot_timestamp_seconds": Family("When the last snapshot was written."),
+    "fairmon_snapshot_failed": Family("1 if the last attempt at a snapshot failed."),
+    "fairmon_threads": Family("The agent's Python threads."),
+}
+
+
+Sample = tuple[str, tuple[str, ...], float | None]
+"""A family's name, its labels' values in order, and a value: None where it is undefined."""
+CODES = {"unknown": -1, "ok": 0, "suspect": 1, "breach": 2, "warning": 3, "critical": 4}
+
+
+def lasting_samples(report: Report) -> Iterator[Sample]:
+    """What outlives a stuck evaluation, or the rules would take the fault for a recovery."""
+    for events in report.events:
+        yield from _events(events)
+    for incident in report.incidents:
+        check = (incident.model, incident.metric, incident.attribute)
+        for group, severity in incident.group_severities.items():
+            yield "fairness_alert", (*check, group, severity), 1
+    for alert in report.blind:
+        yield "fairmon_alert", (alert.name, alert.model, alert.part, alert.severity), 1
+
+
+def value_samples(report: Report, *, balance: bool) -> Iterator[Sample]:
+    """Everything that is true only while the report is current."""
+    for model in report.models:
+        yield from _model(report, model)
+        yield from _thresholds(model)
+        yield from _groups(model)
+        yield from _checks(model)
+        if balance:
+            yield from _balance(model)
+    if report.health:
+        yield from _health(report.health)
+
+
+def _model(report: Report, model: ModelReport) -> Iterator[Sample]:
+    yield "fairness_model_status", (model.name,), CODES[standing_in(report, model).level]
+    yield "fairness_sample_ratio", (model.name,), model.settings.sample
+    for data in window_data(report, model):
+        yield "fairness_window_covered_ratio", (model.name, data.window), data.covered
+        yield "fairness_window_gaps", (model.name, data.window), len(data.gaps)
+    for attribute, counts in model.counts.attributes.items():
+        yield "fairness_pooled_groups", (model.name, attribute), counts.pooled
+
+
+def _thresholds(model: ModelReport) -> Iterator[Sample]:
+    for check in model.settings.checks:
+        for attribute in dict.fromkeys(check.attributes or ("",)):
+            for bound, limit in (("min", check.min), ("max", check.max)):
+                labels = (model.name, check.metric, bound, attribute)
+                yield "fairness_check_threshold", labels, limit
+
+
+def _groups(model: ModelReport) -> Iterator[Sample]:
+    for row in model.groups:
+        if row.version in model.retired or row.window not in model.settings.export_windows:
+            continue
+        labels = (row.model, row.version, row.window, row.attribute, row.group)
+        yield "fairness_window_predictions", labels, row.predictions
+        if model.settings.outcomes:
+            for cell in ("tp", "fp", "fn", "tn"):
+                yield "fairness_window_confusion", (*labels, cell), getattr(row, cell)
+        for rate, value in row.rates.items():
+            yield f"fairness_{rate}", labels, value
+
+
+def _checks(model: ModelReport) -> Iterator[Sample]:
+    unknown: Counter[tuple[str, ...]] = Counter()
+    for row in model.disparities:
+        if row.version in model.retired:
+            continue
+        where = (row.model, row.version, row.window, row.attribute)
+        if row.window in model.settings.export_windows:
+            yield DISPARITIES[row.metric], (*where, row.group), row.value
+        if row.status:
+            labels = (*where, row.group, row.metric)
+            yield "fairness_check_value", labels, row.value
+            yield "fairness_check_lower", labels, row.lower
+            yield "fairness_check_upper", labels, row.upper
+            yield "fairness_check_status", labels, CODES[row.status]
+        if row.status == "unknown" and row.reason:
+            unknown[*where, row.metric, row.reason] += 1
+    for cause, groups in unknown.items():
+        yield "fairness_check_unknown_groups", cause, groups
+
+
+def _balance(model: ModelReport) -> Iterator[Sample]:
+    for row in live_balance(model):
+        where = (row.model, row.version, row.window, row.attribute)
+        yield "fairness_balance", (*where, row.on, row.group_a, row.group_b, row.measure), row.value
+
+
+def _events(events: EventCounts) -> Iterator[Sample]:
+    labels = (events.model, events.stream)
+    left_out = Counter(events.rejected) + Counter(events.skipped)
+    for result, count in {"accepted": events.accepted, **left_out}.items():
+        yield "fairmon_events_total", (*labels, result), count
+    yield "fairmon_rejected_events_total", labels, sum(events.rejected.values())
+    yield "fairmon_superseded_events_total", labels, events.superseded
+
+
+def _health(health: Health) -> Iterator[Sample]:
+    yield "fairmon_evaluation_duration_seconds", (), health.evaluation_seconds
+    yield "fairmon_ledger_bytes", (), health.ledger_bytes
+    if health.disk_total_bytes:
+        yield "fairmon_disk_free_bytes", (), health.disk_free_bytes
+        yield "fairmon_disk_size_bytes", (), health.disk_total_bytes
+    yield "fairmon_clock_offset_seconds", (), health.clock_offset.total_seconds()
+    yield "fairmon_last_snapshot_timestamp_seconds", (), _epoch(health.last_snapshot_at)
+    yield "fairmon_snapshot_failed", (), health.snapshot_failed
+    for stream in health.streams:
+        yield from _stream(stream)
+    for receiver in health.receivers:
+        name = (receiver.receiver,)
+        for result in ("delivered", "failed", "dropped"):
+            yield "fairmon_deliveries_total", (*name, result), getattr(receiver, result)
+        yield "fairmon_deliveries_waiting", name, receiver.waiting
+        failing_since = _epoch(receiver.failing_since)
+        yield "fairmon_delivery_failing_since_timestamp_seconds", name, failing_since
+
+
+def _stream(stream: StreamHealth) -> Iterator[Sample]:
+    labels = (stream.model, stream.stream)
+    yield "fairmon_consumer_lag_records", labels, stream.lag
+    yield "fairmon_stream_caught_up", labels, stream.caught_up
+    yield "fairmon_stream_held_up", labels, stream.problem is not None
+    yield "fairmon_stream_started_timestamp_seconds", labels, _epoch(stream.started_at)
+    yield "fairmon_first_record_timestamp_seconds", labels, _epoch(stream.first_record_at)
+    yield "fairmon_last_record_timestamp_seconds", labels, _epoch(stream.last_record_at)
+    yield "fairmon_stream_gaps", labels, len(stream.gaps)
+    yield "fairmon_stream_lost_records", labels, sum(gap.records or 0 for gap in stream.gaps)
+
+
+def _epoch(time: datetime | None) -> float | None:
+    return time.timestamp() if time else None
+
+
+KINDS = {"gauge": GaugeMetricFamily, "counter": CounterMetricFamily}
+
+
+def exposition(config: Config, report: Report | None, *, current: bool) -> bytes:
+    return generate_latest(_Collector(config, report, current))
+
+
+@dataclass(frozen=True, slots=True)
+class _Collector:
+    config: Config
+    report: Report | None
+    current: bool
+
+    def collect(self) -> Iterator[MetricFamily]:
+        series = defaultdict(list)
+        for name, labels, value in self._samples():
+            # Absent, not NaN: NaN would resolve a firing alert and defeat `absent()`.
+            if value is not None:
+                series[name].append((labels, value))
+        for name, (meaning, label_names, kind) in FAMILIES.items():
+            family = KINDS[kind](name, meaning)
+            for labels, value in series.pop(name, ()):
+                pairs = zip(label_names, labels, strict=True)
+                family.add_sample(name, {label: text for label, text in pairs if text}, value)
+            yield family
+        yield from ProcessCollector(registry=None).collect()
+
+    def _samples(self) -> Iterator[Sample]:
+        report = self.report
+        evaluated_at = report.evaluated_at.timestamp() if report else 0
+        yield "fairmon_last_evaluation_timestamp_seconds", (), evaluated_at
+        yield "fairmon_evaluation_interval_seconds", (), self.config.evaluate_every.total_seconds()
+        yield "fairmon_current", (), self.current and report is not None
+        yield "fairmon_threads", (), threading.active_count()
+        for kind, root in link_roots(self.config).items():
+            yield "fairmon_link_info", (kind, root), 1
+        if report:
+            yield from lasting_samples(report)
+        if report and self.current:
+            yield from value_samples(report, balance=self.config.export_balance)
