@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks.bench import Bench, Result, run
 from benchmarks.loans import Loans, model, reported, same_counts
 from benchmarks.steady import fill
-from monitor.agent.judging import Judge
+from monitor.agent.runner import Judge
 from monitor.alerts.incidents import AlertState
 from monitor.config.model import Model
 from monitor.ledger.database import LEDGER_FILE

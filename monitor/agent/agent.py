@@ -1,22 +1,22 @@
 """The agent: the one place where the stages are wired together."""
 
+import gc
 import logging
 import os
+import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 from typing import Protocol
 
-from monitor.agent.evaluation import Evaluator
 from monitor.agent.flink import FlinkIntake
-from monitor.agent.intake import EventIntake
-from monitor.agent.lean import run_lean
-from monitor.agent.progress import remember
-from monitor.agent.schedule import Schedule
-from monitor.agent.snapshots import Snapshotter
+from monitor.agent.intake import EventIntake, remember
+from monitor.agent.runner import Evaluator
+from monitor.agent.upkeep import Schedule, Snapshotter
 from monitor.config.root import Config
 from monitor.errors import StateError
 from monitor.flink.contract import check_flink_models, counts_topic
@@ -29,6 +29,33 @@ from monitor.present.server import Server
 from monitor.report import Report
 from monitor.sources.base import Source, Subscription
 from monitor.sources.kafka.admin import Cluster
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("This command does without pandas.", name=name)
+
+
+def run_lean() -> None:
+    """Settings for the whole process, once its modules are loaded."""
+    # Arrow and DuckDB load pandas wherever it is installed, which costs memory for nothing.
+    sys.meta_path.insert(0, _NoPandas())
+    # Every record read is a few short-lived objects, and each 700 would start a collection.
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+def stop_on_signals(after: timedelta | None = None) -> Event:
+    """An event that SIGTERM or Ctrl-C sets, or else the passing of `after`."""
+    stop = Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGALRM):
+        # From another thread: the handler may have interrupted a `wait` that holds its lock.
+        signal.signal(number, lambda *_: Thread(target=stop.set).start())
+    if after:
+        signal.setitimer(signal.ITIMER_REAL, after.total_seconds())
+    return stop
+
 
 log = logging.getLogger(__name__)
 STUCK_AFTER = timedelta(minutes=5)

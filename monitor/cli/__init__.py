@@ -8,16 +8,11 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.audit import audit
+from monitor.cli.audit import audit, replay
 from monitor.cli.check import check
-from monitor.cli.demo import demo
-from monitor.cli.explain import explain
-from monitor.cli.flink import flink
-from monitor.cli.import_ import import_
+from monitor.cli.explain import explain, whatif
 from monitor.cli.init import init
-from monitor.cli.replay import replay
-from monitor.cli.run import run
-from monitor.cli.whatif import whatif
+from monitor.cli.run import demo, flink, import_, run
 from monitor.errors import FairmonError
 
 app = typer.Typer(

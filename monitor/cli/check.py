@@ -65,9 +65,9 @@ def _of_topics(path: Path, only: str | None, limit: int) -> Iterator["Section"]:
     from monitor.config.load import load_config
     from monitor.events.registry import Registry
     from monitor.flink.contract import check_flink_models
+    from monitor.onboarding.check import try_model
     from monitor.onboarding.findings import fault
-    from monitor.onboarding.samples import from_topics
-    from monitor.onboarding.trial import try_model
+    from monitor.onboarding.sample import from_topics
 
     config = load_config(path)
     if only:
@@ -89,8 +89,8 @@ def _of_files(
     file: Path, path: Path, only: str | None, outcomes: Path | None, people: Path | None, limit: int
 ) -> Iterator["Section"]:
     from monitor.cli.inputs import open_history
-    from monitor.onboarding.samples import from_files
-    from monitor.onboarding.trial import try_model
+    from monitor.onboarding.check import try_model
+    from monitor.onboarding.sample import from_files
 
     history = open_history(file, path, model=only, outcomes=outcomes, people=people)
     for heading, findings in try_model(history.model, from_files(history, limit), None):

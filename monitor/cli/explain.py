@@ -1,11 +1,118 @@
-"""`fairmon explain`."""
+"""`fairmon explain` and `fairmon whatif`."""
 
-from typing import Annotated, Literal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from monitor.cli import investigation as i
 from monitor.cli import options as o
+from monitor.cli.options import FIRST_LOOK
+from monitor.errors import ConfigError
+
+if TYPE_CHECKING:
+    from monitor.offline.dataset import History
+
+QUIET_SECONDS = 3
+
+Attributes = Annotated[
+    list[str] | None,
+    Option(
+        "--attribute",
+        metavar="NAME",
+        help="Only this attribute. Without a config: its column; age=25,45 bins it. Repeatable.",
+    ),
+]
+Features = Annotated[
+    list[str] | None,
+    Option("--features", metavar="A,B,C", help="The model's inputs. Default: every other field."),
+]
+Without = Annotated[
+    list[str] | None,
+    Option("--without", metavar="A,B", help="Fields that the model did not have when it decided."),
+]
+Version = Annotated[str, Option("--version", metavar="NAME", help="Only this model version.")]
+Seed = Annotated[
+    int, Option("--seed", min=0, max=10**9, metavar="N", help="Decides which rows are held out.")
+]
+Format = Annotated[
+    Literal["table", "json", "html"], Option("--format", help="How to print the result.")
+]
+Score = Annotated[
+    str | None,
+    Option(
+        "--score",
+        metavar="FIELD=high|low",
+        help="The score's column, and which end of it is favourable.",
+        rich_help_panel=FIRST_LOOK,
+    ),
+]
+
+
+def listed(options: Sequence[str] | None) -> list[str]:
+    return [name.strip() for option in options or () for name in option.split(",") if name.strip()]
+
+
+def history_of(
+    file: Path | None,
+    config: Path | None,
+    attributes: Sequence[str] | None,
+    score: str | None,
+    **options: Any,
+) -> tuple["History", list[str]]:
+    """The history and the attributes to look at. `options` are those of `open_history`."""
+    from monitor.cli.inputs import open_history
+    from monitor.config import streams
+    from monitor.config.values import fold
+
+    history = open_history(file, config, attributes=None if config else attributes, **options)
+    if score:
+        field, _, end = score.rpartition("=")
+        if config:
+            raise ConfigError(
+                "--score is for a first look without a config. With -c, leave it out and put "
+                "`score: {field: FIELD, favourable: high}` (or low) under `predictions`."
+            )
+        if not field.strip() or end not in ("high", "low"):
+            raise ConfigError("--score needs its column and its favourable end, such as risk=low.")
+        model = history.config.models[history.name]
+        scored = streams.Score.model_validate({"field": field, "favourable": end})
+        if deciding := model.predictions.score:
+            if (fold(deciding.field), deciding.favourable) != (fold(scored.field), end):
+                raise ConfigError("--decision names the score already. Leave out --score.")
+            scored = deciding
+        models = {history.name: model.but(predictions=model.predictions.but(score=scored))}
+        history = replace(history, config=history.config.but(models=models))
+    return history, listed(attributes) if config else []
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[str, float], None]]:
+    """A bar on a terminal. Elsewhere a line per step, once the run has proved to be a long one."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from monitor.wording import printable
+
+    console, started, said = Console(stderr=True), time.monotonic(), set()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Reading", total=None)
+
+        def progress(step: str, share: float) -> None:
+            bar.update(task, description=printable(step), total=1, completed=min(share, 0.99))
+            long = time.monotonic() - started > QUIET_SECONDS
+            if long and not console.is_terminal and step not in said:
+                said.add(step)
+                console.out(f"{printable(step)}...", highlight=False)
+
+        yield progress
+
 
 By = Annotated[
     str | None, Option("--by", metavar="FIELD", help="Compare within each stratum of this field.")
@@ -24,25 +131,25 @@ def explain(
     file: o.File = None,
     config: o.OptionalConfigFile = None,
     model: o.ModelName = None,
-    attributes: i.Attributes = None,
+    attributes: Attributes = None,
     groups: Groups = None,
-    features: i.Features = None,
-    without: i.Without = None,
+    features: Features = None,
+    without: Without = None,
     by: By = None,
     given: Given = None,
-    version: i.Version = "(all)",
+    version: Version = "(all)",
     outcomes: o.OutcomesFile = None,
     people: o.PeopleFile = None,
     since: o.Since = None,
     until: o.Until = None,
     as_of: o.AsOf = None,
-    seed: i.Seed = 0,
-    format: i.Format = "table",
+    seed: Seed = 0,
+    format: Format = "table",
     output: o.Output = None,
     encoding: o.Encoding = None,
     decision: o.Decision = None,
     outcome: o.Outcome = None,
-    score: i.Score = None,
+    score: Score = None,
 ) -> None:
     """Find where a disparity comes from: proxies, use of the attribute, strata and slices."""
     from monitor.config.values import fold
@@ -50,8 +157,8 @@ def explain(
     from monitor.offline.investigation import gather
     from monitor.present.investigation_output import write_explanation
 
-    with i.showing_progress() as progress:
-        history, chosen = i.history_of(
+    with showing_progress() as progress:
+        history, chosen = history_of(
             file,
             config,
             attributes,
@@ -70,8 +177,8 @@ def explain(
         evidence = gather(
             history,
             attributes=chosen,
-            features=i.listed(features),
-            without=i.listed(without),
+            features=listed(features),
+            without=listed(without),
             by=by,
             version=version,
             as_of=as_of,
@@ -88,3 +195,90 @@ def explain(
             progress=progress,
         )
     write_explanation(found, evidence.report, format, output)
+
+
+Retrain = Annotated[
+    bool, Option("--retrain", help="Also cross-validate logistic models with each remedy.")
+]
+Penalty = Annotated[
+    float,
+    Option("--inverse-penalty", metavar="C", help="For --retrain: a higher C fits more closely."),
+]
+Cost = Annotated[
+    Literal["accuracy", "changes"],
+    Option("--cost", help="What the cheapest setting spares: accuracy, or recorded decisions."),
+]
+
+
+def whatif(
+    file: o.File = None,
+    config: o.OptionalConfigFile = None,
+    model: o.ModelName = None,
+    attributes: Attributes = None,
+    cost: Cost = "accuracy",
+    retrain: Retrain = False,
+    features: Features = None,
+    without: Without = None,
+    inverse_penalty: Penalty = 0.001,
+    version: Version = "(all)",
+    outcomes: o.OutcomesFile = None,
+    people: o.PeopleFile = None,
+    since: o.Since = None,
+    until: o.Until = None,
+    as_of: o.AsOf = None,
+    seed: Seed = 0,
+    format: Format = "table",
+    output: o.Output = None,
+    encoding: o.Encoding = None,
+    decision: o.Decision = None,
+    outcome: o.Outcome = None,
+    score: Score = None,
+) -> None:
+    """Show what other cutoffs, or a retrained model, would do to fairness and accuracy.
+
+    It changes no live decision.
+    """
+    from monitor.investigate.whatif import check_possible, what_if
+    from monitor.offline.investigation import gather
+    from monitor.present.investigation_output import write_what_if
+
+    if not 0 < inverse_penalty <= 1e9:
+        raise ConfigError("--inverse-penalty must be above 0 and at most 1e9, such as 0.001 or 1.")
+    with showing_progress() as progress:
+        history, chosen = history_of(
+            file,
+            config,
+            attributes,
+            score,
+            model=model,
+            outcomes=outcomes,
+            people=people,
+            since=since,
+            until=until,
+            decision=decision,
+            outcome=outcome,
+            encoding=encoding,
+            output=output,
+            progress=lambda share: progress("Reading", share),
+        )
+        check_possible(history.model, retrain)
+        evidence = gather(
+            history,
+            attributes=chosen,
+            features=listed(features) if retrain else None,
+            without=listed(without),
+            version=version,
+            as_of=as_of,
+            seed=seed,
+            progress=progress,
+        )
+        found = what_if(
+            evidence.study,
+            evidence.report.models[0],
+            evidence.attributes,
+            retrain=retrain,
+            c=inverse_penalty,
+            cost=cost,
+            progress=progress,
+        )
+    write_what_if(found, evidence.report, format, output)

@@ -98,9 +98,9 @@ def init(
 
     from rich.console import Console
 
-    from monitor.onboarding.answers import Interview
     from monitor.onboarding.draft import Wishes, draft
-    from monitor.onboarding.origins import Origins
+    from monitor.onboarding.interview import Interview
+    from monitor.onboarding.sample import Origins
 
     with Console(stderr=True).status("Reading events"):
         if file:

@@ -1,17 +1,128 @@
-"""From a command's options to the history that it reads."""
+"""From a command's options to the dataset that it reads, with or without a config."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import pyarrow.compute as pc
 from rich.console import Console
 from rich.progress import Progress
 
-from monitor.cli.first_look import first_look
+from monitor.config.flags import Rule, read_attribute, read_labels, read_rule, score_setting
 from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config, parse_config
+from monitor.config.root import Config, Files
+from monitor.config.streams import OPPOSITES, Stream
+from monitor.config.values import fold, fold_side
 from monitor.errors import ConfigError
-from monitor.offline.history import History
+from monitor.events.fields import read_columns, text_column
+from monitor.events.records import read_records
+from monitor.offline.dataset import History
+from monitor.onboarding.fields import read_events
+from monitor.sources.base import Rows
+from monitor.sources.files.source import read_file
+
+MOST_LABELS = 1000
+"""A field with more holds no decisions, so there is no point in reading on."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A look into the file, for flags whose meaning depends on what it holds."""
+
+    path: Path
+    files: Files
+
+    @cached_property
+    def _fields(self) -> set[str]:
+        part = next(read_file(self.path, self.files, fields=None, times=()))
+        if isinstance(part, Rows):
+            return set(map(fold, part.table.column_names))
+        return {fold(name) for event in read_events([part], Stream(), None) for name in event}
+
+    def has(self, field: str) -> bool:
+        return fold(field) in self._fields
+
+    def labels(self, field: str, enough: str | None = None) -> set[str]:
+        """A field's folded values, until the one that is `enough` turns up."""
+        seen: set[str] = set()
+        for texts in self._distinct(field):
+            seen.update(fold_side(text) for text in texts)
+            if enough in seen or len(seen) > MOST_LABELS:
+                break
+        return seen
+
+    def _distinct(self, field: str) -> Iterator[list[str]]:
+        for part in read_file(self.path, self.files, fields={field}, times=()):
+            if isinstance(part, Rows):
+                events = read_columns(part, [field], ())
+            else:
+                events = read_records(part, Stream(), [field], None)
+            yield pc.unique(events[text_column(field)]).drop_null().to_pylist()
+
+
+def first_look(
+    file: Path,
+    name: str,
+    decision: str,
+    outcome: str | None,
+    attributes: Sequence[str],
+    encoding: str | None,
+) -> Config:
+    # The file's settings are checked like any config's, before the file is read with them.
+    stand_in = {"predictions": {"score": score_setting(Rule("score", "<", "0"))}}
+    settings = {"files": {"encoding": encoding}} if encoding else {}
+    models = {name: stand_in | {"attributes": {"group": "group"}}}
+    preview = Preview(file, parse_config(settings | {"models": models}).files)
+
+    rule = _rule("--decision", decision, preview)
+    deciding = (
+        {"decision": _sides(rule, preview)} if rule.sign == "=" else {"score": score_setting(rule)}
+    )
+    model: dict[str, Any] = {"predictions": deciding}
+    if outcome:
+        rule = _rule("--outcome", outcome, preview)
+        if rule.sign != "=":
+            raise ConfigError(
+                f"--outcome takes no cutoff. List the good values, such as {rule.field}=1,2."
+            )
+        model["outcomes"] = {"result": _sides(rule, preview)}
+    model["attributes"] = {
+        field: {"field": field, "bins": bins}
+        for field, bins in (read_attribute(each, preview.has) for each in attributes)
+    }
+    return parse_config(settings | {"models": {name: model}})
+
+
+def _rule(flag: str, given: str, preview: Preview) -> Rule:
+    rule = read_rule(given, preview.has)
+    if rule is None:
+        raise ConfigError(
+            f"{flag} needs the values that are good for the person too, such as "
+            f"{flag} {given.rstrip('<>= ') or 'verdict'}=yes. "
+            "A guess would turn every result around."
+        )
+    return rule
+
+
+def _sides(rule: Rule, preview: Preview) -> dict[str, object]:
+    field = rule.field.strip()
+    favourable = read_labels(rule.value, preview.labels(field) if "," in rule.value else ())
+    folded = set(map(fold_side, favourable))
+    sides: dict[str, object] = {"field": field, "favourable": favourable}
+    if not folded <= OPPOSITES.keys():
+        return sides | {"unfavourable": "others"}
+    if folded in ({"0"}, {"1"}):
+        # Two classes need not be 1 and 0: -1 and 1, and 1 and 2, are as usual.
+        opposite = OPPOSITES[min(folded)]
+        seen = preview.labels(field, enough=opposite) - folded
+        numbers = [label for label in seen if label.removeprefix("-").isdecimal()]
+        if len(numbers) == 1:
+            return sides | {"unfavourable": numbers}
+    return sides
 
 
 @contextmanager

@@ -1,10 +1,45 @@
-"""`fairmon run`."""
+"""The commands of a live agent: `run`, `demo`, `import` and `flink`."""
 
+import json
+import logging
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 
+import typer
 from typer import Option
 
 from monitor.cli import options as o
+from monitor.errors import ConfigError
+
+STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": super().format(record),
+        }
+        extra = {key: value for key, value in vars(record).items() if key not in STANDARD}
+        return json.dumps(entry | extra, default=str)
+
+
+def start_logging() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
+        if sys.stderr.isatty()
+        else JsonFormatter()
+    )
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.captureWarnings(True)
+    logging.getLogger("monitor").setLevel(logging.INFO)
+    # It warns of every run that waits for the one before, which is how catching up works.
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+
 
 MoveToCluster = Annotated[
     str | None,
@@ -18,9 +53,8 @@ def run(
     move_to_cluster: MoveToCluster = None,
 ) -> None:
     """Run the agent: read the topics, serve gauges and a status page, and alert."""
-    from monitor.agent.agent import run_agent
-    from monitor.agent.signals import stop_on_signals
-    from monitor.cli.logs import start_logging
+    from monitor.agent.agent import run_agent, stop_on_signals
+    from monitor.cli.run import start_logging
     from monitor.config.load import load_config
     from monitor.sources.kafka.admin import Cluster
     from monitor.sources.kafka.source import KafkaSource
@@ -33,3 +67,95 @@ def run(
     run_agent(
         settings, source, stop, config_path=config, allow_data_loss=allow_data_loss, cluster=cluster
     )
+
+
+def demo(
+    length: Annotated[
+        str | None, Option("--for", metavar="30s", help="Stop by itself after this long.")
+    ] = None,
+    listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where to serve the status page and gauges.")
+    ] = "127.0.0.1:9788",
+    kafka: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Send the events through this broker.")
+    ] = None,
+    produce_only: Annotated[
+        bool, Option("--produce-only", help="With --kafka: send the events, and run no agent.")
+    ] = False,
+) -> None:
+    """Watch the real agent on a simulated lender, with no broker and no config."""
+    from monitor.agent.agent import stop_on_signals
+    from monitor.agent.demo import produce, run_demo
+    from monitor.cli.run import start_logging
+    from monitor.config.values import parse_duration
+
+    try:
+        stop = stop_on_signals(after=parse_duration(length) if length else None)
+    except ValueError as error:
+        raise ConfigError(f"--for: {error}") from None
+    start_logging()
+    if not produce_only:
+        run_demo(listen, kafka, stop)
+    elif kafka:
+        produce(kafka, stop)
+    else:
+        raise ConfigError("--produce-only needs a broker. Add --kafka HOST:PORT.")
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, JSON Lines, Parquet or xlsx.")],
+    config: o.ConfigFile,
+    model: o.ModelName = None,
+    outcomes: o.OutcomesFile = None,
+    people: o.PeopleFile = None,
+) -> None:
+    """Load history older than the topics hold into a stopped agent's state."""
+    from monitor.cli.inputs import progress_bar
+    from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config
+    from monitor.offline.backfill import backfill
+    from monitor.offline.dataset import History
+
+    unused = {*AGENT_KEYS, *KAFKA_KEYS} - {"state_dir"}
+    settings = load_config(config, ignore=tuple(unused))
+    name, _ = settings.choose(model)
+    with progress_bar("Importing") as progress:
+        notes = backfill(
+            History(settings, name, file, outcomes, people, progress=progress, people_follow=True)
+        )
+    typer.echo("\n".join(notes))
+
+
+CreateTopic = Annotated[
+    bool, typer.Option("--create-topic", help="First create the counts topic, or check it.")
+]
+
+
+def flink(
+    config: o.ConfigFile, model: o.ModelName = None, create_topic: CreateTopic = False
+) -> None:
+    """Print the Flink SQL job that counts for a model too large for one machine."""
+    from monitor.config.load import load_config
+    from monitor.flink.contract import check_flink_models, ensure_topic
+    from monitor.flink.job import java_client, job_sql
+
+    settings = load_config(config)
+    counted = [name for name, each in settings.models.items() if each.flink]
+    name, chosen = settings.choose(model or (counted[0] if len(counted) == 1 else None))
+    if not chosen.flink:
+        raise ConfigError(
+            f"models.{name}.flink: The job needs a topic for its counts. "
+            "Add `flink: {topic: NAME}`."
+        )
+    kafka = settings.require_kafka()
+    check_flink_models(settings)
+    client = java_client(kafka)
+    notes = [
+        f"Set {key} for every Flink process: {what}." for key, what in client.variables.items()
+    ]
+    notes += [f"kafka.options.{key} applies to the agent, not the job." for key in client.left_out]
+    if create_topic:
+        done = "was created" if ensure_topic(chosen, kafka) else "exists, with the right settings"
+        notes.append(f"The topic {chosen.flink.topic} {done}.")
+    for note in notes:
+        typer.echo(note, err=True)
+    typer.echo(job_sql(chosen, kafka), nl=False)

@@ -1,4 +1,4 @@
-"""One look at a whole history."""
+"""One evaluation of a whole history, and what a reader should know about its values."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,19 +7,127 @@ from datetime import datetime
 
 import pyarrow as pa
 
+from monitor.config.model import MISSING, Attribute
 from monitor.config.values import format_duration
-from monitor.counts import NEVER
+from monitor.counts import NEVER, Counts
 from monitor.fairness.evaluate import measure
+from monitor.ledger.cells import binned
 from monitor.ledger.database import from_minute, to_minute
+from monitor.ledger.groups import MOST_VERSIONS, is_unknown
 from monitor.ledger.repeats import measure_repeats, with_repeats
 from monitor.ledger.rows import PLACE, scoring_rows, standing_rows
-from monitor.ledger.schema import Tables, scratch_tables
+from monitor.ledger.schema import Tables, column, scratch_tables
 from monitor.ledger.windows import Look, read_counts, whole
-from monitor.offline.history import History
+from monitor.offline.dataset import History
 from monitor.offline.ingest import Ingest
-from monitor.offline.remarks import remarks
 from monitor.report import Report
-from monitor.wording import moment
+from monitor.wording import moment, quote
+
+MOST_VALUES = 8
+MANY_NUMBERS = 15
+
+
+def remarks(tables: Tables, counts: Counts) -> list[str]:
+    return [
+        *_sides_taken(tables),
+        *taken_as_missing(tables),
+        *_unbinned_numbers(counts),
+        *unmeasured_versions(counts),
+    ]
+
+
+def unmeasured_versions(counts: Counts) -> Iterator[str]:
+    if len(counts.versions) > MOST_VERSIONS:
+        yield (
+            f"Only the newest {MOST_VERSIONS} versions are judged on their own; any others count "
+            "in (all) alone. Look at those with --to."
+        )
+
+
+def _unbinned_numbers(counts: Counts) -> Iterator[str]:
+    for attribute, of in counts.attributes.items():
+        numbers = sum(group.replace(".", "", 1).isdecimal() for group in of.groups)
+        if numbers >= MANY_NUMBERS:
+            yield (
+                f"{attribute} has a group for each of {numbers} numbers, and among so many small "
+                "groups some will differ by chance. Cut it with `bins`, or without a config like "
+                f"this: --attribute {attribute}=25,40,60"
+            )
+
+
+def _sides_taken(tables: Tables) -> Iterator[str]:
+    """Which of the values that occur were taken for each side."""
+    model = tables.model
+    if (score := model.predictions.score) and not model.predictions.decision:
+        yield f"A decision is favourable where {score.field} is {score.rule}."
+    result = model.outcomes.result if model.outcomes else None
+    for word, field, sides in (
+        ("Decision", "decision", model.predictions.decision),
+        ("Outcome", "result", result),
+    ):
+        if sides is None:
+            continue
+        found = tables.db.rows(f"""
+            SELECT {field} FROM {tables["cells"]} JOIN {tables["counts"]} USING (cell)
+            WHERE {field} <> '' GROUP BY ALL HAVING sum(n) > 0 ORDER BY sum(n) DESC, 1 LIMIT 1000
+        """)
+        taken = {
+            side: [value for (value,) in found if sides.side(value) == side]
+            for side in ("favourable", "unfavourable", None)
+        }
+        note = f"{word} {sides.field}: favourable is {_listed(taken['favourable'])}; "
+        note += f"unfavourable is {_listed(taken['unfavourable'])}"
+        if pending := [value for value in taken[None] if value in sides.pending]:
+            note += f"; no outcome yet is {_listed(pending)}"
+        if unlisted := [value for value in taken[None] if value not in sides.pending]:
+            note += f"; in neither list is {_listed(unlisted)}"
+        yield f"{note}."
+
+
+def taken_as_missing(tables: Tables) -> Iterator[str]:
+    """Values that were given, and yet count as (missing)."""
+    for name, attribute in tables.model.attributes.items():
+        rows = " UNION ALL ".join(
+            f"SELECT {column(name)} AS value FROM {tables[t]}" for t in ("predictions", "people")
+        )
+        found = tables.db.rows(f"""
+            SELECT {_why_missing(attribute)} AS why, sum(n),
+                list(value ORDER BY n DESC, value)[:{MOST_VALUES + 1}]
+            FROM (SELECT value, count(*) AS n FROM ({rows}) WHERE value <> '' GROUP BY value)
+            WHERE why IS NOT NULL GROUP BY why ORDER BY why
+        """)
+        for why, count, values in found:
+            counted = f"in {count:,} of the rows, which count as {MISSING}"
+            if why == "unknown":
+                yield (
+                    f"Taken as unknown for {name}: {_listed(values)}, {counted}. "
+                    "To choose the values, list them as `unknown`."
+                )
+            elif why == "outside" and attribute.range:
+                low, high = attribute.range
+                yield (
+                    f"{attribute.field} is outside its `range` of {low:.15g} to {high:.15g} "
+                    f"{counted}: {_listed(values)}."
+                )
+            else:
+                yield (
+                    f"{attribute.field} is not a plain number {counted}. "
+                    "Write it without units or thousands separators."
+                )
+
+
+def _why_missing(attribute: Attribute) -> str:
+    unbinned = f"{binned('value', attribute)} = ''"
+    return f"""
+        CASE WHEN {is_unknown("value", attribute)} THEN 'unknown'
+        WHEN {unbinned} AND isfinite(TRY_CAST(value AS DOUBLE)) THEN 'outside'
+        WHEN {unbinned} THEN 'unreadable' END
+    """
+
+
+def _listed(values: list[str]) -> str:
+    more = " and more" if len(values) > MOST_VALUES else ""
+    return ", ".join(map(quote, values[:MOST_VALUES])) + more if values else "no value that occurs"
 
 
 @dataclass(frozen=True, slots=True)

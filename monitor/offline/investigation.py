@@ -17,7 +17,7 @@ from monitor.health import too_many_rejected
 from monitor.investigate.features import Feature, NotAFeature
 from monitor.investigate.study import VERSION, Progress, Study, column, study
 from monitor.offline.audit import audited
-from monitor.offline.history import History
+from monitor.offline.dataset import History
 from monitor.report import Report
 from monitor.sources.base import Rows
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -10,7 +11,7 @@ import numpy as np
 from monitor.alerts.incidents import AlertState, advance_through
 from monitor.config.checks import Metric
 from monitor.config.values import format_duration, minutes
-from monitor.counts import NEVER, Counts, Ints
+from monitor.counts import NEVER, Counts, GroupCounts, Ints
 from monitor.errors import ConfigError, InputError
 from monitor.fairness.eligibility import BATCH_ENDS_AFTER, Scene
 from monitor.fairness.evaluate import disparity_rows, measure, why_unjudged
@@ -18,12 +19,37 @@ from monitor.health import too_many_rejected
 from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.schema import scratch_tables
 from monitor.ledger.sums import Timeline
-from monitor.offline.history import History
+from monitor.offline.audit import taken_as_missing, unmeasured_versions
+from monitor.offline.dataset import History
 from monitor.offline.ingest import Ingest
-from monitor.offline.looks import one_look, with_outcomes_of
-from monitor.offline.remarks import taken_as_missing, unmeasured_versions
 from monitor.report import DisparityRow, Incident, Reason, Report
 from monitor.wording import REASONS, moment
+
+
+def one_look(counts: Counts, look: int, attribute: str) -> Counts:
+    at, groups = slice(look, look + 1), counts.attributes[attribute]
+    arrays = ("recent", "matured", "history", "recent_repeats", "matured_repeats")
+    groups = replace(groups, **{name: getattr(groups, name)[at] for name in arrays})
+    return replace(
+        counts,
+        times=counts.times[at],
+        attributes={attribute: groups},
+        latest=counts.latest[at],
+        overlap=counts.overlap[at],
+        matured_overlap=counts.matured_overlap[at],
+    )
+
+
+def with_outcomes_of(earlier: Counts, later: Counts) -> Counts:
+    """The earlier look, with the outcomes that the later one has seen mature."""
+
+    def joined(name: str, groups: GroupCounts) -> GroupCounts:
+        then = earlier.attributes[name]
+        return replace(groups, recent=then.recent, recent_repeats=then.recent_repeats)
+
+    attributes = {name: joined(name, groups) for name, groups in later.attributes.items()}
+    return replace(earlier, attributes=attributes, matured_overlap=later.matured_overlap)
+
 
 CELLS_AT_ONCE = 400_000
 """Looks times versions, windows and groups in one chunk, which bounds the memory."""

@@ -11,12 +11,11 @@ from monitor.config.values import fold, words
 from monitor.counts import Floats
 from monitor.errors import ConfigError
 from monitor.onboarding import roles
-from monitor.onboarding.answers import Interview, describe, field_named, has_field
 from monitor.onboarding.document import Block
 from monitor.onboarding.fields import Field
 from monitor.onboarding.findings import count
-from monitor.onboarding.one_hot import find_one_hot, times_set
-from monitor.onboarding.roles import FEW, Fields
+from monitor.onboarding.interview import Interview, describe, field_named, has_field
+from monitor.onboarding.roles import FEW, Fields, find_one_hot, times_set
 from monitor.wording import printable
 
 AGES = [25, 40, 60]

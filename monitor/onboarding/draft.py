@@ -1,24 +1,145 @@
 """A first config for one model, from a sample of its events and the user's answers."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from monitor.config.load import parse_config
 from monitor.config.model import Model
 from monitor.config.streams import Score, Sides, Stream
+from monitor.config.values import format_duration, parse_duration
 from monitor.errors import ConfigError, InputError
-from monitor.onboarding import answers, roles, scoring
-from monitor.onboarding.answers import Interview, describe, field_named
+from monitor.events.documents import documents, unwrap
+from monitor.events.registry import Registry
+from monitor.onboarding import roles
 from monitor.onboarding.attributes import draft_attributes
 from monitor.onboarding.document import Block, Items
 from monitor.onboarding.fields import Field, profile, read_events
-from monitor.onboarding.layout import find_layout
-from monitor.onboarding.observed import add_observed
-from monitor.onboarding.origins import Origins
-from monitor.onboarding.reading import Reading
-from monitor.onboarding.roles import Fields
+from monitor.onboarding.findings import about
+from monitor.onboarding.interview import Interview, ask_decision, ask_result, describe, field_named
+from monitor.onboarding.roles import Fields, find_score, is_protected
+from monitor.onboarding.sample import Origins, Reading
+from monitor.onboarding.traffic import BACKFILL, Join, cadence, decode, rounded_up, seconds
+from monitor.sources.base import Records
 from monitor.wording import some
+
+ENOUGH = 200
+
+
+def find_layout(reading: Reading, registry: Registry | None) -> dict[str, Any]:
+    """The stream's settings that differ from plain JSON."""
+    if not reading.records:
+        raise InputError(f"The topic {reading.origin} is empty. Send it some events first.")
+    part = max(reading.recent, key=lambda each: len(each.table))
+    if not isinstance(part, Records):
+        return {}
+    records = Records(part.origin, part.table[-ENOUGH:])
+    layout = _format(records, registry)
+    stream = Stream.model_validate(layout)
+    if not (events := documents(records, stream, registry)):
+        causes = [each.advice for each in unwrap(records, stream, registry).rejected.values()]
+        raise InputError(" ".join([f"No event of {reading.origin} can be read.", *causes]))
+    shapes = Counter(_shape(event) for event in events)
+    [(shape, _)] = shapes.most_common(1)
+    return layout | dict(shape)
+
+
+def _format(records: Records, registry: Registry | None) -> dict[str, str]:
+    framed = unwrap(records, Stream(), None).rejected.get("wrong_format")
+    if framed is None or 2 * framed.events < len(records.table.column("value").drop_null()):
+        return {}
+    if registry is None:
+        raise InputError(
+            f"The events of {records.origin} name a registered schema. Give --schema-registry URL."
+        )
+    # A schema's id takes five bytes, and what follows it shows the format.
+    is_json = records.table["value"].drop_null()[-1].as_py()[5:7] == b'{"'
+    return {"format": "json_schema" if is_json else "avro"}
+
+
+def _shape(event: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    change = event["payload"] if isinstance(event.get("payload"), dict) else event
+    if {"op", "after"} <= change.keys():
+        return (("envelope", "debezium"),)
+    if "specversion" in event:
+        return (("envelope", "cloudevents"),)
+    for key, value in event.items():
+        first = value[0] if isinstance(value, list) and value else None
+        if isinstance(first, dict) and any(is_protected(Field(name, [])) for name in first):
+            return (("rows", key),)
+    return ()
+
+
+DELAY = "how long until an outcome is normally known"
+IMPACT = {"metric": "disparate_impact", "min": 0.8}
+
+
+def add_observed(
+    block: Block, model: Model, origins: Origins, given_delay: str | None, interview: Interview
+) -> None:
+    delay = _duration(given_delay) if given_delay else None
+    if model.outcomes and delay is not None:
+        block.settings["outcomes"].set("delay", format_duration(delay), DELAY)
+    predictions = decode(
+        model, "predictions", origins.reading(model, "predictions"), origins.registry
+    )
+    if origins.is_live and (between := cadence(seconds(predictions.recent))):
+        comment = "predictions come in batches; windows and silence are judged by it"
+        block.settings["predictions"].set("cadence", format_duration(between), comment)
+    if not model.outcomes:
+        block.set("checks", Items([IMPACT]), "the four-fifths rule; choose your own threshold")
+        return
+    outcomes: Block = block.settings["outcomes"]
+    decoded = decode(model, "outcomes", origins.reading(model, "outcomes"), origins.registry)
+    join = Join.of(model, predictions, decoded)
+    if delay is None and (origins.is_live or (model.predictions.time and model.outcomes.time)):
+        delay = _set_delay(outcomes, join, origins, interview)
+    if len(decoded.every.group_by("result").aggregate([])) == 1:
+        comment = "Every outcome went one way. If no report means that all went well:"
+        outcomes.suggest("if_missing", {"result": "favourable"}, comment)
+
+    metric, comment = "equalized_odds", "usual thresholds; choose your own"
+    if covered := join.covered_side(delay or timedelta(0)):
+        metric = "ppv_parity" if covered == "favourable" else "npv_parity"
+        comment = (
+            f"Outcomes mostly follow {covered} decisions, so error rates that mix both decisions "
+            f"cannot be known. {metric} needs only those."
+        )
+    block.set("checks", Items([IMPACT, {"metric": metric, "max": 0.1}]), comment)
+
+
+def _set_delay(outcomes: Block, join: Join, origins: Origins, interview: Interview) -> timedelta:
+    lag, comment = join.usual_lag(), DELAY
+    if lag is not None:
+        delay, history = rounded_up(lag), timedelta(seconds=float(join.ages.max()))
+        comment = f"95% of the sampled outcomes came within {about(lag)}."
+        if not join.whole:
+            comment += " Only part of the events was read, so this is rough."
+        if 2 * lag > history:
+            comment += f" The events span only {about(history)}: if some take longer, raise it."
+        if join.backfilled:
+            comment = f"Only a guess. {BACKFILL} Set `time`, or `delay` from what you know."
+    elif origins.is_live:
+        delay = interview.ask(
+            "No sampled outcome met its prediction, so their lag is unknown.\n"
+            "How long until a prediction's outcome is normally known? Answer like 2h or 30d.",
+            _duration,
+            option="--delay DURATION",
+        )
+    else:
+        return timedelta(0)
+    outcomes.set("delay", format_duration(delay), comment)
+    return delay
+
+
+def _duration(text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
 
 ONE_DECISION = "names one decision; of those that share it, the latest counts"
 ROLES = ("id", "time", "subject", "version", "decision", "score", "result")
@@ -62,7 +183,7 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> Block:
         if "id" in predictions.settings:
             outcomes.set("id", predictions.settings["id"])
     if outcomes and outcome_fields:
-        outcomes.set("result", answers.result(wishes.outcome, outcome_fields, interview))
+        outcomes.set("result", ask_result(wishes.outcome, outcome_fields, interview))
 
     model, taken = Block(), _fields_in(predictions)
     model.set("predictions", predictions)
@@ -150,12 +271,12 @@ def _describe_predictions(
         block.set("subject", subject.name, "one person's retries are not independent evidence")
     if version := roles.find_version(fields):
         block.set("version", version.name, "each version is measured, and all together")
-    [(key, setting)] = answers.decision(decision, fields, interview).items()
+    [(key, setting)] = ask_decision(decision, fields, interview).items()
     if key == "score":
         block.set(key, setting, f"favourable is {Score(**setting).rule}")
     else:
         block.set(key, setting, "a value in neither list is rejected")
-    if key == "decision" and (score := scoring.find_score(fields, Sides(**setting))):
+    if key == "decision" and (score := find_score(fields, Sides(**setting))):
         comment = "Decisions follow this number. If it is the score, `explain` and `whatif` use it:"
         block.suggest("score", score, comment)
 

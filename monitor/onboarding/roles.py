@@ -1,12 +1,19 @@
 """Which field plays which part, going by its name and by its values."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.config.model import AGE, MOST_GROUPS, NOT_YEARS, THINGS
-from monitor.config.values import words
+from monitor.config.streams import Sides
+from monitor.config.values import fold, fold_side, words
+from monitor.counts import Ints
+from monitor.events.values import is_set
+from monitor.investigate.estimates import auc_of_rows
+from monitor.onboarding import roles
 from monitor.onboarding.fields import RECORD_TIME, Field
 
 Fields = Mapping[str, Field]
@@ -209,3 +216,106 @@ def _is_time(field: Field) -> bool:
     if re.match(r"\d\d?([ ./-])(\d\d?|[a-z]{3,9})\1(19|20)?\d\d\b", next(iter(field.values), "")):
         return named or bool(HAPPENED & set(field.words))
     return field.mostly(field.seconds) and (named or not field.mostly(field.numbers))
+
+
+EXPLAINS = 0.95
+"""The AUC from which decisions follow a number as they do a score. An input seldom gets there."""
+FEWEST, ENOUGH = 10, 5000
+"""How many events each side of a decision needs, and how many are looked at in all."""
+
+
+def candidates(fields: Fields) -> list[Field]:
+    """What could be the decision or the score, the likeliest first."""
+    choices, numbers = roles.deciding(fields, outcome=False), _score_like(fields)
+    linked = {
+        name
+        for choice in choices
+        for side in (_is_any(choice, [fold_side(value)]) for value in choice.values)
+        for number in numbers
+        if number is not choice and _explains(_auc(number, side))
+        for name in (choice.name, number.name)
+    }
+    named = [choice for choice in choices if roles.DECISION & set(choice.words)]
+    cut = [field for field in (*choices, *numbers) if field.name in linked]
+    return [*named, *cut, *roles.scores(fields), *choices]
+
+
+def find_score(fields: Fields, decision: Sides) -> dict[str, str] | None:
+    """The `score` setting for the number that best explains the decision, if any does."""
+    good = _is_any(fields[decision.field], decision.favourable)
+    aucs = {n.name: _auc(n, good) for n in _score_like(fields) if n.name != decision.field}
+    best = max(aucs, key=lambda name: abs(aucs[name] - 0.5), default=None)
+    if best is None or not _explains(aucs[best]):
+        return None
+    return {"field": best, "favourable": "high" if aucs[best] > 0.5 else "low"}
+
+
+def _score_like(fields: Fields) -> list[Field]:
+    """Named like a score, or running from 0 to 1."""
+    named = {field.name for field in roles.scores(fields)}
+    return [
+        field
+        for field in fields.values()
+        if len(field.values) > 2
+        and field.mostly(field.numbers)
+        and (field.name in named or np.nanmax(abs(field.numbers - 0.5)) <= 0.5)
+    ]
+
+
+def _is_any(field: Field, values: Collection[str]) -> NDArray[np.bool_]:
+    return np.array([fold_side(text) in values for text in field.texts[:ENOUGH]])
+
+
+def _auc(number: Field, side: NDArray[np.bool_]) -> float:
+    numbers = number.numbers[:ENOUGH]
+    known = np.isfinite(numbers)
+    enough = min((known & side).sum(), (known & ~side).sum()) >= FEWEST
+    found = auc_of_rows(numbers[known], side[known]) if enough else None
+    return found.value if found else 0.5
+
+
+def _explains(auc: float) -> bool:
+    return max(auc, 1 - auc) >= EXPLAINS
+
+
+SEPARATOR = re.compile(r"[-_ .:/]+|(?<![<>])=|(?<=[a-z])(?=[A-Z])")
+MOST_IN_SEVERAL = 0.2
+"""A few people are of several races. Flags that overlap more are attributes of their own."""
+
+
+def find_one_hot(fields: Fields) -> dict[str, dict[str, str]]:
+    """Under the start that their names share: each group with its field."""
+    starting: dict[str, list[Field]] = defaultdict(list)
+    for field in fields.values():
+        if field.values and all(is_set(value) is not None for value in field.values):
+            for end in _starts(field.name):
+                starting[field.name[:end]].append(field)
+    found, taken = {}, set[str]()
+    for start in sorted(starting, key=len):
+        members = [field for field in starting[start] if field.name not in taken]
+        if len(members) > 1 and _exclude_each_other(members):
+            names = [field.name for field in members]
+            end = max(at for at in _starts(names[0]) if len({name[:at] for name in names}) == 1)
+            groups = {fold(name[end:]): name for name in names}
+            if len(groups) == len(names) and "" not in groups:
+                found[re.sub(r"[\W_]+$", "", names[0][:end])] = groups
+                taken.update(names)
+    return found
+
+
+def _starts(name: str) -> list[int]:
+    """Where a group's name could begin."""
+    return [at.end() for at in SEPARATOR.finditer(name) if 0 < at.end() < len(name)]
+
+
+def times_set(members: list[Field]) -> Ints:
+    """For each event, how many of the fields are set."""
+    flags = np.zeros(len(members[0].texts), int)
+    for field in members:
+        flags += np.isin(field.texts, [text for text in set(field.texts) if is_set(text)])
+    return flags
+
+
+def _exclude_each_other(members: list[Field]) -> bool:
+    flags = times_set(members)
+    return bool((flags > 1).sum() <= MOST_IN_SEVERAL * (flags > 0).sum())

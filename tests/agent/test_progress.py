@@ -1,6 +1,6 @@
 import time
 
-from monitor.agent.progress import Progress
+from monitor.agent.intake import Progress
 from monitor.config.root import Kafka
 from monitor.ledger.streams import StreamState
 from monitor.sources.base import StreamKey

@@ -18,7 +18,7 @@ def exit_status(tmp_path, monkeypatch):
     arguments = ["audit", str(path), "--decision", "d=1", "--attribute", "g"]
     monkeypatch.setattr("sys.argv", ["fairmon", *arguments])
     # What a command sets for its process must not outlast the test.
-    monkeypatch.setattr("monitor.agent.lean.run_lean", lambda: None)
+    monkeypatch.setattr("monitor.agent.agent.run_lean", lambda: None)
     monkeypatch.setattr("os.environ", {})
     for name in ("stdout", "stderr", "excepthook"):
         monkeypatch.setattr(cli.sys, name, getattr(cli.sys, name))

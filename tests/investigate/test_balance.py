@@ -10,7 +10,7 @@ from scipy import stats
 from monitor.config.load import parse_config
 from monitor.investigate.balance import MEASURES, Tally, balance_rows, compare
 from monitor.offline.audit import audit_report
-from monitor.offline.history import History
+from monitor.offline.dataset import History
 from tests.support.counts import cells, model_with, report_of
 from tests.support.public import public
 

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_sco
 from monitor.config.load import parse_config
 from monitor.errors import InputError
 from monitor.offline.audit import audit_report
-from monitor.offline.history import History
+from monitor.offline.dataset import History
 from monitor.present.whatif import outline, summary
 from tests.support.applicants import SCORE, applicants, config_with, imagined, lend, scored_config
 from tests.support.public import public

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import monitor
-from monitor.agent.backfill import backfill
 from monitor.config.load import parse_config
 from monitor.errors import InputError
 from monitor.offline.audit import audit_report
-from monitor.offline.history import History
+from monitor.offline.backfill import backfill
+from monitor.offline.dataset import History
 from monitor.offline.replay import replay_report
 from tests.support.agent import fairmon, write_config
 

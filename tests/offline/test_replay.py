@@ -12,7 +12,7 @@ from monitor.ledger.database import from_minute
 from monitor.ledger.schema import scratch_tables
 from monitor.ledger.sums import Timeline
 from monitor.offline import replay
-from monitor.offline.history import History
+from monitor.offline.dataset import History
 from monitor.offline.ingest import Ingest
 
 START = datetime(2025, 3, 1, tzinfo=UTC)

@@ -5,7 +5,7 @@ import pytest
 
 from monitor.config.load import parse_config
 from monitor.offline.audit import audit_report
-from monitor.offline.history import History
+from monitor.offline.dataset import History
 from tests.support.applicants import config_with
 from tests.support.public import public
 

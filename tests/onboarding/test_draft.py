@@ -7,11 +7,10 @@ from monitor.config.load import load_config
 from monitor.config.root import SchemaRegistry
 from monitor.errors import ConfigError, InputError
 from monitor.events.registry import Registry
-from monitor.onboarding.answers import Interview
 from monitor.onboarding.document import Block
 from monitor.onboarding.draft import Wishes, draft
-from monitor.onboarding.origins import Origins
-from monitor.onboarding.reading import Reading
+from monitor.onboarding.interview import Interview
+from monitor.onboarding.sample import Origins, Reading
 from monitor.onboarding.traffic import decode
 from tests.support.broker import Message
 from tests.support.events import NOW, records

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from monitor.config.model import Model
-from monitor.onboarding.reading import Reading
-from monitor.onboarding.trial import try_model
+from monitor.onboarding.check import try_model
+from monitor.onboarding.sample import Reading
 from tests.support.events import records
 from tests.support.screening import screening
 

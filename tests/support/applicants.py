@@ -6,7 +6,7 @@ import pandas as pd
 from monitor.config.load import parse_config
 from monitor.investigate.explain import explain
 from monitor.investigate.whatif import what_if
-from monitor.offline.history import History
+from monitor.offline.dataset import History
 from monitor.offline.investigation import gather
 
 DECISION = {"field": "approved", "favourable": [True]}

@@ -15,7 +15,7 @@ from threading import Thread
 
 import time_machine
 
-from monitor.agent import agent, judging
+from monitor.agent import agent, runner
 from monitor.cli import main
 from monitor.ledger import layout, ledger
 
@@ -63,7 +63,7 @@ def fatal(step):
 clock = follow_clock()
 next(clock)
 Thread(target=keep_following, args=[clock], daemon=True).start()
-judging.measure = faulty(judging.measure)
+runner.measure = faulty(runner.measure)
 ledger.expire, ledger.compact = fatal(ledger.expire), fatal(ledger.compact)
 layout.recount = fatal(layout.recount)
 if read("impatient"):

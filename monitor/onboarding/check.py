@@ -5,25 +5,151 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.config.model import Model
+from monitor.config.model import MISSING, OTHER, UNNAMED, Model
 from monitor.config.streams import Sides, StreamName
-from monitor.config.values import fold, format_duration
+from monitor.config.values import fold, format_duration, parse_window
+from monitor.counts import FAVOURABLE, GroupCounts
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
 from monitor.health import MOST_REJECTED, EventCounts, too_many_superseded
 from monitor.ledger.join import append, distinct_on_record, superseded_on_record
 from monitor.ledger.schema import scratch_tables
+from monitor.ledger.sums import Timeline
 from monitor.onboarding.fields import RECORD_TIME, read_events
 from monitor.onboarding.findings import Finding, Section, about, count, fault, note, warning
-from monitor.onboarding.groups import group_findings
-from monitor.onboarding.joining import join_findings
-from monitor.onboarding.reading import Reading
-from monitor.onboarding.size import size_findings
-from monitor.onboarding.traffic import Decoded, decode, is_favourable, seconds
+from monitor.onboarding.sample import Reading
+from monitor.onboarding.traffic import (
+    BACKFILL,
+    Decoded,
+    Join,
+    decode,
+    is_favourable,
+    rounded_up,
+    seconds,
+    size_findings,
+)
 from monitor.sources.base import IN_A_FILE
+from monitor.wording import printable
+
+SHOWN = 12
+MOSTLY = 0.5
+
+
+def group_findings(model: Model, streams: Mapping[StreamName, Decoded]) -> Iterator[Section]:
+    one_window = model.but(outcomes=None, intersections=(), given_windows=(parse_window("36500d"),))
+    with scratch_tables(one_window) as tables:
+        append(tables, "predictions", streams["predictions"].recent)
+        if "people" in streams:
+            append(tables, "people", streams["people"].every)
+        timeline = Timeline(tables)
+    # People who were not read look missing.
+    sure = "people" not in streams or streams["people"].reading.whole
+    for name, counts in timeline.counts(np.array([timeline.last])).attributes.items():
+        yield f"groups of {name}", list(_findings(model, name, counts, sure=sure))
+
+
+def _findings(model: Model, name: str, counts: GroupCounts, *, sure: bool) -> Iterator[Finding]:
+    decisions = dict(zip(counts.groups, counts.recent[0, 0, 0], strict=True))
+    sizes = {group: int(each.sum()) for group, each in decisions.items() if each.any()}
+    total, named = sum(sizes.values()), [group for group in sizes if group not in UNNAMED]
+    largest = {*sorted(named, key=sizes.__getitem__)[-SHOWN:], *UNNAMED}
+    shown = {group: printable(group)[:40] for group in sizes if group in largest}
+    width = max(map(len, shown.values()), default=0)
+    for group, label in shown.items():
+        size, rate = sizes[group], decisions[group][FAVOURABLE] / sizes[group]
+        line = f"{label:{width}}  {size:7,}  {size / total:6.1%}"
+        if group == OTHER:
+            line += f"  values seen under {model.min_group_size} times are never named"
+        yield note(line if group in UNNAMED else f"{line}  favourable {rate:6.1%}")
+    if len(named) > SHOWN:
+        yield note(f"and {count(len(named) - SHOWN, 'smaller group')}")
+
+    attribute = model.attributes[name]
+    serious = fault if sure and total >= 10 * model.min_group_size and not named else warning
+    if not sure and MISSING in sizes:
+        yield note("Only some of the people were read, so more look missing than will be.")
+    elif sizes.get(MISSING, 0) > MOSTLY * total:
+        kind = "number" if attribute.bins else "value"
+        yield serious(f"`{attribute.field}` mostly holds no {kind}. Check the field.")
+    elif sizes.get(OTHER, 0) > MOSTLY * total and total >= 3 * model.min_group_size:
+        yield serious(
+            f"Most values of `{attribute.field}` are too rare to be groups. Cut a number with "
+            "`bins`, join spellings with `merge`, or name another field."
+        )
+    elif len(named) < 2:
+        yield warning("No two groups are large enough to compare yet.")
+    if named and attribute.reference not in ("best", "rest", *named):
+        yield warning(
+            f"The reference `{attribute.reference}` is not among these groups, "
+            "and nothing is judged until it is. Check its spelling."
+        )
+
+
+MIX_BOTH_DECISIONS = {
+    "equalized_odds",
+    "equal_opportunity",
+    "false_positive_parity",
+    "accuracy_parity",
+}
+
+
+def join_findings(model: Model, predictions: Decoded, outcomes: Decoded) -> Iterator[Finding]:
+    join = Join.of(model, predictions, outcomes)
+    if not join.outcomes:
+        yield note("No outcome is known yet, so outcome checks will wait.")
+        return
+    least = "" if join.whole else "at least "
+    if not join.whole:
+        yield note(
+            "Only part of the events was read, so some pairs were missed. --events reads more."
+        )
+    yield note(
+        f"Outcomes that found their prediction: {least}{join.outcomes_joined / join.outcomes:.1%} "
+        f"({join.outcomes_joined:,} of {join.outcomes:,})."
+    )
+    coverage = join.coverage(model.delay)
+    for side, (joined, matured) in coverage.items():
+        if matured:
+            yield note(
+                f"Matured {side} decisions with an outcome: {least}{joined / matured:.1%} "
+                f"({joined:,} of {matured:,})."
+            )
+    delay, any_matured = format_duration(model.delay), any(n for _, n in coverage.values())
+    if not any_matured:
+        yield note(f"No prediction is older than `delay` ({delay}), so outcome checks will wait.")
+    if (lag := join.usual_lag()) is None:
+        yield (fault if join.whole and any_matured else warning)(
+            "No outcome found its prediction. Check that `predictions.id` and `outcomes.id` hold "
+            "the same values. If the predictions have left their topic, use `fairmon import`."
+        )
+        return
+    if lag and model.outcomes and model.outcomes.delay is not None:
+        yield from _lag_findings(join, lag, model.delay)
+    blind = [check.metric for check in model.checks if check.metric in MIX_BOTH_DECISIONS]
+    assumed = model.outcomes and model.outcomes.if_missing
+    if blind and not assumed and (covered := join.covered_side(model.delay)):
+        metric = "ppv_parity" if covered == model.positive else "npv_parity"
+        yield warning(
+            f"Outcomes mostly follow {covered} decisions, so {' and '.join(blind)} will stay "
+            f"unknown. Check {metric} instead."
+        )
+
+
+def _lag_findings(join: Join, lag: timedelta, delay: timedelta) -> Iterator[Finding]:
+    if join.backfilled:
+        yield note(f"{BACKFILL} If the events hold their own time, set `time`.")
+        return
+    yield note(f"95% of outcomes came within {about(lag)}; `delay` is {format_duration(delay)}.")
+    if np.mean(join.lags[np.isfinite(join.lags)] > delay.total_seconds()) > 0.2:
+        yield warning(
+            "Many outcomes come later than `delay`, so the quick ones would be judged alone. "
+            f"Raise it to {format_duration(rounded_up(lag))}."
+        )
+
 
 SPELLED = {"1": "1/true", "0": "0/false"}
 

@@ -12,7 +12,7 @@ from monitor.health import too_many_rejected
 from monitor.ledger.database import LEDGER_FILE, locked
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.schema import scratch_tables
-from monitor.offline.history import History
+from monitor.offline.dataset import History
 from monitor.offline.ingest import Ingest
 from monitor.sources.base import StreamKey
 from monitor.wording import moment

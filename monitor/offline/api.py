@@ -16,7 +16,7 @@ from monitor.config.root import Config
 from monitor.errors import ConfigError, InputError
 from monitor.health import too_many_rejected
 from monitor.offline.audit import audit_report
-from monitor.offline.history import History, Table
+from monitor.offline.dataset import History, Table
 from monitor.present.document import document
 
 

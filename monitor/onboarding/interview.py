@@ -12,7 +12,7 @@ from monitor.config.flags import Rule, read_labels, read_rule, score_setting
 from monitor.config.streams import OPPOSITES, PENDING
 from monitor.config.values import fold, fold_side
 from monitor.errors import ConfigError
-from monitor.onboarding import roles, scoring
+from monitor.onboarding import roles
 from monitor.onboarding.fields import RECORD_TIME, Field
 from monitor.onboarding.roles import FEW, Fields
 from monitor.wording import printable
@@ -55,12 +55,12 @@ def has_field(fields: Fields) -> Callable[[str], bool]:
     return lambda name: fold(name) in map(fold, fields)
 
 
-def decision(given: str | None, fields: Fields, interview: Interview) -> dict[str, Any]:
+def ask_decision(given: str | None, fields: Fields, interview: Interview) -> dict[str, Any]:
     """The `decision` or `score` setting, from `field=value`, `field>=cutoff` or the user."""
     if given is None:
         question = "Which field holds the model's decision or score?"
         option = "--decision FIELD=GOOD (for a score, 'FIELD>=CUTOFF')"
-        field = _choose(question, scoring.candidates(fields), fields, interview, option)
+        field = _choose(question, roles.candidates(fields), fields, interview, option)
         if field.mostly(field.numbers) and len(field.values) > 2:
             return interview.ask(
                 f"{_holds(field)}\nWhich are good for the person? "
@@ -73,7 +73,7 @@ def decision(given: str | None, fields: Fields, interview: Interview) -> dict[st
     return _deciding(field_named(rule.field, fields), rule)
 
 
-def result(given: str | None, fields: Fields, interview: Interview) -> dict[str, Any]:
+def ask_result(given: str | None, fields: Fields, interview: Interview) -> dict[str, Any]:
     if given is not None:
         rule = _rule("--outcome", given, fields)
         if rule.sign != "=":

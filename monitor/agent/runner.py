@@ -1,23 +1,113 @@
-"""One evaluation: judge every model and the agent's own sight, and tell on-call what changed."""
+"""One evaluation of every model and of the agent's health, and what on-call hears of it."""
 
 import logging
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from monitor.agent.drift import Drift
-from monitor.agent.judging import Judge
-from monitor.agent.snapshots import Snapshotter
+from monitor.agent.upkeep import Snapshotter
 from monitor.alerts.health import BlindState, advance_health
-from monitor.alerts.incidents import AlertState
+from monitor.alerts.incidents import AlertState, advance
 from monitor.config.root import Config
+from monitor.config.streams import StreamName
+from monitor.counts import Counts
+from monitor.fairness.evaluate import measure
 from monitor.health import Health, StreamHealth
+from monitor.ledger.completeness import unobserved
+from monitor.ledger.database import to_minute
 from monitor.ledger.ledger import Ledger
+from monitor.ledger.repeats import Repeats, measure_repeats, with_repeats
+from monitor.ledger.windows import Look, read_counts, sliding
 from monitor.notify.dispatcher import Notifier
-from monitor.report import Incident, Report
+from monitor.report import Incident, ModelReport, Report
+from monitor.sources.base import StreamKey
 from monitor.wording import ENDINGS, headline, title
+
+NONE = timedelta(0)
+JITTER = timedelta(minutes=5)
+
+
+class Drift:
+    """A record that arrives while its stream is caught up was written a moment ago.
+
+    So its age is the clock's error, if the next one's is the same. A backfill's records and a
+    record with a wild time have other ages each time.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[str, StreamHealth] = {}
+        self._ages: dict[str, timedelta] = {}
+        self._offsets: dict[str, timedelta] = {}
+
+    def offset(self, streams: Iterable[StreamHealth], now: datetime) -> timedelta:
+        """How far the wall clock is ahead."""
+        for stream in streams:
+            if stream.stream == "predictions":
+                self._follow(stream, now)
+        # One producer may be wrong or late; the agent's clock is suspect only if all disagree.
+        return min(self._offsets.values(), key=abs, default=NONE)
+
+    def _follow(self, stream: StreamHealth, now: datetime) -> None:
+        model = stream.model
+        before, self._seen[model] = self._seen.get(model), stream
+        if stream.written_at is None:
+            return
+        age = now - stream.written_at
+        if abs(age) < JITTER:
+            self._offsets[model] = self._ages[model] = NONE
+        elif before and before.caught_up and before.written_at != stream.written_at:
+            if stream.caught_up and abs(age - self._ages.get(model, NONE)) < JITTER:
+                self._offsets[model] = age
+            self._ages[model] = age
+
+
+REPEATS_SHARE_OF_A_CORE = 0.005
+REPEATS_LONGEST_SECONDS = 3600
+
+
+class Judge:
+    def __init__(self, name: str, ledger: Ledger) -> None:
+        self._name, self._ledger, self._tables = name, ledger, ledger.tables[name]
+        self._repeats: Repeats = {}
+        self._repeats_due = 0.0
+
+    def step(
+        self, state: AlertState, behind: frozenset[StreamName], now: datetime, elapsed: timedelta
+    ) -> tuple[ModelReport, AlertState]:
+        model = self._tables.model
+        outcomes = self._ledger.streams.get(StreamKey(self._name, "outcomes"))
+        look = sliding(model, to_minute(now), unobserved(model, outcomes, now) if outcomes else ())
+        counts = read_counts(self._tables, look)
+
+        def judged() -> tuple[ModelReport, AlertState]:
+            report = measure(self._name, model, with_repeats(counts, self._repeats), behind)
+            return report, advance(state, report, behind=behind, now=now, elapsed=elapsed)
+
+        report, after = judged()
+        # Repeats cost a scan, so they may be old. A burst of retries since then must not page.
+        due = time.monotonic() >= self._repeats_due and "predictions" not in behind
+        if model.predictions.subject and (due or not _raised(after) <= _raised(state)):
+            self._measure_repeats(look, counts)
+            return judged()
+        return report, after
+
+    def _measure_repeats(self, look: Look, counts: Counts) -> None:
+        start = time.monotonic()
+        self._repeats = measure_repeats(self._tables, look, counts)
+        pause = (time.monotonic() - start) / REPEATS_SHARE_OF_A_CORE
+        self._repeats_due = start + min(pause, REPEATS_LONGEST_SECONDS)
+
+
+def _raised(state: AlertState) -> set[tuple[str, ...]]:
+    return {
+        (incident.metric, incident.attribute, version, group, severity)
+        for incident in state.incidents
+        for version in incident.versions
+        for group, severity in incident.group_severities.items()
+    }
+
 
 log = logging.getLogger(__name__)
 BLIND, MODEL = "blind", "model:"

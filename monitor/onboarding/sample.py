@@ -1,9 +1,10 @@
-"""Where `init` finds its events, and the settings that lead back to them."""
+"""Bounded samples of a model's topics or files, and the settings that lead back to them."""
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -13,13 +14,80 @@ from monitor.config.load import VARIABLE, describe
 from monitor.config.model import Model
 from monitor.config.root import Files, Kafka, SchemaRegistry
 from monitor.config.streams import StreamName
-from monitor.config.values import Settings
+from monitor.config.values import Settings, parse_duration
 from monitor.errors import ConfigError
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
+from monitor.offline.dataset import History
 from monitor.onboarding.document import Block
-from monitor.onboarding.reading import Reading, sample_file, sample_topic
+from monitor.sources.base import Records, Rows
 from monitor.sources.files.source import read_file
+from monitor.sources.kafka import bounded
+
+LAGS = tuple(map(parse_duration, ["0", "10m", "1h", "6h", "1d", "3d", "7d", "14d", "30d", "60d"]))
+"""Where to look for the outcomes of a long topic's first predictions."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    origin: str
+    recent: tuple[Records | Rows, ...]
+    older: tuple[Records, ...] = ()
+    """Read only to see predictions meet their outcomes, which recent ones have yet to do."""
+    held: int | None = None
+    """How many records the topic holds; None for a file."""
+    whole: bool = True
+    first: datetime | None = None
+
+    @property
+    def records(self) -> int:
+        return sum(len(part.table) for part in self.recent)
+
+
+def sample_topic(kafka: Kafka, topic: str, limit: int, since: datetime | None = None) -> Reading:
+    """All of a short topic. Of a long one, its end, and its start or stretches after `since`."""
+    extent = bounded.extent(kafka, topic)
+    if extent.records <= limit:
+        parts = tuple(bounded.read_between(kafka, topic, None, None))
+        return Reading(topic, parts, held=extent.records, first=extent.first)
+    older = [bounded.earliest(kafka, topic, limit // 2)]
+    if since and extent.last:
+        starts = [since + lag for lag in LAGS if since + lag <= extent.last]
+        older += [bounded.earliest(kafka, topic, limit // len(LAGS), start) for start in starts]
+    recent = (bounded.latest(kafka, topic, limit // 2),)
+    return Reading(topic, recent, tuple(older), extent.records, whole=False, first=extent.first)
+
+
+def sample_file(origin: str, parts: Iterable[Records | Rows], limit: int) -> Reading:
+    """Its first events."""
+    taken: list[Records | Rows] = []
+    for part in parts:
+        if len(part.table) > limit:
+            if isinstance(part, Rows):
+                part = replace(part, numbers=part.numbers[:limit])
+            return Reading(origin, (*taken, replace(part, table=part.table[:limit])), whole=False)
+        taken.append(part)
+        limit -= len(part.table)
+    return Reading(origin, tuple(taken))
+
+
+def from_topics(kafka: Kafka, model: Model, limit: int) -> dict[StreamName, Reading]:
+    readings: dict[StreamName, Reading] = {}
+    for name, stream in model.streams.items():
+        since = readings["predictions"].first if name == "outcomes" else None
+        readings[name] = sample_topic(kafka, stream.topic or "", limit, since)
+    return readings
+
+
+def from_files(history: History, limit: int) -> dict[StreamName, Reading]:
+    readings = {}
+    for stream in history.model.streams:
+        place: StreamName = stream if getattr(history, stream) else "predictions"
+        together = list(dict.fromkeys([place, stream]))
+        parts = history.parts(together, set(Decoder(history.model, stream).fields))
+        readings[stream] = sample_file(str(getattr(history, place)), parts, limit)
+    return readings
+
 
 S = TypeVar("S", bound=Settings)
 SECRET = re.compile(r"password|secret|token")
