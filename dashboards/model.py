@@ -65,7 +65,7 @@ def _status():
         panels.tiles(
             "Share of ids counted",
             "Below 100%, every count here is that of a sample, and is not scaled up.",
-            "Sample",
+            "Proportion",
             f"max(fairness_sample_ratio{{{MODEL}}})",
             unit="percentunit",
         ),

@@ -131,7 +131,7 @@ class Incident:
 
 @keys("name severity model part summary since")
 @dataclass(frozen=True, slots=True)
-class BlindAlert:
+class HealthAlert:
     """A fault in the agent's own sight."""
 
     name: str
@@ -165,7 +165,7 @@ class Report:
     events: tuple[EventCounts, ...]
     incidents: tuple[Incident, ...] = ()
     """The agent's open ones, or all that a replay raised."""
-    blind: tuple[BlindAlert, ...] = ()
+    blind: tuple[HealthAlert, ...] = ()
     health: Health | None = None
     """The agent's own; None for a finite history."""
     period: tuple[datetime, datetime] | None = None

@@ -4,7 +4,7 @@ from typing import get_args, get_type_hints
 import pytest
 from pydantic import BaseModel, ValidationError
 
-from monitor.alerts.health import BlindState
+from monitor.alerts.health import HealthState
 from monitor.alerts.incidents import AlertState
 from monitor.health import StreamHealth
 from monitor.investigate.explain import Explanation
@@ -18,7 +18,7 @@ from monitor.notify.changes import Notification
 from monitor.present.findings import Finding
 from monitor.report import GroupRow, ScoringRow
 
-STORED = (AlertState, BlindState, Notification, Layout, StreamState, StoredClock, JobState)
+STORED = (AlertState, HealthState, Notification, Layout, StreamState, StoredClock, JobState)
 PUBLISHED = (GroupRow, ScoringRow, StreamHealth, Explanation, Finding, WhatIf)
 
 

@@ -12,9 +12,9 @@ from monitor.alerts.incidents import AlertState, advance_through
 from monitor.config.model import Model
 from monitor.counts import Counts
 from monitor.fairness.checks import Rule, verdicts_of
-from monitor.fairness.eligibility import Scene
+from monitor.fairness.eligibility import EvaluationContext
 from monitor.fairness.evidence import mirror
-from monitor.fairness.intervals import plain_upper, score_rejects
+from monitor.fairness.intervals import fixed_sample_upper, score_rejects
 
 PAGERS = ("fairmon", "bare threshold", "95% interval")
 USUAL_WINDOWS = ("1h", "24h", "7d")
@@ -35,9 +35,9 @@ def pages(
     alarms = defaultdict(list)
     usual = model.model_copy(update={"min_group_size": USUAL_GROUP_SIZE})
     for counts in chunks:
-        scene = Scene(model, counts, frozenset())
+        context = EvaluationContext(model, counts, frozenset())
         state = advance_through(
-            state, "model", scene, step=timedelta(minutes=step), rows=lambda *_: ()
+            state, "model", context, step=timedelta(minutes=step), rows=lambda *_: ()
         )
         ended += state.ended
         for place, firing in _usual_alarms(usual, counts).items():
@@ -75,7 +75,7 @@ def _usual_alarms(model: Model, counts: Counts) -> dict[tuple[str, str, str], np
         matured_overlap=counts.matured_overlap[:, kept],
     )
     alarms = defaultdict(lambda: np.zeros(len(counts.times), dtype=bool))
-    for verdicts in verdicts_of(Scene(model, counts, frozenset())):
+    for verdicts in verdicts_of(EvaluationContext(model, counts, frozenset())):
         rule, place = verdicts.rule, (verdicts.comparison.metric, verdicts.comparison.attribute)
         cells = np.nonzero(rule.past)
         alarms["bare threshold", *place][cells[0]] = True
@@ -91,4 +91,4 @@ def _interval_is_past(rule: Rule, cells: tuple[np.ndarray, ...]) -> np.ndarray:
         low, high, limit = high, low, mirror(comparison.scale, limit)
     if comparison.scale == "ratio":
         return score_rejects(low, high, limit)
-    return plain_upper("difference", low, high) < limit
+    return fixed_sample_upper("difference", low, high) < limit

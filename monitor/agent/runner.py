@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from monitor.agent.upkeep import Snapshotter
-from monitor.alerts.health import BlindState, advance_health
+from monitor.alerts.health import HealthState, advance_health
 from monitor.alerts.incidents import AlertState, advance
 from monitor.config.root import Config
 from monitor.config.streams import StreamName
@@ -123,7 +123,7 @@ class Evaluator:
         self._judges = {name: Judge(name, ledger) for name in config.models}
         self._drift = Drift()
         recalled = notifier.recall()
-        self._blind = BlindState.model_validate_json(recalled.get(BLIND, "{}"))
+        self._blind = HealthState.model_validate_json(recalled.get(BLIND, "{}"))
         self._states = {
             key.removeprefix(MODEL): AlertState.model_validate_json(state)
             for key, state in recalled.items()

@@ -14,34 +14,34 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
 
-class Fault(NamedTuple):
+class HealthRule(NamedTuple):
     """Both lengths are running time, so the agent's own downtime neither opens nor ends one."""
 
     name: str
     severity: Severity = "warning"
-    opens_after: timedelta = timedelta(0)
-    ends_after: timedelta = 5 * MINUTE
+    pending_for: timedelta = timedelta(0)
+    keep_firing_for: timedelta = 5 * MINUTE
 
 
-LAGGING = Fault("FairmonLagging", "critical", opens_after=10 * MINUTE)
-STALE: Mapping[StreamName, Fault] = {
-    "predictions": Fault("FairmonPredictionsStale", "critical", ends_after=timedelta(0)),
-    "outcomes": Fault("FairmonOutcomesStale", ends_after=timedelta(0)),
-    "people": Fault("FairmonPeopleStale", ends_after=timedelta(0)),
+LAGGING = HealthRule("FairmonLagging", "critical", pending_for=10 * MINUTE)
+STALE: Mapping[StreamName, HealthRule] = {
+    "predictions": HealthRule("FairmonPredictionsStale", "critical", keep_firing_for=timedelta(0)),
+    "outcomes": HealthRule("FairmonOutcomesStale", keep_firing_for=timedelta(0)),
+    "people": HealthRule("FairmonPeopleStale", keep_firing_for=timedelta(0)),
 }
-GAP = Fault("FairmonOffsetGap")
+GAP = HealthRule("FairmonOffsetGap")
 # Seen at two evaluations, so that one record with a wild time does not open it.
-CLOCK = Fault("FairmonClockDisagrees", opens_after=timedelta(milliseconds=1))
-REJECTED = Fault("FairmonEventsRejected", ends_after=30 * MINUTE)
-SUPERSEDED = Fault("FairmonPredictionsSuperseded", ends_after=30 * MINUTE)
-UNNAMED_JUMP = Fault("FairmonAttributeMissing", opens_after=15 * MINUTE, ends_after=HOUR)
-POOLED = Fault("FairmonGroupsPooled", ends_after=HOUR)
-LATE = Fault("FairmonOutcomesLate", ends_after=HOUR)
-UNKNOWN = Fault("FairmonCheckUnknown", opens_after=DAY)
-DELIVERY = Fault("FairmonDeliveryFailing", opens_after=5 * MINUTE)
-DISK = Fault("FairmonDiskLow")
-SNAPSHOT = Fault("FairmonSnapshotFailed")
-FAULTS = {
+CLOCK = HealthRule("FairmonClockDisagrees", pending_for=timedelta(milliseconds=1))
+REJECTED = HealthRule("FairmonEventsRejected", keep_firing_for=30 * MINUTE)
+SUPERSEDED = HealthRule("FairmonPredictionsSuperseded", keep_firing_for=30 * MINUTE)
+UNNAMED_JUMP = HealthRule("FairmonAttributeMissing", pending_for=15 * MINUTE, keep_firing_for=HOUR)
+POOLED = HealthRule("FairmonGroupsPooled", keep_firing_for=HOUR)
+LATE = HealthRule("FairmonOutcomesLate", keep_firing_for=HOUR)
+UNKNOWN = HealthRule("FairmonCheckUnknown", pending_for=DAY)
+DELIVERY = HealthRule("FairmonDeliveryFailing", pending_for=5 * MINUTE)
+DISK = HealthRule("FairmonDiskLow")
+SNAPSHOT = HealthRule("FairmonSnapshotFailed")
+HEALTH_RULES = {
     fault.name: fault
     for fault in (
         *(LAGGING, *STALE.values(), GAP, CLOCK, REJECTED, SUPERSEDED),
@@ -50,13 +50,13 @@ FAULTS = {
 }
 
 
-class Sign(NamedTuple):
+class Condition(NamedTuple):
     """A fault that shows. Where there is no sign of one, all is well.
 
     Without a summary it is a doubt, which neither opens an alert nor lets one end.
     """
 
-    fault: Fault
+    fault: HealthRule
     model: str = ""
     part: str = ""
     summary: str | None = None

@@ -21,7 +21,7 @@ from monitor.alerts.conditions import (
     SUPERSEDED,
     UNKNOWN,
     UNNAMED_JUMP,
-    Sign,
+    Condition,
     streams_of,
 )
 from monitor.config.model import MISSING, MOST_GROUPS, OTHER, UNNAMED
@@ -52,10 +52,10 @@ class Mark(NamedTuple):
 Marks = dict[str, Mark]
 
 
-def watch_shares(before: Marks, report: Report) -> tuple[Marks, list[Sign]]:
+def watch_shares(before: Marks, report: Report) -> tuple[Marks, list[Condition]]:
     totals = {(events.model, events.stream): events for events in report.events}
     marks: Marks = {}
-    signs: list[Sign] = []
+    signs: list[Condition] = []
     for model in report.models:
         streams = streams_of(model, report)
         for name in model.settings.streams:
@@ -64,7 +64,10 @@ def watch_shares(before: Marks, report: Report) -> tuple[Marks, list[Sign]]:
                 marks[key] = _move(before.get(key), total, report.evaluated_at)
                 signs += _judge(_since(marks[key].older, total))
                 continue
-            signs += [Sign(REJECTED, model.name, name), Sign(SUPERSEDED, model.name, name)]
+            signs += [
+                Condition(REJECTED, model.name, name),
+                Condition(SUPERSEDED, model.name, name),
+            ]
             if key in before:
                 marks[key] = before[key]
     return marks, signs
@@ -109,14 +112,14 @@ def _rejected_share(events: EventCounts) -> float:
     return 1 - math.prod(1 - lost / reached for lost, reached in stages if lost)
 
 
-def _judge(recent: EventCounts) -> Iterator[Sign]:
+def _judge(recent: EventCounts) -> Iterator[Condition]:
     rejected, share = sum(recent.rejected.values()), _rejected_share(recent)
     reasons = ", ".join(f"{why} {n:,}" for why, n in Counter(recent.rejected).most_common(3))
     summary = (
         f"{recent.model}: {share:.1%} of recent events in {recent.stream} were rejected "
         f"({reasons}), and are in no count."
     )
-    sign = Sign(REJECTED, recent.model, recent.stream, summary)
+    sign = Condition(REJECTED, recent.model, recent.stream, summary)
     if share:
         yield from _over(rejected, rejected * MOST_REJECTED / share, sign)
     if recent.stream == "predictions":
@@ -124,11 +127,11 @@ def _judge(recent: EventCounts) -> Iterator[Sign]:
             f"{recent.model}: {recent.superseded:,} of the last {recent.accepted:,} predictions "
             "replaced a different one with the same id. Does `id` name a person, not a decision?"
         )
-        sign = Sign(SUPERSEDED, recent.model, recent.stream, summary)
+        sign = Condition(SUPERSEDED, recent.model, recent.stream, summary)
         yield from _over(recent.superseded, MOST_SUPERSEDED * recent.accepted, sign)
 
 
-def _over(count: int, allowed: float, sign: Sign) -> Iterator[Sign]:
+def _over(count: int, allowed: float, sign: Condition) -> Iterator[Condition]:
     """Open beyond chance, and end only well below: a share near its limit must not flap."""
     if count >= max(FEWEST_EVENTS, allowed + 3 * allowed**0.5):
         yield sign
@@ -141,29 +144,29 @@ NEARLY_ALL = 0.95
 STANDARD_ERRORS = 5
 
 
-def watch_groups(report: Report) -> Iterator[Sign]:
+def watch_groups(report: Report) -> Iterator[Condition]:
     for model in report.models:
         streams = streams_of(model, report)
         caught_up = all(s.caught_up for name, s in streams.items() if name != "outcomes")
         for attribute, counts in model.counts.attributes.items():
             if not caught_up:
-                yield Sign(POOLED, model.name, attribute)
-                yield Sign(UNNAMED_JUMP, model.name, attribute)
+                yield Condition(POOLED, model.name, attribute)
+                yield Condition(UNNAMED_JUMP, model.name, attribute)
                 continue
             if counts.pooled:
                 summary = (
                     f"{model.name}: {attribute} has over {MOST_GROUPS} groups, so the smallest "
                     f"{counts.pooled:,} are pooled as {OTHER} and not judged."
                 )
-                yield Sign(POOLED, model.name, attribute, summary)
+                yield Condition(POOLED, model.name, attribute, summary)
             # An intersection only repeats what its parts show.
             if attribute in model.settings.attributes:
                 yield from _jump(model, attribute)
 
 
-def _jump(model: ModelReport, attribute: str) -> Iterator[Sign]:
+def _jump(model: ModelReport, attribute: str) -> Iterator[Condition]:
     """The shortest window with enough predictions, against the rest of the longest."""
-    sign = Sign(UNNAMED_JUMP, model.name, attribute)
+    sign = Condition(UNNAMED_JUMP, model.name, attribute)
     counts = model.counts.attributes[attribute]
     sizes = counts.recent[-1, 0].sum(axis=-1)
     totals = sizes.sum(axis=-1)
@@ -212,7 +215,7 @@ Judged = dict[str, datetime]
 """When each check was first judged."""
 
 
-def watch_checks(before: Judged, report: Report) -> tuple[Judged, list[Sign]]:
+def watch_checks(before: Judged, report: Report) -> tuple[Judged, list[Condition]]:
     judged, signs = {}, []
     for model in report.models:
         behind = {name for name, s in streams_of(model, report).items() if not s.caught_up}
@@ -220,7 +223,7 @@ def watch_checks(before: Judged, report: Report) -> tuple[Judged, list[Sign]]:
         for check in model.settings.checks:
             held_up = behind if check.needs_outcomes else behind - {"outcomes"}
             for attribute in filter(check.covers, model.settings.parts):
-                sign = Sign(UNKNOWN, model.name, f"{check.metric}/{attribute}")
+                sign = Condition(UNKNOWN, model.name, f"{check.metric}/{attribute}")
                 own = rows[check.metric, attribute]
                 if any(row.status != "unknown" for row in own):
                     judged[sign.key] = before.get(sign.key, report.evaluated_at)

@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 
 from pydantic import BaseModel, ConfigDict
 
-from monitor.alerts.conditions import FAULTS, Sign
+from monitor.alerts.conditions import HEALTH_RULES, Condition
 from monitor.alerts.data_rules import Judged, Marks, watch_checks, watch_groups, watch_shares
 from monitor.alerts.stream_rules import (
-    Readings,
+    LagStates,
     watch_clock,
     watch_gaps,
     watch_host,
@@ -17,24 +17,24 @@ from monitor.alerts.stream_rules import (
     watch_silence,
 )
 from monitor.keys import keys
-from monitor.report import BlindAlert, Report
+from monitor.report import HealthAlert, Report
 
 
 @keys("alerts timers readings marks judged")
-class BlindState(BaseModel):
+class HealthState(BaseModel):
     """The open alerts, and what each watcher needs to remember."""
 
     model_config = ConfigDict(frozen=True)
 
-    alerts: tuple[BlindAlert, ...] = ()
+    alerts: tuple[HealthAlert, ...] = ()
     timers: dict[str, timedelta] = {}
     """How long a fault has shown while its alert is shut, or been gone while it is open."""
-    readings: Readings = {}
+    readings: LagStates = {}
     marks: Marks = {}
     judged: Judged = {}
 
 
-def advance_health(state: BlindState, report: Report, *, elapsed: timedelta) -> BlindState:
+def advance_health(state: HealthState, report: Report, *, elapsed: timedelta) -> HealthState:
     """The state after one evaluation; `elapsed` is the running time since the last."""
     readings, lag_signs = watch_lag(state.readings, report)
     marks, share_signs = watch_shares(state.marks, report)
@@ -50,27 +50,27 @@ def advance_health(state: BlindState, report: Report, *, elapsed: timedelta) -> 
         *watch_host(state.alerts, report),
     ]
     alerts, timers = _settle(state, signs, report.evaluated_at, elapsed)
-    return BlindState(alerts=alerts, timers=timers, readings=readings, marks=marks, judged=judged)
+    return HealthState(alerts=alerts, timers=timers, readings=readings, marks=marks, judged=judged)
 
 
 def _settle(
-    state: BlindState, signs: Iterable[Sign], now: datetime, elapsed: timedelta
-) -> tuple[tuple[BlindAlert, ...], dict[str, timedelta]]:
+    state: HealthState, signs: Iterable[Condition], now: datetime, elapsed: timedelta
+) -> tuple[tuple[HealthAlert, ...], dict[str, timedelta]]:
     """Open the faults that have lasted, and end those that have been gone for long enough."""
     shown = {sign.key: sign for sign in signs}
-    before = {Sign(FAULTS[a.name], a.model, a.part).key: a for a in state.alerts}
+    before = {Condition(HEALTH_RULES[a.name], a.model, a.part).key: a for a in state.alerts}
     alerts, timers = [], {}
     for key in sorted(shown.keys() | before.keys()):
         sign, alert = shown.get(key), before.get(key)
         lasted = state.timers[key] + elapsed if key in state.timers else timedelta(0)
         if alert and sign:
             alerts.append(replace(alert, summary=sign.summary or alert.summary))
-        elif alert and lasted < FAULTS[alert.name].ends_after:
+        elif alert and lasted < HEALTH_RULES[alert.name].keep_firing_for:
             alerts.append(alert)
             timers[key] = lasted
-        elif sign and sign.summary and lasted >= sign.fault.opens_after:
+        elif sign and sign.summary and lasted >= sign.fault.pending_for:
             name, severity, *_ = sign.fault
-            alerts.append(BlindAlert(name, severity, sign.model, sign.part, sign.summary, now))
+            alerts.append(HealthAlert(name, severity, sign.model, sign.part, sign.summary, now))
         elif sign and sign.summary:
             timers[key] = lasted
         elif sign and key in state.timers:

@@ -12,7 +12,7 @@ from monitor.alerts.lifecycle import Alert, Change, Key, Open, follow, worth_kee
 from monitor.config.checks import Metric, Severity
 from monitor.config.streams import StreamName
 from monitor.fairness.disparities import limits
-from monitor.fairness.eligibility import Scene
+from monitor.fairness.eligibility import EvaluationContext
 from monitor.keys import keys
 from monitor.report import DisparityRow, Ending, Incident, ModelReport
 
@@ -44,38 +44,40 @@ def advance(
     elapsed: timedelta,
 ) -> AlertState:
     """The state after one look. `elapsed` is the agent's running time since the last."""
-    scene = Scene(report.settings, report.counts, behind)
-    book = _Book(report.name, scene, state, lambda *_: report.disparities, lambda _: now)
-    return book.record(follow(dict(state.alerts), scene, elapsed), refresh=True)
+    context = EvaluationContext(report.settings, report.counts, behind)
+    book = IncidentTracker(
+        report.name, context, state, lambda *_: report.disparities, lambda _: now
+    )
+    return book.record(follow(dict(state.alerts), context, elapsed), refresh=True)
 
 
 def advance_through(
-    state: AlertState, name: str, scene: Scene, *, step: timedelta, rows: Rows
+    state: AlertState, name: str, context: EvaluationContext, *, step: timedelta, rows: Rows
 ) -> AlertState:
-    """The state after all the scene's looks, `step` apart, as if `advance` had taken each.
+    """The state after all the context's looks, `step` apart, as if `advance` had taken each.
 
     Only the evidence differs: it stays as it was when a group's alert opened or rose.
     """
 
     def end_of_minute(look: int) -> datetime:
-        return EPOCH + timedelta(minutes=int(scene.counts.times[look]) + 1)
+        return EPOCH + timedelta(minutes=int(context.counts.times[look]) + 1)
 
-    book = _Book(name, scene, state, rows, end_of_minute)
-    return book.record(follow(dict(state.alerts), scene, step), refresh=False)
+    book = IncidentTracker(name, context, state, rows, end_of_minute)
+    return book.record(follow(dict(state.alerts), context, step), refresh=False)
 
 
-class _Book:
+class IncidentTracker:
     """Keeps the incidents while their alerts change."""
 
     def __init__(
         self,
         name: str,
-        scene: Scene,
+        context: EvaluationContext,
         state: AlertState,
         rows: Rows,
         moment: Callable[[int], datetime],
     ) -> None:
-        self.name, self.model, self.scene = name, scene.model, scene
+        self.name, self.model, self.context = name, context.model, context
         self.rows, self.moment = rows, moment
         self.alerts = dict(state.alerts)
         self.incidents = {(each.metric, each.attribute): each for each in state.incidents}
@@ -92,7 +94,7 @@ class _Book:
                 endings.add(ending)
             ending = next((each for each in LEAST_REASSURING_FIRST if each in endings), "unchecked")
             self._gather(look, metric, attribute, ending, refresh=refresh)
-        minute, longest = int(self.scene.counts.times[-1]), int(self.scene.lengths[-1])
+        minute, longest = int(self.context.counts.times[-1]), int(self.context.lengths[-1])
         return AlertState.model_construct(
             alerts=tuple(
                 (key, self.alerts[key])
@@ -152,7 +154,7 @@ class _Book:
         self, look: int, metric: Metric, attribute: str, alerts: Mapping[Key, Open]
     ) -> dict[str, DisparityRow]:
         """Per group, the strongest row among those that prove its highest alert at this look."""
-        minute = self.scene.counts.times[look]
+        minute = self.context.counts.times[look]
         paging = {key.group for key, alert in alerts.items() if alert.level == "critical"}
         proving = {
             (key.group, key.version, window)

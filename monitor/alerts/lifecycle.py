@@ -18,7 +18,7 @@ from monitor.config.streams import Score, Sides
 from monitor.config.values import minutes
 from monitor.counts import NEVER, Ints
 from monitor.fairness.checks import LULL, WARN_FROM, Mode, Side, Verdict, Verdicts, verdicts_of
-from monitor.fairness.eligibility import Scene
+from monitor.fairness.eligibility import EvaluationContext
 from monitor.keys import keys
 from monitor.report import Ending
 
@@ -194,11 +194,13 @@ class Change(NamedTuple):
     ending: Ending | None = None
 
 
-def follow(alerts: Mapping[Key, Alert], scene: Scene, elapsed: timedelta) -> Iterator[Change]:
+def follow(
+    alerts: Mapping[Key, Alert], context: EvaluationContext, elapsed: timedelta
+) -> Iterator[Change]:
     """`elapsed` is the running time before each look."""
     unvisited = dict(alerts)
-    versions, times = scene.counts.versions, scene.counts.times.tolist()
-    for verdicts in verdicts_of(scene):
+    versions, times = context.counts.versions, context.counts.times.tolist()
+    for verdicts in verdicts_of(context):
         comparison = verdicts.comparison
         groups = comparison.groups
         rule = (comparison.metric, comparison.attribute, comparison.rate, verdicts.rule.side)
@@ -244,18 +246,22 @@ class _Series:
     """The facts of one rule, version and group. `place` is None if the counts lack either."""
 
     def __init__(self, verdicts: Verdicts, place: tuple[int, int] | None) -> None:
-        self.verdicts, self.comparison, self.scene = verdicts, verdicts.comparison, verdicts.scene
+        self.verdicts, self.comparison, self.context = (
+            verdicts,
+            verdicts.comparison,
+            verdicts.context,
+        )
         self.absent = place is None
         self.version, self.group = place or (0, 0)
-        self.lengths: list[int] = self.scene.lengths.tolist()
+        self.lengths: list[int] = self.context.lengths.tolist()
         self.hold, self.stale_after = verdicts.check.hold or ZERO, verdicts.stale_after
 
     @property
     def blank(self) -> Ints:
         """The verdicts of looks that cannot see the group."""
-        behind = self.scene.catching_up(needs_outcomes=self.comparison.needs_outcomes)
+        behind = self.context.catching_up(needs_outcomes=self.comparison.needs_outcomes)
         verdict = Verdict(Mode.CATCHING_UP if behind else Mode.SERVING)
-        return np.tile(verdict, (len(self.scene.counts.times), 1))
+        return np.tile(verdict, (len(self.context.counts.times), 1))
 
     def breach(self, look: int, level: Severity, longest: int) -> Breach:
         cells = (look, self.version, slice(None), self.group)
@@ -266,9 +272,9 @@ class _Series:
             strength, references = (array[cells] for array in self.verdicts.rule.weighed)
             reference = self.comparison.groups[references[max(windows, key=strength.__getitem__)]]
         return Breach(
-            minute=int(self.scene.counts.times[look]),
+            minute=int(self.context.counts.times[look]),
             shortest=self.lengths[windows[0]],
-            windows=tuple(self.scene.counts.windows[window].name for window in windows),
+            windows=tuple(self.context.counts.windows[window].name for window in windows),
             reference=reference,
             trials=self._trials(look, reference),
             settings=self._settings,
@@ -278,7 +284,7 @@ class _Series:
         """Whether both sides have new trials, and a window long enough can be judged."""
         if judged < min(breach.shortest, self.lengths[-1]):
             return False
-        since = int(self.scene.counts.times[look]) - breach.minute
+        since = int(self.context.counts.times[look]) - breach.minute
         new = [False, False]
         for length, *trials in self._trials(look, breach.reference):
             # The part of this window that lies before the breach held at most what the shortest
@@ -307,7 +313,7 @@ class _Series:
     def _settings(self) -> str:
         comparison, rule = self.comparison, self.verdicts.rule
         judged_by = (self.verdicts.check, comparison.attribute, rule.limit, comparison.against)
-        return settings_digest(self.scene.model, *judged_by)
+        return settings_digest(self.context.model, *judged_by)
 
 
 def settings_digest(model: Model, check: Check, attribute: str, limit: float, against: str) -> str:

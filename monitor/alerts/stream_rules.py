@@ -16,20 +16,20 @@ from monitor.alerts.conditions import (
     LATE,
     SNAPSHOT,
     STALE,
-    Sign,
+    Condition,
     stream_key,
     streams_of,
 )
 from monitor.config.values import format_duration
 from monitor.counts import NEVER, NO_OUTCOME, Ints
 from monitor.health import Gap, Health, ReceiverHealth, StreamHealth
-from monitor.report import BlindAlert, ModelReport, Report
+from monitor.report import HealthAlert, ModelReport, Report
 from monitor.wording import moment, printable, roughly
 
 TOLERANCE = timedelta(minutes=30)
 
 
-def watch_clock(report: Report) -> Iterator[Sign]:
+def watch_clock(report: Report) -> Iterator[Condition]:
     if report.health is None:
         return
     offset = report.health.clock_offset
@@ -40,11 +40,11 @@ def watch_clock(report: Report) -> Iterator[Sign]:
         yield _disagrees(f"{roughly(-offset)} behind the events, so the newest are in no window")
     # A restart forgets the offset until a record arrives. Only one that agrees clears the clock.
     elif all(abs(report.evaluated_at - time) > TOLERANCE for time in newest):
-        yield Sign(CLOCK)
+        yield Condition(CLOCK)
 
 
-def _disagrees(how: str) -> Sign:
-    return Sign(CLOCK, summary=f"The agent's clock is {how}.")
+def _disagrees(how: str) -> Condition:
+    return Condition(CLOCK, summary=f"The agent's clock is {how}.")
 
 
 CAUSES = {
@@ -55,7 +55,7 @@ CAUSES = {
 }
 
 
-class Reading(NamedTuple):
+class LagState(NamedTuple):
     started_at: datetime | None
     """Changes when the model starts afresh, which makes its next catch-up a first one."""
     has_caught_up: bool = False
@@ -63,10 +63,10 @@ class Reading(NamedTuple):
     """During the first catch-up: the record to beat."""
 
 
-Readings = dict[str, Reading]
+LagStates = dict[str, LagState]
 
 
-def watch_lag(before: Readings, report: Report) -> tuple[Readings, list[Sign]]:
+def watch_lag(before: LagStates, report: Report) -> tuple[LagStates, list[Condition]]:
     streams = _streams(report)
     after = {key: _read(before.get(key), stream) for key, stream in streams.items()}
     headway = {key for key in after.keys() & before.keys() if _gained(before[key], after[key])}
@@ -75,11 +75,11 @@ def watch_lag(before: Readings, report: Report) -> tuple[Readings, list[Sign]]:
         # One consumer reads every topic, so a backlog may only be waiting its turn.
         in_line = headway and not after[key].has_caught_up and stream.lag and not stream.problem
         if not (stream.caught_up or key in headway or in_line):
-            signs.append(Sign(LAGGING, stream.model, stream.stream, _behind(stream)))
+            signs.append(Condition(LAGGING, stream.model, stream.stream, _behind(stream)))
     return after, signs
 
 
-def watch_gaps(readings: Readings, report: Report) -> Iterator[Sign]:
+def watch_gaps(readings: LagStates, report: Report) -> Iterator[Condition]:
     """A loss cannot be mended, so its alert stays for a day and then ends by itself."""
     for key, stream in _streams(report).items():
         recent = [
@@ -88,24 +88,24 @@ def watch_gaps(readings: Readings, report: Report) -> Iterator[Sign]:
             if gap.cause in CAUSES and abs(report.evaluated_at - gap.noticed_at) < DAY
         ]
         if recent and readings[key].has_caught_up:
-            yield Sign(GAP, stream.model, stream.stream, _lost(stream, recent))
+            yield Condition(GAP, stream.model, stream.stream, _lost(stream, recent))
 
 
 def _streams(report: Report) -> dict[str, StreamHealth]:
     return {stream_key(s): s for model in report.models for s in streams_of(model, report).values()}
 
 
-def _read(before: Reading | None, stream: StreamHealth) -> Reading:
+def _read(before: LagState | None, stream: StreamHealth) -> LagState:
     if before is None or stream.started_at not in (None, before.started_at):
-        before = Reading(stream.started_at)
+        before = LagState(stream.started_at)
     if before.has_caught_up or stream.caught_up:
-        return Reading(before.started_at, has_caught_up=True)
+        return LagState(before.started_at, has_caught_up=True)
     # With no lag to measure, as behind an open transaction, the next one starts a new race.
     least = min(stream.lag, before.least_lag or stream.lag) if stream.lag else None
     return before._replace(least_lag=least)
 
 
-def _gained(before: Reading, after: Reading) -> bool:
+def _gained(before: LagState, after: LagState) -> bool:
     return bool(before.least_lag and after.least_lag and after.least_lag < before.least_lag)
 
 
@@ -134,7 +134,7 @@ FEWEST_AWAITED = 10
 FEWEST_TIMED = 100
 
 
-def watch_silence(report: Report) -> Iterator[Sign]:
+def watch_silence(report: Report) -> Iterator[Condition]:
     for model in report.models:
         streams = streams_of(model, report)
         predictions = streams["predictions"]
@@ -148,12 +148,12 @@ def watch_silence(report: Report) -> Iterator[Sign]:
                 yield from _stale_outcomes(model, predictions, outcomes, report.evaluated_at)
                 yield from _late(model)
             else:
-                yield Sign(STALE["outcomes"], model.name, "outcomes")
-                yield Sign(LATE, model.name, "outcomes")
+                yield Condition(STALE["outcomes"], model.name, "outcomes")
+                yield Condition(LATE, model.name, "outcomes")
 
 
-def _stale(model: ModelReport, stream: StreamHealth, report: Report) -> Iterator[Sign]:
-    sign = Sign(STALE[stream.stream], model.name, stream.stream)
+def _stale(model: ModelReport, stream: StreamHealth, report: Report) -> Iterator[Condition]:
+    sign = Condition(STALE[stream.stream], model.name, stream.stream)
     last = stream.last_record_at
     # One record from the future would hide every silence until then. The counts know better.
     if stream.stream == "predictions" and last and last > report.evaluated_at + TOLERANCE:
@@ -173,8 +173,8 @@ def _stale(model: ModelReport, stream: StreamHealth, report: Report) -> Iterator
 
 def _stale_outcomes(
     model: ModelReport, predictions: StreamHealth, outcomes: StreamHealth, now: datetime
-) -> Iterator[Sign]:
-    sign = Sign(STALE["outcomes"], model.name, "outcomes")
+) -> Iterator[Condition]:
+    sign = Condition(STALE["outcomes"], model.name, "outcomes")
     allowed = model.settings.stale_after("outcomes")
     silence = now - (outcomes.last_record_at or outcomes.started_at or now)
     if silence <= allowed:
@@ -191,7 +191,7 @@ def _stale_outcomes(
     yield sign
 
 
-def _late(model: ModelReport) -> Iterator[Sign]:
+def _late(model: ModelReport) -> Iterator[Condition]:
     late = model.counts.late_outcomes
     total = late + model.counts.timely_outcomes
     if total >= FEWEST_TIMED and late > total / 2 + 1.5 * total**0.5:  # three standard errors
@@ -199,9 +199,9 @@ def _late(model: ModelReport) -> Iterator[Sign]:
             f"{model.name}: {late:,} of {total:,} outcomes came later than `delay` "
             f"({format_duration(model.settings.delay)}), so outcome rates lean to the early ones."
         )
-        yield Sign(LATE, model.name, "outcomes", summary)
+        yield Condition(LATE, model.name, "outcomes", summary)
     elif late > 0.45 * total:
-        yield Sign(LATE, model.name, "outcomes")
+        yield Condition(LATE, model.name, "outcomes")
 
 
 def _window(model: ModelReport, length: timedelta) -> int:
@@ -236,7 +236,7 @@ MEGABYTE = 10**6
 AMPLE = 5000 * MEGABYTE
 
 
-def watch_host(alerts: Sequence[BlindAlert], report: Report) -> Iterator[Sign]:
+def watch_host(alerts: Sequence[HealthAlert], report: Report) -> Iterator[Condition]:
     if report.health:
         yield from _disk(report.health)
         yield from _snapshot(alerts, report.health)
@@ -244,7 +244,7 @@ def watch_host(alerts: Sequence[BlindAlert], report: Report) -> Iterator[Sign]:
             yield from _delivery(receiver)
 
 
-def _disk(health: Health) -> Iterator[Sign]:
+def _disk(health: Health) -> Iterator[Condition]:
     # A recount or an expiry writes its new blocks before it frees the old ones.
     needed = max(min(health.disk_total_bytes / 10, AMPLE), health.ledger_bytes / 2)
     if not health.disk_total_bytes or health.disk_free_bytes >= 1.25 * needed:
@@ -253,23 +253,23 @@ def _disk(health: Health) -> Iterator[Sign]:
         f"The disk under `state_dir` has {health.disk_free_bytes // MEGABYTE:,} MB free, beside a "
         f"ledger of {health.ledger_bytes // MEGABYTE:,} MB. The agent stops when it is full."
     )
-    yield Sign(DISK, summary=summary if health.disk_free_bytes < needed else None)
+    yield Condition(DISK, summary=summary if health.disk_free_bytes < needed else None)
 
 
-def _snapshot(alerts: Sequence[BlindAlert], health: Health) -> Iterator[Sign]:
+def _snapshot(alerts: Sequence[HealthAlert], health: Health) -> Iterator[Condition]:
     last = health.last_snapshot_at
     if health.snapshot_failed:
         left = f"The last good one is from {moment(last)}" if last else "There is none to restore"
-        yield Sign(SNAPSHOT, summary=f"A snapshot of the agent's state failed. {left}.")
+        yield Condition(SNAPSHOT, summary=f"A snapshot of the agent's state failed. {left}.")
     # A restart forgets the failure; only a newer snapshot mends it.
     elif last and any(alert.name == SNAPSHOT.name and last < alert.since for alert in alerts):
-        yield Sign(SNAPSHOT)
+        yield Condition(SNAPSHOT)
 
 
-def _delivery(receiver: ReceiverHealth) -> Iterator[Sign]:
+def _delivery(receiver: ReceiverHealth) -> Iterator[Condition]:
     if receiver.failing_since:
         summary = (
             f"Delivery to {receiver.receiver} has failed since {moment(receiver.failing_since)}. "
             f"Notifications waiting: {receiver.waiting:,}; refused for good: {receiver.dropped:,}."
         )
-        yield Sign(DELIVERY, part=receiver.receiver, summary=summary)
+        yield Condition(DELIVERY, part=receiver.receiver, summary=summary)

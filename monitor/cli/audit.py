@@ -30,14 +30,14 @@ def audit(
     1% of the rows were rejected.
     """
     from monitor.agent.agent import run_lean
-    from monitor.cli.inputs import open_history, progress_bar
+    from monitor.cli.inputs import open_dataset, progress_bar
     from monitor.health import too_many_rejected
     from monitor.offline.audit import audit_report
     from monitor.present.output import write_report
 
     run_lean()
     with progress_bar("Reading") as progress:
-        history = open_history(
+        dataset = open_dataset(
             file,
             config,
             model=model,
@@ -52,7 +52,7 @@ def audit(
             output=output,
             progress=progress,
         )
-        report = audit_report(history, as_of)
+        report = audit_report(dataset, as_of)
     write_report(report, format.value, output)
     statuses = {row.status for row in report.models[0].disparities}
     if problem := too_many_rejected(report.events):
@@ -86,7 +86,7 @@ def replay(
 
     Exits with 2 if over 1% of the rows were rejected.
     """
-    from monitor.cli.inputs import open_history, progress_bar
+    from monitor.cli.inputs import open_dataset, progress_bar
     from monitor.config.values import parse_window
     from monitor.health import too_many_rejected
     from monitor.offline.replay import replay_report
@@ -97,7 +97,7 @@ def replay(
     except ValueError as error:
         raise ConfigError(f"--step: {error}") from None
     with progress_bar("Replaying") as progress:
-        history = open_history(
+        dataset = open_dataset(
             file,
             config,
             model=model,
@@ -109,7 +109,7 @@ def replay(
             output=output,
             progress=lambda share: progress(share / 4),
         )
-        report = replay_report(history, length, as_of, lambda share: progress((1 + 3 * share) / 4))
+        report = replay_report(dataset, length, as_of, lambda share: progress((1 + 3 * share) / 4))
     write_replay(report, format.value, output)
     if problem := too_many_rejected(report.events):
         raise InputError(problem)

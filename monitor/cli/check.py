@@ -88,13 +88,13 @@ def _of_topics(path: Path, only: str | None, limit: int) -> Iterator["Section"]:
 def _of_files(
     file: Path, path: Path, only: str | None, outcomes: Path | None, people: Path | None, limit: int
 ) -> Iterator["Section"]:
-    from monitor.cli.inputs import open_history
+    from monitor.cli.inputs import open_dataset
     from monitor.onboarding.check import try_model
     from monitor.onboarding.sample import from_files
 
-    history = open_history(file, path, model=only, outcomes=outcomes, people=people)
-    for heading, findings in try_model(history.model, from_files(history, limit), None):
-        yield f"{history.name}: {heading}", findings
+    dataset = open_dataset(file, path, model=only, outcomes=outcomes, people=people)
+    for heading, findings in try_model(dataset.model, from_files(dataset, limit), None):
+        yield f"{dataset.name}: {heading}", findings
 
 
 def _test_alerts(path: Path) -> "Section":

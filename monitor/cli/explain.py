@@ -14,7 +14,7 @@ from monitor.cli.options import FIRST_LOOK
 from monitor.errors import ConfigError
 
 if TYPE_CHECKING:
-    from monitor.offline.dataset import History
+    from monitor.offline.dataset import Dataset
 
 QUIET_SECONDS = 3
 
@@ -56,19 +56,19 @@ def listed(options: Sequence[str] | None) -> list[str]:
     return [name.strip() for option in options or () for name in option.split(",") if name.strip()]
 
 
-def history_of(
+def dataset_of(
     file: Path | None,
     config: Path | None,
     attributes: Sequence[str] | None,
     score: str | None,
     **options: Any,
-) -> tuple["History", list[str]]:
-    """The history and the attributes to look at. `options` are those of `open_history`."""
-    from monitor.cli.inputs import open_history
+) -> tuple["Dataset", list[str]]:
+    """The history and the attributes to look at. `options` are those of `open_dataset`."""
+    from monitor.cli.inputs import open_dataset
     from monitor.config import streams
     from monitor.config.values import fold
 
-    history = open_history(file, config, attributes=None if config else attributes, **options)
+    dataset = open_dataset(file, config, attributes=None if config else attributes, **options)
     if score:
         field, _, end = score.rpartition("=")
         if config:
@@ -78,15 +78,15 @@ def history_of(
             )
         if not field.strip() or end not in ("high", "low"):
             raise ConfigError("--score needs its column and its favourable end, such as risk=low.")
-        model = history.config.models[history.name]
+        model = dataset.config.models[dataset.name]
         scored = streams.Score.model_validate({"field": field, "favourable": end})
         if deciding := model.predictions.score:
             if (fold(deciding.field), deciding.favourable) != (fold(scored.field), end):
                 raise ConfigError("--decision names the score already. Leave out --score.")
             scored = deciding
-        models = {history.name: model.but(predictions=model.predictions.but(score=scored))}
-        history = replace(history, config=history.config.but(models=models))
-    return history, listed(attributes) if config else []
+        models = {dataset.name: model.but(predictions=model.predictions.but(score=scored))}
+        dataset = replace(dataset, config=dataset.config.but(models=models))
+    return dataset, listed(attributes) if config else []
 
 
 @contextmanager
@@ -158,7 +158,7 @@ def explain(
     from monitor.present.investigation_output import write_explanation
 
     with showing_progress() as progress:
-        history, chosen = history_of(
+        dataset, chosen = dataset_of(
             file,
             config,
             attributes,
@@ -175,7 +175,7 @@ def explain(
             progress=lambda share: progress("Reading", share),
         )
         evidence = gather(
-            history,
+            dataset,
             attributes=chosen,
             features=listed(features),
             without=listed(without),
@@ -245,7 +245,7 @@ def whatif(
     if not 0 < inverse_penalty <= 1e9:
         raise ConfigError("--inverse-penalty must be above 0 and at most 1e9, such as 0.001 or 1.")
     with showing_progress() as progress:
-        history, chosen = history_of(
+        dataset, chosen = dataset_of(
             file,
             config,
             attributes,
@@ -261,9 +261,9 @@ def whatif(
             output=output,
             progress=lambda share: progress("Reading", share),
         )
-        check_possible(history.model, retrain)
+        check_possible(dataset.model, retrain)
         evidence = gather(
-            history,
+            dataset,
             attributes=chosen,
             features=listed(features) if retrain else None,
             without=listed(without),

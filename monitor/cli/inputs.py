@@ -20,7 +20,7 @@ from monitor.config.values import fold, fold_side
 from monitor.errors import ConfigError
 from monitor.events.fields import read_columns, text_column
 from monitor.events.records import read_records
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.onboarding.fields import read_events
 from monitor.sources.base import Rows
 from monitor.sources.files.source import read_file
@@ -134,7 +134,7 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
         yield lambda share: bar.update(task, total=1, completed=share)
 
 
-def open_history(
+def open_dataset(
     file: Path | None,
     config_file: Path | None,
     *,
@@ -149,7 +149,7 @@ def open_history(
     encoding: str | None = None,
     output: Path | None = None,
     progress: Callable[[float], None] = lambda share: None,
-) -> History:
+) -> Dataset:
     inputs = [path.resolve() for path in (file, config_file, outcomes, people) if path]
     if output and output.resolve() in inputs:
         raise ConfigError(f"-o would overwrite {output}, which is being read. Name another file.")
@@ -169,4 +169,4 @@ def open_history(
     if encoding:
         files = dict(config.files) | {"encoding": encoding}
         config = parse_config(dict(config) | {"files": files})
-    return History(config, name, file, outcomes, people, since, until, progress)
+    return Dataset(config, name, file, outcomes, people, since, until, progress)

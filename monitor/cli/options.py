@@ -56,7 +56,7 @@ AsOf = Annotated[
 OutputFormat = Annotated[Format, Option("--format", help="How to print the result.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write the result to this file.")]
 AllowDataLoss = Annotated[
-    bool, Option("--allow-data-loss", help="Accept a change of config that deletes history.")
+    bool, Option("--allow-data-loss", help="Accept a change of config that deletes dataset.")
 ]
 
 

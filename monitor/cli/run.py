@@ -113,14 +113,14 @@ def import_(
     from monitor.cli.inputs import progress_bar
     from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config
     from monitor.offline.backfill import backfill
-    from monitor.offline.dataset import History
+    from monitor.offline.dataset import Dataset
 
     unused = {*AGENT_KEYS, *KAFKA_KEYS} - {"state_dir"}
     settings = load_config(config, ignore=tuple(unused))
     name, _ = settings.choose(model)
     with progress_bar("Importing") as progress:
         notes = backfill(
-            History(settings, name, file, outcomes, people, progress=progress, people_follow=True)
+            Dataset(settings, name, file, outcomes, people, progress=progress, people_follow=True)
         )
     typer.echo("\n".join(notes))
 

@@ -76,7 +76,7 @@ class Batch:
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
-class Sieve:
+class BatchBuilder:
     """A table that each step adds columns to and takes rows from, so a row has one fate.
 
     In every mask, null means false.

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from monitor.config.model import SEVERAL, Attribute, Model
 from monitor.config.streams import Outcomes, People, Predictions, Sides, StreamName
 from monitor.config.values import fold, fold_side
-from monitor.events.batch import Batch, Sieve, attribute_column, batch_schema
+from monitor.events.batch import Batch, BatchBuilder, attribute_column, batch_schema
 from monitor.events.fields import NOT_A_VALUE, read_columns, reject_long, require_any, text_column
 from monitor.events.formats import check_extra
 from monitor.events.identity import identify, order, reject_unreadable
@@ -90,7 +90,7 @@ class Decoder:
         table = events.table.select(self._schema.names).cast(self._schema)
         return Batch(table, events.rejected, dict(events.skipped))
 
-    def _read_predictions(self, events: Sieve, stream: Predictions, now: datetime) -> None:
+    def _read_predictions(self, events: BatchBuilder, stream: Predictions, now: datetime) -> None:
         events.skip(events["deleted"], "tombstone")
         identify(events, stream)
         self._sample(events)
@@ -118,7 +118,7 @@ class Decoder:
         self._read_attributes(events)
         _mark_listed(events, "decision", stream.decision)
 
-    def _read_outcomes(self, events: Sieve, stream: Outcomes, now: datetime) -> None:
+    def _read_outcomes(self, events: BatchBuilder, stream: Outcomes, now: datetime) -> None:
         retracts = "op" in events
         events.skip(events["tombstone" if retracts else "deleted"], "tombstone")
         _read_category(events, "result", stream.result.field, "result")
@@ -133,7 +133,7 @@ class Decoder:
         order(events, stream, now)
         _mark_listed(events, "result", stream.result)
 
-    def _read_people(self, events: Sieve, stream: People, now: datetime) -> None:
+    def _read_people(self, events: BatchBuilder, stream: People, now: datetime) -> None:
         identify(events, stream)
         if stream.match == "id":
             self._sample(events)
@@ -144,7 +144,7 @@ class Decoder:
         events["erased"] = events["deleted"]
         events.fill("listed", True, pa.bool_())
 
-    def _sample(self, events: Sieve) -> None:
+    def _sample(self, events: BatchBuilder) -> None:
         if below := self._model.sample_below:
             kept = in_sample(events["id"], below)
             if self._cased_ids:
@@ -152,7 +152,7 @@ class Decoder:
                     kept = pc.or_(kept, in_sample(other, below))
             events.skip(pc.invert(kept), "sample")
 
-    def _read_attributes(self, events: Sieve) -> None:
+    def _read_attributes(self, events: BatchBuilder) -> None:
         for name in self._model.attributes:
             column, attribute = attribute_column(name), self._attributes.get(name)
             if attribute is None:
@@ -176,13 +176,13 @@ def _attributes_in(model: Model, stream: StreamName) -> dict[str, Attribute]:
     return {} if stream == "outcomes" else model.attributes
 
 
-def _read_category(events: Sieve, column: str, field: str, role: str) -> None:
+def _read_category(events: BatchBuilder, column: str, field: str, role: str) -> None:
     reject_unreadable(events, field, role)
     reject_long(events, text_column(field), field)
     events[column] = respell(events[text_column(field)], fold if role == "attribute" else fold_side)
 
 
-def _read_one_hot(events: Sieve, column: str, fields: Mapping[str, str]) -> None:
+def _read_one_hot(events: BatchBuilder, column: str, fields: Mapping[str, str]) -> None:
     events.fill(column, "", pa.string())
     for group, field in fields.items():
         distinct = pc.unique(events[text_column(field)])
@@ -194,7 +194,7 @@ def _read_one_hot(events: Sieve, column: str, fields: Mapping[str, str]) -> None
         events.reject(member.is_null(), "invalid_attribute", advice)
 
 
-def _skip_pending_without_time(events: Sieve, stream: Outcomes) -> None:
+def _skip_pending_without_time(events: BatchBuilder, stream: Outcomes) -> None:
     """What has not happened yet often has no date, and that is no fault."""
     pending = pc.is_in(events["result"], pa.array(stream.result.pending, pa.string()))
     if stream.time and pc.any(pending).as_py():
@@ -202,14 +202,14 @@ def _skip_pending_without_time(events: Sieve, stream: Outcomes) -> None:
         events.skip(pc.and_(pending, read_times(times, stream.time).is_null()), "empty")
 
 
-def _reject_without_score(events: Sieve, field: str) -> None:
+def _reject_without_score(events: BatchBuilder, field: str) -> None:
     absent = trim(events[text_column(field)]).is_null()
     events.reject(absent, "missing_score", f"`{field}` is absent or empty. Check `score.field`.")
     advice = f"`{field}` must be one finite number. Check `score.field`."
     events.reject(events["score"].is_null(), "invalid_score", advice)
 
 
-def _mark_listed(events: Sieve, column: str, sides: Sides | None) -> None:
+def _mark_listed(events: BatchBuilder, column: str, sides: Sides | None) -> None:
     """The last step, since these rows are rejected and yet kept."""
     if sides is None:
         events.fill("listed", True, pa.bool_())

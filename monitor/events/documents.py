@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from monitor.config.streams import Stream
 from monitor.errors import ConfigError
-from monitor.events.batch import Sieve
+from monitor.events.batch import BatchBuilder
 from monitor.events.fields import OPENS_JSON, pointers, read_header, reject_deep, reject_large
 from monitor.events.formats import unframe_values
 from monitor.events.registry import Registry
@@ -57,7 +57,7 @@ FROM parsed
 """
 
 
-def open_debezium(events: Sieve) -> None:
+def open_debezium(events: BatchBuilder) -> None:
     """The document becomes the row: as it is after the change, or as it was before a delete.
 
     Gives `op`, `changed_ms`, and `tombstone` to tell a null value from a delete.
@@ -80,7 +80,7 @@ def open_debezium(events: Sieve) -> None:
     )
 
 
-def open_cloudevents(events: Sieve, headers: Collection[str]) -> None:
+def open_cloudevents(events: BatchBuilder, headers: Collection[str]) -> None:
     """Make structured mode look like binary mode: the data alone, and attributes as headers."""
     names = [name for name in headers if name.startswith("ce_")]
     attributes = [pointers(name.removeprefix("ce_"))[0] for name in names]
@@ -125,12 +125,12 @@ def opened(value: object) -> object:
 
 def unwrap(
     records: Records, stream: Stream, registry: Registry | None, headers: Collection[str] = ()
-) -> Sieve:
+) -> BatchBuilder:
     """Gives `document` and `deleted`. Only a deleted event may lack a document.
 
     The attributes of a structured CloudEvent that `headers` names become headers.
     """
-    events = Sieve(records.table.rename_columns({"value": "document"}))
+    events = BatchBuilder(records.table.rename_columns({"value": "document"}))
     reject_large(events)
     if stream.format != "json" and pc.any(pc.not_equal(events["partition"], IN_A_FILE)).as_py():
         if registry is None:
@@ -148,7 +148,7 @@ def unwrap(
     return events
 
 
-def _screen(events: Sieve, *, arrays: bool) -> None:
+def _screen(events: BatchBuilder, *, arrays: bool) -> None:
     """Leave only JSON objects and nulls, as text."""
     if pc.any(marked := pc.starts_with(events["document"], BOM_UTF8)).as_py():
         rest = pc.binary_replace_slice(events["document"], 0, len(BOM_UTF8), b"")
@@ -168,7 +168,7 @@ def _screen(events: Sieve, *, arrays: bool) -> None:
     events.discard("shape")
 
 
-def _reject_unreadable(events: Sieve) -> None:
+def _reject_unreadable(events: BatchBuilder) -> None:
     names_schema = pc.or_(
         pc.starts_with(events["document"], "\0\0"),
         read_header(events["headers"], "__value_schema_id").is_valid(),
@@ -191,7 +191,7 @@ def _reject_unreadable(events: Sieve) -> None:
     )
 
 
-def _has_shape(events: Sieve, *shapes: str) -> pa.ChunkedArray:
+def _has_shape(events: BatchBuilder, *shapes: str) -> pa.ChunkedArray:
     return pc.is_in(events["shape"], pa.array(shapes))
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from monitor.config.values import fold
 from monitor.errors import InputError
-from monitor.events.batch import Column, Sieve
+from monitor.events.batch import BatchBuilder, Column
 from monitor.events.values import query
 from monitor.sources.base import IN_A_FILE, Rows
 
@@ -23,7 +23,7 @@ STRING = r'"(?:[^"\\]|\\.)*"'
 STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 
 
-def reject_large(events: Sieve) -> None:
+def reject_large(events: BatchBuilder) -> None:
     events.reject(
         pc.greater(pc.binary_length(events["document"]), MOST_BYTES),
         "too_large",
@@ -31,7 +31,7 @@ def reject_large(events: Sieve) -> None:
     )
 
 
-def reject_deep(events: Sieve) -> None:
+def reject_deep(events: BatchBuilder) -> None:
     advice = f"An event may nest at most {MOST_DEPTH} deep. Send flatter events."
     events.reject(too_deep(events["document"]), "too_deep", advice)
 
@@ -49,7 +49,7 @@ def too_deep(documents: pa.ChunkedArray) -> Column:
     return pa.array(deep)
 
 
-def reject_long(events: Sieve, column: str, field: str) -> None:
+def reject_long(events: BatchBuilder, column: str, field: str) -> None:
     events.reject(
         pc.greater(pc.utf8_length(events[column]), MOST_CHARACTERS),
         "value_too_long",
@@ -183,9 +183,9 @@ def as_text(values: Column) -> Column:
     )[0]
 
 
-def read_columns(rows: Rows, fields: Collection[str], optional: Collection[str]) -> Sieve:
+def read_columns(rows: Rows, fields: Collection[str], optional: Collection[str]) -> BatchBuilder:
     """A text column for each field. An optional field that the table lacks is null."""
-    events = Sieve(pa.table({"offset": rows.numbers}))
+    events = BatchBuilder(pa.table({"offset": rows.numbers}))
     events.fill("partition", IN_A_FILE, pa.int32())
     events.fill("record_ms", IN_A_FILE, pa.int64())
     events.fill("item", 0, pa.int32())

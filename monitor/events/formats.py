@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from monitor.config.streams import Stream
 from monitor.errors import ConfigError
-from monitor.events.batch import Column, Sieve
+from monitor.events.batch import BatchBuilder, Column
 from monitor.events.fields import read_header
 from monitor.events.registry import Registry, Schema, SchemaId
 
@@ -38,7 +38,7 @@ def check_extra(stream: Stream) -> None:
         )
 
 
-def unframe_values(events: Sieve, registry: Registry) -> None:
+def unframe_values(events: BatchBuilder, registry: Registry) -> None:
     headers = read_header(events["headers"], "__value_schema_id")
     results = unframe(events["document"], headers, registry)
     events["document"] = pa.array(

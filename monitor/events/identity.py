@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.streams import People, Stream, Time
-from monitor.events.batch import Column, Sieve
+from monitor.events.batch import BatchBuilder, Column
 from monitor.events.fields import NOT_A_VALUE, text_column
 from monitor.events.values import DAY_MICROS, LATEST, fold_uuids, read_ids, read_times, trim
 from monitor.sources.base import IN_A_FILE
@@ -15,7 +15,7 @@ ROUNDED = r"^\d\.\d{1,8}E\+\d\d$"
 """How a spreadsheet saves a long number, which makes many ids one."""
 
 
-def reject_unreadable(events: Sieve, field: str, role: str) -> None:
+def reject_unreadable(events: BatchBuilder, field: str, role: str) -> None:
     events.reject(
         pc.equal(events[text_column(field)], NOT_A_VALUE),
         f"invalid_{role}",
@@ -23,7 +23,7 @@ def reject_unreadable(events: Sieve, field: str, role: str) -> None:
     )
 
 
-def identify(events: Sieve, stream: Stream) -> None:
+def identify(events: BatchBuilder, stream: Stream) -> None:
     """Gives `id`. Rows that share their event's id get their index too: `r1#0`."""
     _read_id(events, stream)
     events["given_id"] = events["id"]
@@ -31,7 +31,7 @@ def identify(events: Sieve, stream: Stream) -> None:
         events["id"] = fold_uuids(events["id"])
 
 
-def _read_id(events: Sieve, stream: Stream) -> None:
+def _read_id(events: BatchBuilder, stream: Stream) -> None:
     if stream.id is None:
         events["id"] = _join(events["offset"], events["item"]) if stream.rows else events["offset"]
         events["id"] = events["id"].cast(pa.string())
@@ -59,7 +59,7 @@ def _read_id(events: Sieve, stream: Stream) -> None:
         )
 
 
-def order(events: Sieve, stream: Stream, now: datetime) -> None:
+def order(events: BatchBuilder, stream: Stream, now: datetime) -> None:
     """Gives `micros`: the event's own time, or else its record's."""
     events["recorded"] = _from_millis(events["record_ms"])
     if stream.time:
@@ -84,7 +84,7 @@ def order(events: Sieve, stream: Stream, now: datetime) -> None:
         _order_among_tombstones(events)
 
 
-def _read_time(events: Sieve, stream: Stream, time: Time) -> None:
+def _read_time(events: BatchBuilder, stream: Stream, time: Time) -> None:
     events["micros"] = trim(events[text_column(time.field)])
     absent = pc.and_not(events["micros"].is_null(), events["deleted"])
     events.reject(absent, "missing_time", _missing(time.field, "time", stream))
@@ -98,7 +98,7 @@ def _read_time(events: Sieve, stream: Stream, time: Time) -> None:
     events["micros"] = pc.if_else(events["deleted"], events["recorded"], events["micros"])
 
 
-def _order_among_tombstones(events: Sieve) -> None:
+def _order_among_tombstones(events: BatchBuilder) -> None:
     """A tombstone has only its record's time, so other people records must compare with that."""
     if "changed_ms" in events:
         # By the database's earlier time, a row put back would lose to its own delete's tombstone.
@@ -108,7 +108,7 @@ def _order_among_tombstones(events: Sieve) -> None:
         events["micros"] = pc.min_element_wise(events["recorded"], events["micros"])
 
 
-def _fall_back_on_keys(events: Sieve, field: str) -> None:
+def _fall_back_on_keys(events: BatchBuilder, field: str) -> None:
     column = text_column(field)
     # Where the database does not log the old row, Debezium fills its columns with "" or 0.
     own = trim(events[column])

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from monitor.config.streams import People, Stream
 from monitor.config.values import fold_side
-from monitor.events.batch import Column, Sieve
+from monitor.events.batch import BatchBuilder, Column
 from monitor.events.documents import unwrap
 from monitor.events.fields import (
     MOST_ROWS,
@@ -83,7 +83,7 @@ def _at(key: dict[str, Any], path: str) -> Any:
     return _at(key[first], rest) if rest and isinstance(key.get(first), dict) else None
 
 
-def split_rows(events: Sieve, field: str, path: str) -> None:
+def split_rows(events: BatchBuilder, field: str, path: str) -> None:
     """Each element of the array at `path` becomes a `document`, with its index as `item`."""
     arrays = [_json_at(events["document"], path)]
     for inner, rests in held_in_strings(events["document"], {field: path}):
@@ -125,12 +125,12 @@ def _json_at(documents: Column, path: str) -> Column:
     return pc.coalesce(*values).cast(pa.string())
 
 
-def _select(expression: str, events: Sieve) -> Column:
+def _select(expression: str, events: BatchBuilder) -> Column:
     documents = events.table.select(["document"])
     return query(f"SELECT {expression} FROM events", documents)[0]
 
 
-def keep_matching(events: Sieve, stream: Stream, fields: Collection[str]) -> None:
+def keep_matching(events: BatchBuilder, stream: Stream, fields: Collection[str]) -> None:
     """Apply the part of `where` that is about these fields."""
     for field, wanted in stream.where.items():
         if field in fields:
@@ -162,7 +162,7 @@ def locate(field: str, *, in_rows: bool) -> Location:
 
 def read_records(
     records: Records, stream: Stream, fields: Collection[str], registry: Registry | None
-) -> Sieve:
+) -> BatchBuilder:
     """One row for each event or element of `rows` that `where` admits, with a column per field.
 
     Where they apply it also gives `key_id`, the id in a deletion's key, and `shares_id`, for rows
@@ -197,14 +197,14 @@ def read_records(
     return events
 
 
-def _read_documents(events: Sieve, paths: Mapping[str, str]) -> None:
+def _read_documents(events: BatchBuilder, paths: Mapping[str, str]) -> None:
     if paths:
         named = {text_column(field): path for field, path in paths.items()}
         events.update(read_paths(events["document"], named))
 
 
 def _read_deleted_ids(
-    events: Sieve, stream: Stream, at: Location, registry: Registry | None
+    events: BatchBuilder, stream: Stream, at: Location, registry: Registry | None
 ) -> None:
     """A tombstone has only its key, and a Debezium delete may have little more."""
     if not pc.any(events["deleted"]).as_py():

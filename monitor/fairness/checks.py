@@ -18,8 +18,8 @@ from monitor.counts import Floats, Ints
 from monitor.fairness.comparison import ROUNDING, Comparison
 from monitor.fairness.confusion import Bools
 from monitor.fairness.disparities import DISPARITIES
-from monitor.fairness.eligibility import Scene
-from monitor.fairness.evidence import Sample, evidence, mirror
+from monitor.fairness.eligibility import EvaluationContext
+from monitor.fairness.evidence import Proportion, evidence, mirror
 
 Side = Literal["below", "above"]
 Cells = tuple[Ints, ...]
@@ -72,7 +72,7 @@ class Rule:
         proof[usable] = self._evidence(kept, references[usable], within=True)
         return proof
 
-    def reference_at(self, cells: Cells, references: Ints) -> Sample:
+    def reference_at(self, cells: Cells, references: Ints) -> Proportion:
         if self.comparison.against == "rest":
             return self.comparison.reference_tested.at(cells)
         return self.comparison.tested.at((*cells[:3], references))
@@ -153,7 +153,7 @@ class Verdicts:
 
     def __init__(self, rule: Rule) -> None:
         self.rule, self.comparison = rule, rule.comparison
-        self.scene = rule.comparison.scene
+        self.context = rule.comparison.context
         assert self.comparison.check, "a rule comes from a check"
         self.check = self.comparison.check
         self.on_estimate = self.check.page_on == "estimate"
@@ -161,16 +161,16 @@ class Verdicts:
     @cached_property
     def stale_after(self) -> timedelta:
         stream: StreamName = "outcomes" if self.check.needs_outcomes else "predictions"
-        return self.scene.model.stale_after(stream)
+        return self.context.model.stale_after(stream)
 
     @cached_property
     def page_z(self) -> Floats:
-        budget = minutes(self.scene.model.false_page_every)
-        return self.comparison.critical_value(budget, len(self.scene.lengths))
+        budget = minutes(self.context.model.false_page_every)
+        return self.comparison.critical_value(budget, len(self.context.lengths))
 
     @cached_property
     def warn_z(self) -> Floats:
-        lengths = self.scene.lengths
+        lengths = self.context.lengths
         own = lengths >= min(WARN_FROM, lengths[-1])
         z = self.comparison.critical_value(WARN_EVERY, int(own.sum()))
         return np.where(own[:, None], z, np.inf)
@@ -187,13 +187,13 @@ class Verdicts:
         """The versions and groups for which some look could open an alert."""
         if not self.rule.past.any():
             return []
-        alarms = (self.pages | self.warns) & ~self.scene.retired[:, :, None, None]
+        alarms = (self.pages | self.warns) & ~self.context.retired[:, :, None, None]
         return [(version, group) for version, group in np.argwhere(alarms.any((0, 2))).tolist()]
 
     def of(self, places: Sequence[tuple[int, int]]) -> Ints:
         """[place, time, field of `Verdict`] for these versions and groups."""
         versions, groups = np.array(places).T
-        lengths = self.scene.lengths
+        lengths = self.context.lengths
 
         def shortest(flags: Bools) -> Ints:
             return np.where(flags.any(-1), lengths[flags.argmax(-1)], 0)
@@ -230,17 +230,19 @@ class Verdicts:
     @cached_property
     def _modes(self) -> Ints:
         """[time, version]"""
-        scene = self.scene
-        if scene.catching_up(needs_outcomes=self.check.needs_outcomes):
-            return np.full(scene.retired.shape, Mode.CATCHING_UP)
-        earlier = scene.silence >= minutes(scene.model.retire_after + LULL)
+        context = self.context
+        if context.catching_up(needs_outcomes=self.check.needs_outcomes):
+            return np.full(context.retired.shape, Mode.CATCHING_UP)
+        earlier = context.silence >= minutes(context.model.retire_after + LULL)
         retired = np.where(earlier, Mode.RETIRED_EARLIER, Mode.RETIRED)
-        return np.where(scene.retired, retired, Mode.SERVING)
+        return np.where(context.retired, retired, Mode.SERVING)
 
 
-def verdicts_of(scene: Scene) -> Iterator[Verdicts]:
+def verdicts_of(context: EvaluationContext) -> Iterator[Verdicts]:
     """Of every rule of the model."""
-    for check in scene.model.checks:
-        for attribute in filter(check.covers, scene.tallies):
+    for check in context.model.checks:
+        for attribute in filter(check.covers, context.tallies):
             for rate in DISPARITIES[check.metric]:
-                yield from map(Verdicts, rules_of(Comparison(scene, attribute, check.metric, rate)))
+                yield from map(
+                    Verdicts, rules_of(Comparison(context, attribute, check.metric, rate))
+                )

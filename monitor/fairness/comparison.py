@@ -12,8 +12,8 @@ from monitor.config.checks import Metric
 from monitor.counts import Floats, Ints
 from monitor.fairness.confusion import RATES, Bools
 from monitor.fairness.disparities import limits, lowest_is_best, scale_of
-from monitor.fairness.eligibility import Scene
-from monitor.fairness.evidence import Sample, critical_value
+from monitor.fairness.eligibility import EvaluationContext
+from monitor.fairness.evidence import Proportion, critical_value
 from monitor.report import Reason
 
 REASONS: tuple[Reason | None, ...] = (None, *get_args(Reason))
@@ -27,9 +27,11 @@ PART = re.compile(r"(?:\\.|[^\\*])+")
 class Comparison:
     """Arrays are [time, version, window, group] unless they say otherwise."""
 
-    def __init__(self, scene: Scene, attribute: str, metric: Metric, rate: str) -> None:
-        self.scene, self.attribute, self.metric, self.rate = scene, attribute, metric, rate
-        model, self.tally = scene.model, scene.tallies[attribute]
+    def __init__(
+        self, context: EvaluationContext, attribute: str, metric: Metric, rate: str
+    ) -> None:
+        self.context, self.attribute, self.metric, self.rate = context, attribute, metric, rate
+        model, self.tally = context.model, context.tallies[attribute]
         counts = self.tally.counts
         self.groups = counts.groups
         self.scale = scale_of(metric)
@@ -47,15 +49,15 @@ class Comparison:
         self.reference_trials = self._of_reference(self.trials)
 
     @cached_property
-    def tested(self) -> Sample:
-        return Sample(self.hits / self.repeats, self.trials / self.repeats)
+    def tested(self) -> Proportion:
+        return Proportion(self.hits / self.repeats, self.trials / self.repeats)
 
     @cached_property
-    def reference_tested(self) -> Sample:
+    def reference_tested(self) -> Proportion:
         # For `rest` this is again the sum of squared repeats over their sum.
         squares = self._of_reference(self.trials * self.repeats)
         repeats = np.maximum(squares / np.maximum(self.reference_trials, 1), 1)
-        return Sample(self.reference_hits / repeats, self.reference_trials / repeats)
+        return Proportion(self.reference_hits / repeats, self.reference_trials / repeats)
 
     @cached_property
     def value(self) -> Floats:
@@ -77,17 +79,17 @@ class Comparison:
     @cached_property
     def reason(self) -> NDArray[np.int8]:
         """A position in `REASONS`: 0 where the value can be judged."""
-        scene, smallest = self.scene, self.scene.model.min_group_size
+        context, smallest = self.context, self.context.model.min_group_size
         unmatched = self.is_reference & (self.eligible.sum(-1, keepdims=True) < 2)
         all_too_small = (self.against == "best") & (self.reference == NOBODY) & (self.trials > 0)
         causes: dict[Reason, Bools | bool] = {  # a later one overrides an earlier one
             "too_few": (self.trials < smallest) | (self.reference_trials < smallest) | unmatched,
             "no_trials": np.isnan(self.value) & ~all_too_small,
-            "overlapping_versions": scene.overlapping(needs_outcomes=self.needs_outcomes),
-            "batch_running": scene.batch_running,
+            "overlapping_versions": context.overlapping(needs_outcomes=self.needs_outcomes),
+            "batch_running": context.batch_running,
             "outcomes_incomplete": self.needs_outcomes and self.tally.incomplete,
             "selective_outcomes": self._selective,
-            "catching_up": scene.catching_up(needs_outcomes=self.needs_outcomes),
+            "catching_up": context.catching_up(needs_outcomes=self.needs_outcomes),
         }
         reason = np.zeros(self.trials.shape, dtype=np.int8)
         for name, applies in causes.items():
@@ -130,8 +132,8 @@ class Comparison:
         else:
             sides = 1 if math.isinf(self.least) != math.isinf(self.most) else 2
             pairs = sides * (groups if self.against == "rest" else groups - 1)
-        tests = self.scene.tests_per_window * windows * pairs
-        return critical_value(self.scene.lengths.astype(float), budget, tests)[..., None]
+        tests = self.context.tests_per_window * windows * pairs
+        return critical_value(self.context.lengths.astype(float), budget, tests)[..., None]
 
     @property
     def _selective(self) -> Bools:
@@ -143,7 +145,7 @@ class Comparison:
             position = self.groups.index(self.against) if named else NOBODY
             return np.full((*self.trials.shape[:-1], 1), position)
         rate = self.hits / np.maximum(self.trials, 1)
-        merit = -rate if lowest_is_best(self.scene.model, self.rate) else rate
+        merit = -rate if lowest_is_best(self.context.model, self.rate) else rate
         merit = np.where(self.eligible, merit, -np.inf)
         best = self.eligible & (merit == merit.max(-1, keepdims=True))
         largest = (best * self.trials).argmax(-1, keepdims=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.config.model import UNNAMED, Model
 from monitor.counts import FAVOURABLE, LOST, NO_OUTCOME, UNFAVOURABLE, GroupCounts, Ints
-from monitor.fairness.evidence import Sample, evidence
+from monitor.fairness.evidence import Proportion, evidence
 
 Bools = NDArray[np.bool_]
 SIDES = {"favourable": FAVOURABLE, "unfavourable": UNFAVOURABLE}
@@ -17,7 +17,7 @@ LEAST_COVERAGE_RATIO = 0.8
 COVERAGE_EVIDENCE = 4
 
 
-class Tally:
+class ConfusionMatrix:
     """Arrays are [time, version, window, group] unless they say otherwise."""
 
     def __init__(
@@ -72,7 +72,7 @@ class Tally:
         time, version, group, decision = np.nonzero(thinner & judged[..., None])
         if len(time):
             repeats = self.counts.matured_repeats[:, :, -1, :, None]
-            coverage = Sample(outcomes / repeats, matured / repeats)
+            coverage = Proportion(outcomes / repeats, matured / repeats)
             low, high = (coverage.at((time, version, group, d)) for d in (decision, 1 - decision))
             proven = evidence("ratio", low, high, LEAST_COVERAGE_RATIO) >= COVERAGE_EVIDENCE
             found[time[proven], version[proven]] = True
@@ -80,7 +80,7 @@ class Tally:
         selective: Bools = (found | found[:, :1])[..., None, None]
         # Nor can an attribute that was added later, but the model's whole history can.
         if self._everyone and self._everyone.history.sum() > self.counts.history.sum():
-            selective |= Tally(self.model, self._everyone).selective
+            selective |= ConfusionMatrix(self.model, self._everyone).selective
         return selective
 
 
@@ -96,7 +96,7 @@ def _assume_missing(model: Model, matured: Ints) -> Ints:
 
 
 class Rate(NamedTuple):
-    hits_and_trials: Callable[[Tally], tuple[Ints, Ints]]
+    hits_and_trials: Callable[[ConfusionMatrix], tuple[Ints, Ints]]
     mixes_decisions: bool = False
     """Such a rate is wrong where only one decision gets outcomes."""
 

@@ -9,19 +9,19 @@ from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import NEVER, WHOLE, Counts, Floats, Ints
-from monitor.fairness.confusion import Bools, Tally
+from monitor.fairness.confusion import Bools, ConfusionMatrix
 from monitor.fairness.disparities import DISPARITIES
 
 BATCH_ENDS_AFTER = timedelta(minutes=15)
 MOST_OVERLAP = 0.05
 
 
-class Scene:
+class EvaluationContext:
     def __init__(self, model: Model, counts: Counts, behind: frozenset[StreamName]) -> None:
         self.model, self.counts, self.behind = model, counts, behind
         self.is_audit = counts.windows == (WHOLE,)
         self.tallies = {
-            name: Tally(model, groups, counts.everyone)
+            name: ConfusionMatrix(model, groups, counts.everyone)
             for name, groups in counts.attributes.items()
         }
 

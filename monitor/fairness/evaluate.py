@@ -19,11 +19,11 @@ from monitor.config.values import minutes
 from monitor.counts import NEVER, Counts, Floats
 from monitor.fairness.checks import rules_of
 from monitor.fairness.comparison import NOBODY, REASONS, ROUNDING, Comparison
-from monitor.fairness.confusion import RATES, Tally
+from monitor.fairness.confusion import RATES, ConfusionMatrix
 from monitor.fairness.disparities import DISPARITIES, scale_of
-from monitor.fairness.eligibility import Scene
-from monitor.fairness.evidence import Sample, Scale, mirror
-from monitor.fairness.intervals import plain_upper, watched_upper
+from monitor.fairness.eligibility import EvaluationContext
+from monitor.fairness.evidence import Proportion, Scale, mirror
+from monitor.fairness.intervals import fixed_sample_upper, sequential_upper
 from monitor.report import RATE_NAMES, DisparityRow, GroupRow, ModelReport, Reason, Status
 
 STATUSES: tuple[Status | None, ...] = (None, "ok", "unknown", "suspect", "breach")
@@ -43,18 +43,18 @@ COLUMNS = np.dtype(
 )
 
 
-def findings(scene: Scene, metrics: Sequence[Metric]) -> Table:
+def findings(context: EvaluationContext, metrics: Sequence[Metric]) -> Table:
     """`reference` is a position among the attribute's own groups, or `NOBODY`."""
     halves = [(metric, rate) for metric in metrics for rate in DISPARITIES[metric]]
-    edges = np.cumsum([0, *(len(tally.named) for tally in scene.tallies.values())])
-    counts = scene.counts
+    edges = np.cumsum([0, *(len(tally.named) for tally in context.tallies.values())])
+    counts = context.counts
     table = np.zeros((len(counts.versions), len(counts.windows), edges[-1], len(halves)), COLUMNS)
-    for attribute, start, end in zip(scene.tallies, edges, edges[1:], strict=False):
+    for attribute, start, end in zip(context.tallies, edges, edges[1:], strict=False):
         for column, (metric, rate) in enumerate(halves):
-            _fill(table[:, :, start:end, column], Comparison(scene, attribute, metric, rate))
+            _fill(table[:, :, start:end, column], Comparison(context, attribute, metric, rate))
     scales = np.array([scale_of(metric) for metric, _ in halves])
     for scale in ("ratio", "difference"):
-        _add_intervals(table, scale, scales == scale, once=scene.is_audit)
+        _add_intervals(table, scale, scales == scale, once=context.is_audit)
     _add_statuses(table)
 
     firsts = [halves.index((metric, DISPARITIES[metric][0])) for metric in metrics]
@@ -66,7 +66,7 @@ def findings(scene: Scene, metrics: Sequence[Metric]) -> Table:
 
 
 def _fill(table: Table, comparison: Comparison) -> None:
-    scene = comparison.scene
+    context = comparison.context
     for name in ("value", "reason", "reference", "hits", "trials"):
         table[name] = getattr(comparison, name)[0]
     table["reference_hits"] = comparison.reference_hits[0]
@@ -79,10 +79,10 @@ def _fill(table: Table, comparison: Comparison) -> None:
     _put(table["group"], comparison.tested)
     _put(table["for_lower"], comparison.reference_tested)
     table["for_upper"] = table["for_lower"]
-    if scene.is_audit:
+    if context.is_audit:
         return
-    budget = minutes(scene.model.false_page_every)
-    table["z"] = comparison.critical_value(budget, len(scene.lengths))[0]
+    budget = minutes(context.model.false_page_every)
+    table["z"] = comparison.critical_value(budget, len(context.lengths))[0]
     for rule in rules_of(comparison) if comparison.against == "best" else ():
         if rule.past.any():
             cells = np.nonzero(rule.past)
@@ -91,7 +91,7 @@ def _fill(table: Table, comparison: Comparison) -> None:
             generous[cells[1:]] = np.stack(strongest, axis=-1)
 
 
-def _put(column: np.ndarray, sample: Sample) -> None:
+def _put(column: np.ndarray, sample: Proportion) -> None:
     column[..., 0], column[..., 1] = sample.hits[0], sample.trials[0]
 
 
@@ -101,12 +101,12 @@ def _add_intervals(table: Table, scale: Scale, columns: np.ndarray, *, once: boo
     if not cells.any():
         return
     group, value = table["group"][cells], table["value"][cells]
-    low = Sample(*np.concatenate([group, table["for_lower"][cells]]).T.copy())
-    high = Sample(*np.concatenate([table["for_upper"][cells], group]).T.copy())
+    low = Proportion(*np.concatenate([group, table["for_lower"][cells]]).T.copy())
+    high = Proportion(*np.concatenate([table["for_upper"][cells], group]).T.copy())
     if once:
-        ends = plain_upper(scale, low, high)
+        ends = fixed_sample_upper(scale, low, high)
     else:
-        ends = watched_upper(scale, low, high, np.tile(table["z"][cells], 2))
+        ends = sequential_upper(scale, low, high, np.tile(table["z"][cells], 2))
     upper, swapped = np.split(ends, 2)
     table["lower"][cells] = np.minimum(mirror(scale, swapped), value)
     table["upper"][cells] = np.maximum(upper, value)
@@ -160,32 +160,34 @@ def measure(
     name: str, model: Model, counts: Counts, behind: frozenset[StreamName] = frozenset()
 ) -> ModelReport:
     """Rows come by version, window, attribute and group. `behind` is the streams catching up."""
-    scene = Scene(model, counts, behind)
+    context = EvaluationContext(model, counts, behind)
     metrics = [
         metric
         for metric, rates in DISPARITIES.items()
         if model.outcomes or rates == ("favourable_rate",)
     ]
-    retired = zip(counts.versions, scene.retired[0], strict=True)
+    retired = zip(counts.versions, context.retired[0], strict=True)
     return ModelReport(
         name=name,
         settings=model,
         counts=counts,
-        groups=tuple(_group_rows(name, scene)),
-        disparities=tuple(disparity_rows(name, scene, metrics)),
+        groups=tuple(_group_rows(name, context)),
+        disparities=tuple(disparity_rows(name, context, metrics)),
         retired=frozenset(version for version, is_retired in retired if is_retired),
-        covered=_covered(scene),
+        covered=_covered(context),
     )
 
 
-def disparity_rows(name: str, scene: Scene, metrics: Sequence[Metric]) -> Iterator[DisparityRow]:
-    table = findings(scene, metrics)
+def disparity_rows(
+    name: str, context: EvaluationContext, metrics: Sequence[Metric]
+) -> Iterator[DisparityRow]:
+    table = findings(context, metrics)
     if not table.size:
         return
     references, start = [], 0
-    for attribute, counts in scene.counts.attributes.items():
+    for attribute, counts in context.counts.attributes.items():
         part = table[:, :, start : (start := start + len(counts.groups))]
-        references.append(reference_names(part, counts.groups, scene.model.reference(attribute)))
+        references.append(reference_names(part, counts.groups, context.model.reference(attribute)))
     explained = (table["status"] == UNKNOWN) | np.isnan(table["value"])
     columns = (
         np.concatenate(references, axis=2),
@@ -195,7 +197,7 @@ def disparity_rows(name: str, scene: Scene, metrics: Sequence[Metric]) -> Iterat
         _named(RATE_NAMES, table["rate"]),
         *(table[count] for count in ("hits", "trials", "reference_hits", "reference_trials")),
     )
-    places = (np.repeat(place, len(metrics)) for place in _places(scene).T)
+    places = (np.repeat(place, len(metrics)) for place in _places(context).T)
     yield from map(
         DisparityRow,
         repeat(name),
@@ -205,11 +207,11 @@ def disparity_rows(name: str, scene: Scene, metrics: Sequence[Metric]) -> Iterat
     )
 
 
-def why_unjudged(scene: Scene, metric: Metric, attribute: str) -> Counter[Reason]:
-    """What kept a check from being judged at all the scene's looks; empty if it was at any."""
+def why_unjudged(context: EvaluationContext, metric: Metric, attribute: str) -> Counter[Reason]:
+    """What kept a check from being judged at all the context's looks; empty if it was at any."""
     reasons: Counter[Reason] = Counter()
     for rate in DISPARITIES[metric]:
-        comparison = Comparison(scene, attribute, metric, rate)
+        comparison = Comparison(context, attribute, metric, rate)
         if not comparison.judged.any():
             # The longest window of the pool has the most data, so its reason is the real one.
             found = comparison.reason[:, 0, -1, comparison.checked].ravel().tolist()
@@ -217,21 +219,21 @@ def why_unjudged(scene: Scene, metric: Metric, attribute: str) -> Counter[Reason
     return reasons
 
 
-def _group_rows(name: str, scene: Scene) -> Iterator[GroupRow]:
+def _group_rows(name: str, context: EvaluationContext) -> Iterator[GroupRow]:
     def side_by_side(parts: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(parts, axis=3).reshape(-1, parts[0].shape[-1])
 
-    tallies = scene.tallies.values()
+    tallies = context.tallies.values()
     counts = side_by_side([np.stack([getattr(t, c) for c in COUNT_NAMES], -1) for t in tallies])
     rates = _numbers(side_by_side([_rates(tally) for tally in tallies]))
     for cells, values in zip(
-        np.hstack([_places(scene), counts]).tolist(), rates.tolist(), strict=True
+        np.hstack([_places(context), counts]).tolist(), rates.tolist(), strict=True
     ):
         fields: list[Any] = [*cells, dict(zip(RATE_NAMES, values, strict=True))]
         yield GroupRow(name, *fields)
 
 
-def _rates(tally: Tally) -> Floats:
+def _rates(tally: ConfusionMatrix) -> Floats:
     """[time, version, window, group, rate]; NaN where undefined."""
     values = np.full((*tally.predictions.shape, len(RATE_NAMES)), np.nan)
     for column, name in enumerate(RATE_NAMES):
@@ -242,21 +244,21 @@ def _rates(tally: Tally) -> Floats:
     return values
 
 
-def _places(scene: Scene) -> np.ndarray:
+def _places(context: EvaluationContext) -> np.ndarray:
     """[row, 4]: each row's version, window, attribute and group."""
-    counts = scene.counts
+    counts = context.counts
     groups = [(name, group) for name, of in counts.attributes.items() for group in of.groups]
     places = product(counts.versions, counts.windows, groups)
     rows = [(version, window.name, *group) for version, window, group in places]
     return np.array(rows, dtype=object).reshape(-1, 4)
 
 
-def _covered(scene: Scene) -> dict[str, float]:
-    counts = scene.counts
-    if scene.is_audit:
+def _covered(context: EvaluationContext) -> dict[str, float]:
+    counts = context.counts
+    if context.is_audit:
         return {window.name: 1.0 for window in counts.windows}
     watched = 0 if counts.earliest == NEVER else counts.times[0] - counts.earliest + 1
-    shares = np.clip(watched / scene.lengths, 0, 1).tolist()
+    shares = np.clip(watched / context.lengths, 0, 1).tolist()
     return {window.name: share for window, share in zip(counts.windows, shares, strict=True)}
 
 

@@ -13,14 +13,14 @@ EDGE = 1e-12
 """How near 0 or 1 a fitted rate may come, so that its logarithm stays finite."""
 
 
-class Sample(NamedTuple):
+class Proportion(NamedTuple):
     """Hits and trials as they are tested: divided by repeats, so not always whole."""
 
     hits: Floats
     trials: Floats
 
-    def at(self, cells: Any) -> "Sample":
-        return Sample(self.hits[cells], self.trials[cells])
+    def at(self, cells: Any) -> "Proportion":
+        return Proportion(self.hits[cells], self.trials[cells])
 
 
 def critical_value(window: Limit, budget: float, tests: Limit) -> Floats:
@@ -39,14 +39,14 @@ def mirror(scale: Scale, limit: Limit) -> Floats:
         return np.asarray(np.divide(1, limit) if scale == "ratio" else np.negative(limit))
 
 
-def evidence(scale: Scale, low: Sample, high: Sample, limit: Limit) -> Floats:
+def evidence(scale: Scale, low: Proportion, high: Proportion, limit: Limit) -> Floats:
     """Standard deviations of evidence that `low` over, or minus, `high` is under `limit`.
 
     This is the signed root of the likelihood ratio. Half a hit is conceded on each side: without
     that, tiny counts pass a high critical value several times too often. Both sides need trials.
     """
-    low = Sample(np.minimum(low.hits + 0.5, low.trials), low.trials)
-    high = Sample(np.maximum(high.hits - 0.5, 0), high.trials)
+    low = Proportion(np.minimum(low.hits + 0.5, low.trials), low.trials)
+    high = Proportion(np.maximum(high.hits - 0.5, 0), high.trials)
     if scale == "ratio":
         fitted_high = fit_ratio(low, high, limit)
         fitted_low = limit * fitted_high
@@ -59,7 +59,7 @@ def evidence(scale: Scale, low: Sample, high: Sample, limit: Limit) -> Floats:
     return np.copysign(np.sqrt(np.maximum(deviance, 0)), allowed - low.hits / low.trials)
 
 
-def fit_ratio(low: Sample, high: Sample, ratio: Limit) -> Floats:
+def fit_ratio(low: Proportion, high: Proportion, ratio: Limit) -> Floats:
     """The likeliest rate of `high`, given that `low`'s is `ratio` times it."""
     hits, trials = low.hits + high.hits, low.trials + high.trials
     b = ratio * (low.trials + high.hits) + high.trials + low.hits
@@ -67,7 +67,7 @@ def fit_ratio(low: Sample, high: Sample, ratio: Limit) -> Floats:
     return fitted
 
 
-def _fit_gap(low: Sample, high: Sample, gap: Limit) -> Floats:
+def _fit_gap(low: Proportion, high: Proportion, gap: Limit) -> Floats:
     """The likeliest rate of `high`, given that `low`'s is `gap` less (Miettinen and Nurminen)."""
     hits, trials = low.hits + high.hits, low.trials + high.trials
     b = (hits + trials + gap * (trials + high.trials)) / (-3 * trials)
@@ -78,7 +78,7 @@ def _fit_gap(low: Sample, high: Sample, gap: Limit) -> Floats:
     return _clip(root, np.maximum(gap, 0), np.minimum(1 + gap, 1))
 
 
-def _deviance(sample: Sample, rate: Floats) -> Floats:
+def _deviance(sample: Proportion, rate: Floats) -> Floats:
     expected = sample.trials * _clip(rate, EDGE, 1 - EDGE)
     misses = sample.trials - sample.hits
     # The floor makes 0 ln 0 come out as 0.

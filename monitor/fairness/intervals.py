@@ -8,14 +8,14 @@ from collections.abc import Callable
 import numpy as np
 
 from monitor.counts import Floats
-from monitor.fairness.evidence import Limit, Sample, Scale, evidence, fit_ratio
+from monitor.fairness.evidence import Limit, Proportion, Scale, evidence, fit_ratio
 
 Z_95 = 1.959963984540054
 BLOCK = 4096
 """Cells solved at once: few enough to stay in the processor's cache."""
 
 
-def watched_upper(scale: Scale, low: Sample, high: Sample, z: Floats) -> Floats:
+def sequential_upper(scale: Scale, low: Proportion, high: Proportion, z: Floats) -> Floats:
     """The highest value that the evidence does not reject at `z`: safe to look at all the time."""
 
     def solve(block: slice) -> Floats:
@@ -26,7 +26,7 @@ def watched_upper(scale: Scale, low: Sample, high: Sample, z: Floats) -> Floats:
     return np.concatenate([np.empty(0), *blocks])
 
 
-def plain_upper(scale: Scale, low: Sample, high: Sample) -> Floats:
+def fixed_sample_upper(scale: Scale, low: Proportion, high: Proportion) -> Floats:
     """The end of a 95% interval for one look: Miettinen-Nurminen for a ratio, else Newcombe."""
     if scale == "ratio":
         return _least(scale, lambda limit: score_rejects(low, high, limit), len(low.hits), 48)
@@ -50,7 +50,7 @@ def _least(scale: Scale, rejected: Callable[[Floats], np.ndarray], size: int, st
         return limit(position)
 
 
-def score_rejects(low: Sample, high: Sample, ratio: Limit) -> np.ndarray:
+def score_rejects(low: Proportion, high: Proportion, ratio: Limit) -> np.ndarray:
     """Whether the 95% score interval lies under `ratio`."""
     fitted = fit_ratio(low, high, ratio)
     trials = low.trials + high.trials
@@ -64,7 +64,7 @@ def score_rejects(low: Sample, high: Sample, ratio: Limit) -> np.ndarray:
     return rejects
 
 
-def wilson(sample: Sample, z: float) -> Floats:
+def wilson(sample: Proportion, z: float) -> Floats:
     """The upper end of one rate's Wilson interval, or the lower for a negative `z`."""
     hits, trials = sample
     spread = z * np.sqrt(hits * (trials - hits) / trials + z * z / 4)

@@ -23,9 +23,9 @@ from monitor.flink.records import Origin
 from monitor.health import Gap
 from monitor.sources.kafka.admin import Cluster
 from monitor.sources.kafka.client import Connection, missing, stuck_transaction, unexpected
-from monitor.sources.kafka.metadata import Bounds, Observer, Survey
+from monitor.sources.kafka.metadata import Bounds, Observer, TopicMetadata
 from monitor.sources.kafka.patches import Stopped
-from monitor.sources.kafka.position import Place, Position, moment
+from monitor.sources.kafka.position import PartitionOffset, Position, moment
 
 ROUND_SECONDS = 3
 SETTINGS_SECONDS = 60
@@ -40,7 +40,7 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class InputSight:
-    survey: Survey
+    survey: TopicMetadata
     done: Mapping[int, int]
     """Per partition, the offset before which the job has counted every record."""
     lag: int
@@ -68,13 +68,13 @@ class Input:
         self.topic = model.streams[stream].topic or ""
         self._job, self._group = contract.job_name(model), contract.consumer_group(model, stream)
         self._within = within
-        self._surveys: deque[Survey] = deque()
+        self._surveys: deque[TopicMetadata] = deque()
         self._targets: deque[Mark] = deque()
         self._done: dict[int, int] = {}
         self._moved_at = time.monotonic()
         self._probes: dict[tuple[int, int], tuple[int, bool]] = {}
 
-    def look(self, observer: Observer, survey: Survey) -> None:
+    def look(self, observer: Observer, survey: TopicMetadata) -> None:
         """The first step."""
         if self._surveys and self._surveys[-1].layout != survey.layout:
             self._surveys.clear()
@@ -106,7 +106,7 @@ class Input:
         }
         return InputSight(survey, done, lag, problem, tuple(self._targets))
 
-    def _probe(self, observer: Observer, survey: Survey) -> None:
+    def _probe(self, observer: Observer, survey: TopicMetadata) -> None:
         """Transaction markers and aborted records take offsets that the job never commits."""
         starts = [(n, max(self._done.get(n, 0), each.start)) for n, each in survey.bounds.items()]
         self._probes = {at: found for at, found in self._probes.items() if at in starts}
@@ -124,10 +124,10 @@ class Input:
         start = max(self._done.get(partition, 0), self._surveys[-1].bounds[partition].start)
         return self._probes.get((partition, start), (start, False))[0]
 
-    def _behind(self, survey: Survey) -> int:
+    def _behind(self, survey: TopicMetadata) -> int:
         return sum(max(0, each.end - self._passed(n)) for n, each in survey.bounds.items())
 
-    def _held_up(self, survey: Survey) -> str | None:
+    def _held_up(self, survey: TopicMetadata) -> str | None:
         if survey.at - self._moved_at < self._within / 2:
             return None
         if all(self._passed(n) >= each.committed for n, each in survey.bounds.items()):
@@ -186,7 +186,7 @@ class Watch:
         inputs = {stream: each.sight(end) for stream, each in self._inputs.items()}
         return Sight(inputs, tuple(self._boundaries))
 
-    def _check(self, observer: Observer, counts: Survey) -> None:
+    def _check(self, observer: Observer, counts: TopicMetadata) -> None:
         if counts.layout.problem == missing(self._topic):
             raise InputError(
                 f"The counts topic {self._topic} does not exist. "
@@ -218,10 +218,10 @@ def follow(
             if done is not None and origin is None:
                 continue  # Where the job began is still on its way through the counts topic.
             gaps += _before_the_job(partition, bounds, origin, now)
-            position.places[partition] = Place(bounds.start if done is None else 0)
+            position.places[partition] = PartitionOffset(bounds.start if done is None else 0)
         # The commits were fetched after the ends, so they may be past them.
         offset = max(position.places[partition].offset, min(done or 0, bounds.end))
-        position.places[partition] = Place(offset, origin.latest if origin else None)
+        position.places[partition] = PartitionOffset(offset, origin.latest if origin else None)
     known = {n: bounds for n, bounds in sight.survey.bounds.items() if n in position.places}
     gaps += position.settle(replace(sight.survey, bounds=known), now)
     return str(position), gaps

@@ -28,7 +28,7 @@ from monitor.counts import (
 from monitor.fairness.checks import rules_of
 from monitor.fairness.comparison import Comparison
 from monitor.fairness.disparities import DISPARITIES
-from monitor.fairness.eligibility import Scene
+from monitor.fairness.eligibility import EvaluationContext
 from monitor.investigate.estimates import auc
 from monitor.investigate.features import Feature, round_edges
 from monitor.investigate.study import Bools
@@ -64,10 +64,10 @@ class Judge:
         return list(dict.fromkeys(shown))
 
     def comparisons(self, cells: Ints) -> Iterator[Comparison]:
-        scene = Scene(self.model, self._counts(cells), frozenset())
+        context = EvaluationContext(self.model, self._counts(cells), frozenset())
         for metric in self.metrics:
             for rate in DISPARITIES[metric]:
-                yield Comparison(scene, self.groups.name, metric, rate)
+                yield Comparison(context, self.groups.name, metric, rate)
 
     def verdicts(self, cells: Ints) -> Verdicts:
         values: dict[Metric, list[tuple[Floats, Floats]]] = {}

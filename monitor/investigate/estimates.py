@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.counts import Floats, Ints
-from monitor.fairness.evidence import Sample
-from monitor.fairness.intervals import Z_95, plain_upper, wilson
+from monitor.fairness.evidence import Proportion
+from monitor.fairness.intervals import Z_95, fixed_sample_upper, wilson
 from monitor.keys import keys
 
 FALSE_FINDINGS = 0.01
@@ -62,15 +62,15 @@ def around(value: float, error: float, lowest: float = -1, highest: float = 1) -
 
 
 def proportion(hits: float, trials: float, repeats: float = 1) -> Estimate:
-    sample = Sample(np.array(hits / repeats), np.array(trials / repeats))
+    sample = Proportion(np.array(hits / repeats), np.array(trials / repeats))
     return Estimate(float(hits / trials), *(float(wilson(sample, z)) for z in (-Z_95, Z_95)))
 
 
 def difference(table: Ints | Floats, repeats: float = 1) -> Estimate:
     """The group's rate less the reference's, with Newcombe's interval."""
     rate, their_rate = table[:, 0] / table[:, 1]
-    sides = Sample(*table.T / repeats)
-    upper, mirrored = plain_upper("difference", sides, sides.at([1, 0])).tolist()
+    sides = Proportion(*table.T / repeats)
+    upper, mirrored = fixed_sample_upper("difference", sides, sides.at([1, 0])).tolist()
     return Estimate(float(rate - their_rate), -mirrored, upper)
 
 

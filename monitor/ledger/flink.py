@@ -42,7 +42,7 @@ class JobState(BaseModel, frozen=True):
     origins: tuple[Origin, ...] = ()
 
 
-class Tally(NamedTuple):
+class EventTotal(NamedTuple):
     """More events of one fate, with one decision or result."""
 
     stream: StreamName
@@ -116,7 +116,7 @@ def count_staged(
                 min([coalesce(earliest_ms, 0), coalesce(earliest, 0)]), coalesce(max(latest), 0)
             FROM moved WHERE stream IS NOT NULL GROUP BY ALL
         """):
-            tally = Tally(*row)
+            tally = EventTotal(*row)
             states[tally.stream] = _tallied(tables.model, states[tally.stream], tally, now)
         more = db.value("SELECT coalesce(sum(superseded), 0) FROM moved WHERE fate IS NULL")
         before = states["predictions"]
@@ -171,7 +171,7 @@ def _keep_moved(tables: Tables, wanted: str, index: int, slices: int) -> None:
     )
 
 
-def _tallied(model: Model, state: StreamState, tally: Tally, now: datetime) -> StreamState:
+def _tallied(model: Model, state: StreamState, tally: EventTotal, now: datetime) -> StreamState:
     fate = tally.fate
     role, sides = "decision", model.predictions.decision
     if tally.stream == "outcomes" and model.outcomes:

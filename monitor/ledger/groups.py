@@ -28,7 +28,7 @@ MOST_LIVE_VERSIONS, MOST_VERSIONS = 20, 200
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class Sums:
     """Sums of `n` per attribute, as parallel arrays of positions.
 
     `version` is a place in `versions`, and 0 for one that is counted in the pool alone.
@@ -117,7 +117,7 @@ def shown_group(model: Model, attribute: str, groups: Sequence[str]) -> str:
 
 def tally(
     db: Database, model: Model, cells: str, keys: str, smallest: int, most_versions: int
-) -> Tally:
+) -> Sums:
     """Sum the scratch table `sums` (`cell`, `n`, `first`, `last` and `keys`) by group.
 
     A group or version is named once it has `smallest` predictions.
@@ -164,7 +164,7 @@ def tally(
         attribute: {key: values[part == index] for key, values in sums.items()}
         for index, attribute in enumerate(model.parts)
     }
-    return Tally(versions, groups, pooled, by_attribute, totals)
+    return Sums(versions, groups, pooled, by_attribute, totals)
 
 
 def _versions(db: Database, smallest: int, most: int) -> list[str]:

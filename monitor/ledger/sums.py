@@ -16,7 +16,7 @@ from monitor.config.values import minutes
 from monitor.counts import LOST, NEVER, Counts, Floats, GroupCounts, Ints
 from monitor.ledger.cells import cell_columns, placed
 from monitor.ledger.database import minute_of, texts
-from monitor.ledger.groups import MOST_VERSIONS, Tally, shown_group, tally, version_name
+from monitor.ledger.groups import MOST_VERSIONS, Sums, shown_group, tally, version_name
 from monitor.ledger.join import EARLIEST_FIRST, KEYS, LATEST_FIRST
 from monitor.ledger.repeats import repeaters
 from monitor.ledger.schema import Tables
@@ -194,7 +194,7 @@ def _keep_latest(tables: Tables, stream: StreamName) -> None:
     """)
 
 
-def _tally_changes(tables: Tables) -> Tally:
+def _tally_changes(tables: Tables) -> Sums:
     db, model, minute = tables.db, tables.model, minute_of("micros")
     for stream in ("predictions", "outcomes"):
         db.keep(
@@ -250,7 +250,7 @@ def _sum_by_cell(tables: Tables, columns: Sequence[str]) -> None:
     )
 
 
-def _pairs(tables: Tables, found: Tally) -> dict[str, Pairs]:
+def _pairs(tables: Tables, found: Sums) -> dict[str, Pairs]:
     _keep_latest(tables, "predictions")
     _keep_latest(tables, "outcomes")
     tables.db.keep("repeaters", repeaters(tables))

@@ -16,7 +16,7 @@ from monitor.config.model import Model
 from monitor.config.values import Window, minutes
 from monitor.counts import LOST, NEVER, NO_OUTCOME, WHOLE, Counts, Floats, GroupCounts, Ints
 from monitor.ledger.cells import EARLIER_OF_SEVERAL, LATEST_OF_SEVERAL
-from monitor.ledger.groups import MOST_LIVE_VERSIONS, MOST_VERSIONS, Tally, tally
+from monitor.ledger.groups import MOST_LIVE_VERSIONS, MOST_VERSIONS, Sums, tally
 from monitor.ledger.schema import Tables
 
 FIRST_MINUTE, LAST_MINUTE = -(2**31), 2**31 - 1
@@ -130,7 +130,7 @@ def read_counts(tables: Tables, look: Look) -> Counts:
     )
 
 
-def joins_nothing(model: Model, found: Tally) -> bool:
+def joins_nothing(model: Model, found: Sums) -> bool:
     """If no outcome has found its prediction, the ids differ, and a missing one means nothing."""
     assumes = model.outcomes is not None and model.outcomes.if_missing is not None
     return assumes and bool((found.totals["result"] == NO_OUTCOME).all())

@@ -16,7 +16,7 @@ from monitor.notify.changes import Notification, changes
 from monitor.notify.messages import Composer, Message
 from monitor.notify.outbox import Outbox, Update
 from monitor.notify.receivers import Receiver, Undelivered, receivers
-from monitor.report import BlindAlert, Incident, Report
+from monitor.report import HealthAlert, Incident, Report
 from monitor.wording import moment
 
 FIRST_RETRY_SECONDS = 1.0
@@ -25,7 +25,7 @@ REFUSAL_SHOWS_FOR = timedelta(days=1)
 log = logging.getLogger(__name__)
 
 
-class Courier(threading.Thread):
+class DeliveryWorker(threading.Thread):
     def __init__(self, receiver: Receiver, outbox: Outbox, stopping: threading.Event) -> None:
         # A daemon, so that a receiver that never answers cannot hold up the agent's exit.
         super().__init__(name=f"notify-{receiver.name}", daemon=True)
@@ -121,8 +121,8 @@ class Notifier:
         self._outbox = Outbox(config.state_dir)
         self._composer = Composer(config, config_path, agent=self._outbox.id_of("agent")[:8])
         self._stopping = threading.Event()
-        self._couriers = [Courier(r, self._outbox, self._stopping) for r in receivers(config)]
-        self._outbox.enrol([courier.id for courier in self._couriers], datetime.now(UTC))
+        self._workers = [DeliveryWorker(r, self._outbox, self._stopping) for r in receivers(config)]
+        self._outbox.enrol([worker.id for worker in self._workers], datetime.now(UTC))
         self._publishing = threading.Lock()
         self._published = time.monotonic()
         self._stuck_after = max(STUCK_AFTER, 4 * config.evaluate_every)
@@ -139,18 +139,18 @@ class Notifier:
         with self._publishing:
             updates = {
                 c.id: self._update(c, [*incidents, *self._blind(c, report.blind)], ended, now)
-                for c in self._couriers
+                for c in self._workers
             }
             self._record(updates, states)
             self._published = time.monotonic()
 
     def start(self) -> None:
         self._published = time.monotonic()
-        for thread in (*self._couriers, self._watchdog):
+        for thread in (*self._workers, self._watchdog):
             thread.start()
 
     def health(self) -> tuple[ReceiverHealth, ...]:
-        return tuple(courier.health() for courier in self._couriers)
+        return tuple(worker.health() for worker in self._workers)
 
     def snapshot(self, directory: Path) -> None:
         """Write a consistent copy into `directory`, under the name that it has in `state_dir`."""
@@ -159,16 +159,16 @@ class Notifier:
     def close(self) -> None:
         """What is not delivered stays queued for the next start."""
         self._stopping.set()
-        for courier in self._couriers:
-            courier.wake.set()
+        for worker in self._workers:
+            worker.wake.set()
         deadline = time.monotonic() + CLOSE_SECONDS
-        for thread in (*self._couriers, self._watchdog):
+        for thread in (*self._workers, self._watchdog):
             if thread.is_alive():
                 thread.join(max(deadline - time.monotonic(), 0))
         self._outbox.store.close()
 
-    def _blind(self, courier: Courier, alerts: Sequence[BlindAlert]) -> list[Message]:
-        receiver = courier.receiver
+    def _blind(self, worker: DeliveryWorker, alerts: Sequence[HealthAlert]) -> list[Message]:
+        receiver = worker.receiver
         # A receiver could hear of its own failure only once that is over.
         alerts = [a for a in alerts if (a.name, a.part) != (DELIVERY.name, receiver.name)]
         # A broker that is down holds up every stream of every model, which is one page.
@@ -177,15 +177,19 @@ class Notifier:
         return [*messages, self._composer.together(lagging)] if lagging else messages
 
     def _update(
-        self, courier: Courier, current: list[Message], ended: Sequence[Incident], now: datetime
+        self,
+        worker: DeliveryWorker,
+        current: list[Message],
+        ended: Sequence[Incident],
+        now: datetime,
     ) -> Update:
-        told = self._outbox.told(courier.id)
-        return Update(*changes(told, current, ended, courier.receiver.severities, now))
+        told = self._outbox.told(worker.id)
+        return Update(*changes(told, current, ended, worker.receiver.severities, now))
 
     def _record(self, updates: Mapping[str, Update], states: Mapping[str, str] | None) -> None:
         self._outbox.record(updates, states)
-        for courier in self._couriers:
-            courier.wake.set()
+        for worker in self._workers:
+            worker.wake.set()
 
     def _watch(self) -> None:
         """An evaluation that hangs or throws publishes nothing, so cannot report itself."""
@@ -201,11 +205,11 @@ class Notifier:
     def _report_stuck(self, silence: timedelta) -> None:
         now = datetime.now(UTC)
         summary = f"No evaluation has finished since {moment(now - silence)}, so nothing is judged."
-        stuck = self._composer.blind(BlindAlert(STUCK, "critical", "", "", summary, now))
+        stuck = self._composer.blind(HealthAlert(STUCK, "critical", "", "", summary, now))
         updates = {}
-        for courier in self._couriers:
-            current = {stuck.key: stuck} | self._outbox.told(courier.id)
-            updates[courier.id] = self._update(courier, [*current.values()], (), now)
+        for worker in self._workers:
+            current = {stuck.key: stuck} | self._outbox.told(worker.id)
+            updates[worker.id] = self._update(worker, [*current.values()], (), now)
         self._record(updates, None)
 
 
@@ -216,7 +220,7 @@ def send_test(config: Config) -> dict[str, str | None]:
     for receiver in receivers(config):
         summary = f"This is a test of {receiver.name} from fairmon. Nothing is wrong."
         mildest: Severity = "warning" if "warning" in receiver.severities else "critical"
-        message = Composer(config).blind(BlindAlert(TEST, mildest, "", "", summary, now))
+        message = Composer(config).blind(HealthAlert(TEST, mildest, "", "", summary, now))
         try:
             receiver.test(Notification(change="opened", at=now, message=message))
             results[receiver.name] = None

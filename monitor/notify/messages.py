@@ -18,7 +18,7 @@ from monitor.config.root import Config
 from monitor.config.values import MINUTE
 from monitor.counts import ALL_VERSIONS
 from monitor.keys import keys
-from monitor.report import BlindAlert, DisparityRow, Incident
+from monitor.report import DisparityRow, HealthAlert, Incident
 
 INCIDENT = "FairnessDisparity"
 MOST_EVIDENCE = 5
@@ -91,7 +91,7 @@ class Composer:
             links=self._links(INCIDENT, "fairmon-model", incident.model),
         )
 
-    def blind(self, alert: BlindAlert) -> Message:
+    def blind(self, alert: HealthAlert) -> Message:
         place = {"model": alert.model} if alert.model else {"agent": self.agent}
         labels = {"alertname": alert.name, **place, "part": alert.part}
         where = ", ".join(filter(None, (alert.model, alert.part)))
@@ -106,7 +106,7 @@ class Composer:
             links=self._links(alert.name, "fairmon-agent"),
         )
 
-    def together(self, alerts: Sequence[BlindAlert]) -> Message:
+    def together(self, alerts: Sequence[HealthAlert]) -> Message:
         """Alerts of one name as one, which lasts as long as any of them."""
         first, *others = sorted(alerts, key=lambda alert: alert.since)
         message = self.blind(replace(first, model="", part=""))

@@ -16,7 +16,7 @@ from monitor.config.root import Config
 from monitor.errors import ConfigError, InputError
 from monitor.health import too_many_rejected
 from monitor.offline.audit import audit_report
-from monitor.offline.dataset import History, Table
+from monitor.offline.dataset import Dataset, Table
 from monitor.present.document import document
 
 
@@ -64,7 +64,7 @@ def audit(
     elif isinstance(config, Mapping):
         config = parse_config(config)
     name, _ = config.choose(model)
-    history = History(
+    dataset = Dataset(
         config,
         name,
         _table("predictions", predictions),
@@ -73,7 +73,7 @@ def audit(
         _time("since", since),
         _time("until", until),
     )
-    report = audit_report(history, _time("as_of", as_of))
+    report = audit_report(dataset, _time("as_of", as_of))
     if problem := too_many_rejected(report.events):
         raise InputError("\n".join([problem, *report.notes]))
     rows = document(report)

@@ -12,57 +12,57 @@ from monitor.health import too_many_rejected
 from monitor.ledger.database import LEDGER_FILE, locked
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.schema import scratch_tables
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.offline.ingest import Ingest
 from monitor.sources.base import StreamKey
 from monitor.wording import moment
 
 
-def backfill(history: History) -> list[str]:
+def backfill(dataset: Dataset) -> list[str]:
     """Import a history and say what was done. One that is refused leaves the ledger untouched."""
-    config, now = history.config, datetime.now(UTC)
-    _check_settings(history)
+    config, now = dataset.config, datetime.now(UTC)
+    _check_settings(dataset)
     with locked(config.state_dir):
-        ingest = _tried(history)
+        ingest = _tried(dataset)
         path = config.state_dir / LEDGER_FILE
         with closing(Ledger(path, config.models, memory_mb=config.ledger_memory_mb)) as ledger:
-            too_old = _store(history, ledger, now)
+            too_old = _store(dataset, ledger, now)
             if covered := ingest.covered:
-                key = StreamKey(history.name, "outcomes")
+                key = StreamKey(dataset.name, "outcomes")
                 ledger.record({}, {key: ledger.streams[key].covering(*covered)})
             ledger.tidy(now)
     taken = " and ".join(f"{e.accepted:,} {e.stream}" for e in ingest.events if e.accepted)
     first, last = ingest.periods["predictions"]
     notes = [*ingest.notes(), f"Imported {taken}, decided from {moment(first)} to {moment(last)}."]
     if too_old:
-        kept = format_duration(history.model.retention)
+        kept = format_duration(dataset.model.retention)
         notes.append(
             f"{too_old:,} of the predictions were left out: no window reaches back {kept}."
         )
     return notes
 
 
-def _store(history: History, ledger: Ledger, now: datetime) -> int:
+def _store(dataset: Dataset, ledger: Ledger, now: datetime) -> int:
     """Return how many predictions were too old."""
-    key, too_old = StreamKey(history.name, "predictions"), 0
+    key, too_old = StreamKey(dataset.name, "predictions"), 0
     number = ledger.streams[key].imports + 1
     ledger.record({}, {key: ledger.streams[key].but(imports=number)})
-    for step in replace(history, cased_ids=ledger.tables[history.name].cased_ids).steps():
+    for step in replace(dataset, cased_ids=ledger.tables[dataset.name].cased_ids).steps():
         batches = {}
         for stream, batch in step.items():
             # A row's partition says which import it is from, so that on a tie the later one stands.
             partition = pa.repeat(pa.scalar(number, pa.int32()), len(batch.table))
             place = batch.table.column_names.index("partition")
             table = batch.table.set_column(place, "partition", partition)
-            key = StreamKey(history.name, stream)
+            key = StreamKey(dataset.name, stream)
             batches[key] = ledger.without_too_old(key, replace(batch, table=table), now)
             too_old += len(table) - len(batches[key].table)
         ledger.record(batches, {})
     return too_old
 
 
-def _check_settings(history: History) -> None:
-    path, model = f"models.{history.name}", history.model
+def _check_settings(dataset: Dataset) -> None:
+    path, model = f"models.{dataset.name}", dataset.model
     if model.flink:
         raise ConfigError(f"{path}.flink: The job counts for this model. Send the history to it.")
     for key in ("id", "time"):
@@ -70,16 +70,16 @@ def _check_settings(history: History) -> None:
             raise ConfigError(f"{path}.predictions.{key}: An import needs it. Name its field.")
 
 
-def _tried(history: History) -> Ingest:
+def _tried(dataset: Dataset) -> Ingest:
     """Read it all into a scratch ledger, so that nothing is stored of a history that is refused."""
-    with scratch_tables(history.model) as tables:
-        ingest = Ingest(history, tables)
+    with scratch_tables(dataset.model) as tables:
+        ingest = Ingest(dataset, tables)
         ingest.keep_all()
         has_versions = tables.db.rows(f"FROM {tables['predictions']} WHERE version <> '' LIMIT 1")
     problem = too_many_rejected(ingest.events)
     if not problem and "predictions" not in ingest.periods:
         problem = "The file holds no prediction of this model."
-    if not problem and (version := history.model.predictions.version) and not has_versions:
+    if not problem and (version := dataset.model.predictions.version) and not has_versions:
         problem = f"No row has the version field {version}, so none would match the topic's."
     if problem:
         raise InputError("\n".join([f"Nothing was imported. {problem}", *ingest.notes()]))

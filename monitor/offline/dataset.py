@@ -27,7 +27,7 @@ Table: TypeAlias = "Path | pd.DataFrame | pa.Table"
 
 
 @dataclass(frozen=True, eq=False)
-class History:
+class Dataset:
     config: Config
     name: str
     predictions: "Table | None"

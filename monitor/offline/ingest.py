@@ -32,7 +32,7 @@ from monitor.ledger.rows import PLACE
 from monitor.ledger.schema import Tables
 from monitor.ledger.streams import StreamState
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.sources.base import IN_A_FILE, StreamKey
 from monitor.wording import moment
 
@@ -108,12 +108,12 @@ Period = tuple[datetime, datetime]
 class Ingest:
     """Reads a history into `tables`. Outcomes after `as_of` are left out, where it is given."""
 
-    def __init__(self, history: History, tables: Tables, as_of: datetime | None = None) -> None:
-        self._history, self._tables, self._as_of = history, tables, as_of
+    def __init__(self, dataset: Dataset, tables: Tables, as_of: datetime | None = None) -> None:
+        self._dataset, self._tables, self._as_of = dataset, tables, as_of
         self.now = as_of or datetime.now(UTC)
         self.periods: dict[StreamName, Period] = {}
         """The times of each stream's first and last event."""
-        self._states = dict.fromkeys(history.model.streams, StreamState())
+        self._states = dict.fromkeys(dataset.model.streams, StreamState())
         self._first_rejections: dict[tuple[StreamName, str], Rejection] = {}
         self._ids: dict[StreamName, IdSample] = defaultdict(IdSample)
         self._superseded = self._outside_period = 0
@@ -146,7 +146,7 @@ class Ingest:
         for stream, state in self._states.items():
             left_out = outside.get(stream, 0)
             counts = replace(
-                state.events(StreamKey(self._history.name, stream)),
+                state.events(StreamKey(self._dataset.name, stream)),
                 accepted=max(state.accepted - left_out, 0),
                 skipped=dict(Counter(state.skipped) + Counter({OUTSIDE_PERIOD: left_out})),
                 superseded=self._superseded if stream == "predictions" else 0,
@@ -156,26 +156,26 @@ class Ingest:
 
     @cached_property
     def unobserved(self) -> list[Span]:
-        history = self._history
-        if not history.model.outcomes or not history.has_times:
+        dataset = self._dataset
+        if not dataset.model.outcomes or not dataset.has_times:
             return []
-        if history.predictions is None:
-            first = history.held_from.get("outcomes")
+        if dataset.predictions is None:
+            first = dataset.held_from.get("outcomes")
             gaps = [Gap("before_first_read", 0, None, None, first, self.now)] if first else []
-            return unobserved(history.model, self._states["outcomes"].but(gaps=gaps), self.now)
-        if history.outcomes is None:
+            return unobserved(dataset.model, self._states["outcomes"].but(gaps=gaps), self.now)
+        if dataset.outcomes is None:
             return []  # Each row says for itself whether it has an outcome.
         files = StreamState(imported=(self.covered,) if self.covered else ())
-        return unobserved(history.model, files, self.now)
+        return unobserved(dataset.model, files, self.now)
 
     @cached_property
     def covered(self) -> Period | None:
         """The times between which the files gave every outcome."""
-        history, model = self._history, self._history.model
+        dataset, model = self._dataset, self._dataset.model
         if not model.outcomes or not self._joined.matched:
             return None
-        if not history.outcomes_have_times:
-            if history.outcomes is None:
+        if not dataset.outcomes_have_times:
+            if dataset.outcomes is None:
                 return self.periods["predictions"]
             # The file reaches at least as far as the last prediction that it answers.
             last = from_minute(self._joined.last) + model.delay
@@ -186,15 +186,15 @@ class Ingest:
         return max(first - model.delay, self.periods["predictions"][0]), last
 
     def notes(self) -> Iterator[str]:
-        history = self._history
-        for stream in history.model.streams:
-            if history.predictions is None:
-                yield f"Read {stream} from the topic {history.topic(stream)}."
-            elif isinstance(table := getattr(history, stream), Path):
+        dataset = self._dataset
+        for stream in dataset.model.streams:
+            if dataset.predictions is None:
+                yield f"Read {stream} from the topic {dataset.topic(stream)}."
+            elif isinstance(table := getattr(dataset, stream), Path):
                 yield f"Read {stream} from {table.name}."
-        for stream, first in history.held_from.items():
+        for stream, first in dataset.held_from.items():
             yield (
-                f"The topic {history.topic(stream)} does not hold the whole period: its {stream} "
+                f"The topic {dataset.topic(stream)} does not hold the whole period: its {stream} "
                 f"start at {moment(first)}."
             )
         if "predictions" in self.periods and not self.events[0].accepted and self._outside_period:
@@ -214,16 +214,16 @@ class Ingest:
             yield f"Rejected {what}, first at {place}. {rejection.advice}"
 
     def _notes_on_assuming(self) -> Iterator[str]:
-        history, outcomes = self._history, self._history.model.outcomes
+        dataset, outcomes = self._dataset, self._dataset.model.outcomes
         if not outcomes or not outcomes.if_missing or "predictions" not in self.periods:
             return
-        if history.outcomes is not None and not history.has_times:
+        if dataset.outcomes is not None and not dataset.has_times:
             yield (
                 "Without `predictions.time` it cannot be told whether the outcomes cover every "
                 "prediction, and `if_missing` takes it that they do."
             )
         first, last = map(to_minute, self.periods["predictions"])
-        matured = min(last, to_minute(self.now) - minutes(history.model.delay))
+        matured = min(last, to_minute(self.now) - minutes(dataset.model.delay))
         for start, end in self.unobserved:
             if start > matured or end <= first:
                 continue
@@ -236,14 +236,14 @@ class Ingest:
                 )
             else:
                 yield (
-                    f"The outcomes end at {moment(from_minute(start - 1) + history.model.delay)}. "
+                    f"The outcomes end at {moment(from_minute(start - 1) + dataset.model.delay)}. "
                     f"Outcome rates leave out predictions from {moment(from_minute(start))} on: "
                     "`if_missing` cannot speak for them."
                 )
 
     def _steps(self, extra: Sequence[str]) -> Iterator[Mapping[StreamName, Batch]]:
-        for batches in self._history.steps(extra):
-            if "outcomes" in batches and self._as_of and self._history.outcomes_have_times:
+        for batches in self._dataset.steps(extra):
+            if "outcomes" in batches and self._as_of and self._dataset.outcomes_have_times:
                 batches["outcomes"] = _known_by(batches["outcomes"], self._as_of)
             for stream, batch in batches.items():
                 self._follow(stream, batch)
@@ -261,28 +261,28 @@ class Ingest:
         self.periods[stream] = min(times), max(times)
         self._ids[stream].add(batch.table["id"])
         if stream == "predictions":
-            minute, period = micros.to_numpy() // MICROS_PER_MINUTE, self._history.period
+            minute, period = micros.to_numpy() // MICROS_PER_MINUTE, self._dataset.period
             self._outside_period += int(((minute < period.start) | (minute >= period.end)).sum())
 
     @cached_property
     def _joined(self) -> Joined:
-        return joined(self._tables, *self._history.period)
+        return joined(self._tables, *self._dataset.period)
 
     def _finish(self) -> None:
         self._check_join()
-        if (stream := self._history.model.predictions).id:
+        if (stream := self._dataset.model.predictions).id:
             distinct = distinct_on_record(self._tables)
             self._replaced = too_many_superseded(self.events[0], stream, distinct)
 
     def _check_join(self) -> None:
         outcomes, matched = self._joined.outcomes, self._joined.matched
-        history, model = self._history, self._history.model
+        dataset, model = self._dataset, self._dataset.model
         ours, theirs = self._ids["predictions"].ids, self._ids["outcomes"].ids
         if matched == outcomes or not (ours and theirs and model.outcomes):
             return
         cause = misspelling(self._tables, ours, theirs)
         # While no prediction has matured, all outcomes may be those of earlier ones.
-        is_due = not history.has_times or self.periods["predictions"][0] + model.delay <= self.now
+        is_due = not dataset.has_times or self.periods["predictions"][0] + model.delay <= self.now
         if not cause and not matched and is_due:
             cause = (
                 f"Check that `{model.predictions.id}` (mostly {shape(ours)}) and "

@@ -17,7 +17,7 @@ from monitor.health import too_many_rejected
 from monitor.investigate.features import Feature, NotAFeature
 from monitor.investigate.study import VERSION, Progress, Study, column, study
 from monitor.offline.audit import audited
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.report import Report
 from monitor.sources.base import Rows
 
@@ -34,7 +34,7 @@ class Evidence:
 
 
 def gather(
-    history: History,
+    dataset: Dataset,
     *,
     attributes: Sequence[str] = (),
     features: Sequence[str] | None = (),
@@ -46,13 +46,13 @@ def gather(
     progress: Progress = lambda step, share: None,
 ) -> Evidence:
     """Read the history once. Empty `features` are all its other plain fields, and None is none."""
-    model = history.model
+    model = dataset.model
     attributes = [_spelt(name, list(model.parts)) for name in attributes]
     if unknown := [name for name in attributes if name not in model.parts]:
         raise ConfigError(
             f"--attribute: There is no {unknown[0]!r}. Choose among {', '.join(model.parts)}."
         )
-    seen = plain_fields(history)
+    seen = plain_fields(dataset)
     known = [*seen, *model.parts, *[VERSION] * bool(model.predictions.version)]
     left = {_spelt(name, known) for name in without}
     if unknown := sorted(left - set(known)):
@@ -66,7 +66,7 @@ def gather(
         raise ConfigError(
             f"{len(fields):,} features are more than {MOST_FEATURES}. Choose some with --features."
         )
-    with audited(history, as_of, list(dict.fromkeys([*fields, *filter(None, [by])]))) as audit:
+    with audited(dataset, as_of, list(dict.fromkeys([*fields, *filter(None, [by])]))) as audit:
         report, frame = audit.report, audit.rows().to_pandas()
     if problem := too_many_rejected(report.events):
         raise InputError("\n".join([problem, *report.notes]))
@@ -98,13 +98,13 @@ def gather(
     return Evidence(report, found, list(dict.fromkeys(attributes or model.parts)), strata)
 
 
-def plain_fields(history: History) -> list[str]:
+def plain_fields(dataset: Dataset) -> list[str]:
     """A table's columns, or the paths to single values in the first events."""
-    stream, settings = history.model.predictions, history.config.schema_registry
-    for part in history.parts(["predictions"], None):
+    stream, settings = dataset.model.predictions, dataset.config.schema_registry
+    for part in dataset.parts(["predictions"], None):
         if isinstance(part, Rows):
             return [name for name in dict.fromkeys(part.table.column_names) if name.strip()]
-        registry = Registry(settings) if settings and history.predictions is None else None
+        registry = Registry(settings) if settings and dataset.predictions is None else None
         step = max(1, len(part.table) // SAMPLED_EVENTS)
         some = replace(part, table=part.table.take(list(range(0, len(part.table), step))))
         events = documents(some, stream, registry) if len(part.table) else []

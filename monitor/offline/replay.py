@@ -13,14 +13,14 @@ from monitor.config.checks import Metric
 from monitor.config.values import format_duration, minutes
 from monitor.counts import NEVER, Counts, GroupCounts, Ints
 from monitor.errors import ConfigError, InputError
-from monitor.fairness.eligibility import BATCH_ENDS_AFTER, Scene
+from monitor.fairness.eligibility import BATCH_ENDS_AFTER, EvaluationContext
 from monitor.fairness.evaluate import disparity_rows, measure, why_unjudged
 from monitor.health import too_many_rejected
 from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.schema import scratch_tables
 from monitor.ledger.sums import Timeline
 from monitor.offline.audit import taken_as_missing, unmeasured_versions
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.offline.ingest import Ingest
 from monitor.report import DisparityRow, Incident, Reason, Report
 from monitor.wording import REASONS, moment
@@ -56,18 +56,18 @@ CELLS_AT_ONCE = 400_000
 
 
 def replay_report(
-    history: History,
+    dataset: Dataset,
     step: timedelta,
     as_of: datetime | None = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Report:
     """Outcomes go on maturing after the last prediction, until `as_of` (by default, now)."""
-    if not history.has_times:
+    if not dataset.has_times:
         raise ConfigError(
-            f"models.{history.name}.predictions.time: A replay needs it. Name its field, "
+            f"models.{dataset.name}.predictions.time: A replay needs it. Name its field, "
             "or use `fairmon audit`."
         )
-    model, replay = history.model, _Replay(history, minutes(step), as_of, progress)
+    model, replay = dataset.model, _Replay(dataset, minutes(step), as_of, progress)
     first, last = replay.timeline.first, replay.timeline.last
     if model.predictions.cadence:
         last += minutes(BATCH_ENDS_AFTER)
@@ -79,9 +79,9 @@ def replay_report(
 
     replay.plan(first, max(last, matured))
     # The end of a file is not a silence: checks on decisions stop with the last of them.
-    on_decisions = [each for each in replay.run(last) if not _on_outcomes(history, each)]
+    on_decisions = [each for each in replay.run(last) if not _on_outcomes(dataset, each)]
     decided = replay.timeline.counts(np.array([replay.last_look]))
-    on_outcomes = [each for each in replay.run(matured) if _on_outcomes(history, each)]
+    on_outcomes = [each for each in replay.run(matured) if _on_outcomes(dataset, each)]
     end = replay.last_look
     closing = with_outcomes_of(decided, replay.timeline.counts(np.array([end])))
     notes = [
@@ -95,7 +95,7 @@ def replay_report(
     )
     return Report(
         evaluated_at=from_minute(end + 1),
-        models=(measure(history.name, model, closing),),
+        models=(measure(dataset.name, model, closing),),
         events=replay.ingest.events,
         incidents=tuple(sorted(on_decisions + on_outcomes, key=lambda each: each.opened_at)),
         period=(from_minute(first), from_minute(replay.timeline.last)),
@@ -103,8 +103,8 @@ def replay_report(
     )
 
 
-def _on_outcomes(history: History, incident: Incident) -> bool:
-    check = history.model.check(incident.metric, incident.attribute)
+def _on_outcomes(dataset: Dataset, incident: Incident) -> bool:
+    check = dataset.model.check(incident.metric, incident.attribute)
     return check is not None and check.needs_outcomes
 
 
@@ -112,14 +112,14 @@ class _Replay:
     """A look is named by the last minute that it sees: the look at 12:05 by 12:04."""
 
     def __init__(
-        self, history: History, step: int, as_of: datetime | None, progress: Callable[[float], None]
+        self, dataset: Dataset, step: int, as_of: datetime | None, progress: Callable[[float], None]
     ) -> None:
-        self.history, self.model, self.step, self.progress = history, history.model, step, progress
+        self.dataset, self.model, self.step, self.progress = dataset, dataset.model, step, progress
         with scratch_tables(self.model) as tables:
-            self.ingest = Ingest(history, tables, as_of)
+            self.ingest = Ingest(dataset, tables, as_of)
             self.ingest.keep_all()
             self.remarks = list(taken_as_missing(tables))
-            self.timeline = Timeline(tables, history.period, self.ingest.unobserved)
+            self.timeline = Timeline(tables, dataset.period, self.ingest.unobserved)
         if self.timeline.last == NEVER:
             problem = too_many_rejected(self.ingest.events) or (
                 "There is no prediction to replay. Check `where`, the sides, --from and --to."
@@ -144,15 +144,15 @@ class _Replay:
 
     def run(self, until: int) -> list[Incident]:
         """Go on to the look that sees this minute, and list the incidents so far."""
-        name, step = self.history.name, timedelta(minutes=self.step)
+        name, step = self.dataset.name, timedelta(minutes=self.step)
         for times in self._chunks(self._look_that_sees(until)):
             counts = self.timeline.counts(times)
-            scene = Scene(self.model, counts, frozenset())
+            context = EvaluationContext(self.model, counts, frozenset())
             rows = partial(self._rows, counts)
-            self.state = advance_through(self.state, name, scene, step=step, rows=rows)
+            self.state = advance_through(self.state, name, context, step=step, rows=rows)
             self.ended += self.state.ended
             for place in list(self.unjudged):
-                if reasons := why_unjudged(scene, *place):
+                if reasons := why_unjudged(context, *place):
                     self.unjudged[place] += reasons
                 else:
                     del self.unjudged[place]
@@ -179,5 +179,5 @@ class _Replay:
     def _rows(
         self, counts: Counts, look: int, metric: Metric, attribute: str
     ) -> Iterable[DisparityRow]:
-        scene = Scene(self.model, one_look(counts, look, attribute), frozenset())
-        return disparity_rows(self.history.name, scene, [metric])
+        context = EvaluationContext(self.model, one_look(counts, look, attribute), frozenset())
+        return disparity_rows(self.dataset.name, context, [metric])

@@ -21,7 +21,7 @@ from monitor.ledger.schema import scratch_tables
 from monitor.ledger.sums import Timeline
 from monitor.onboarding.fields import RECORD_TIME, read_events
 from monitor.onboarding.findings import Finding, Section, about, count, fault, note, warning
-from monitor.onboarding.sample import Reading
+from monitor.onboarding.sample import EventSample
 from monitor.onboarding.traffic import (
     BACKFILL,
     Decoded,
@@ -155,7 +155,7 @@ SPELLED = {"1": "1/true", "0": "0/false"}
 
 
 def try_model(
-    model: Model, readings: Mapping[StreamName, Reading], registry: Registry | None
+    model: Model, readings: Mapping[StreamName, EventSample], registry: Registry | None
 ) -> Iterator[Section]:
     streams = {name: decode(model, name, reading, registry) for name, reading in readings.items()}
     for name, decoded in streams.items():
@@ -206,7 +206,7 @@ def _stream_findings(
 
 
 def _absent_fields(
-    model: Model, stream: StreamName, reading: Reading, registry: Registry | None
+    model: Model, stream: StreamName, reading: EventSample, registry: Registry | None
 ) -> Iterator[Finding]:
     unfiltered = model.streams[stream].but(where={})
     seen = Counter(name for e in read_events(reading.recent, unfiltered, registry) for name in e)

@@ -20,7 +20,7 @@ from monitor.onboarding.fields import Field, profile, read_events
 from monitor.onboarding.findings import about
 from monitor.onboarding.interview import Interview, ask_decision, ask_result, describe, field_named
 from monitor.onboarding.roles import Fields, find_score, is_protected
-from monitor.onboarding.sample import Origins, Reading
+from monitor.onboarding.sample import EventSample, Origins
 from monitor.onboarding.traffic import BACKFILL, Join, cadence, decode, rounded_up, seconds
 from monitor.sources.base import Records
 from monitor.wording import some
@@ -28,7 +28,7 @@ from monitor.wording import some
 ENOUGH = 200
 
 
-def find_layout(reading: Reading, registry: Registry | None) -> dict[str, Any]:
+def find_layout(reading: EventSample, registry: Registry | None) -> dict[str, Any]:
     """The stream's settings that differ from plain JSON."""
     if not reading.records:
         raise InputError(f"The topic {reading.origin} is empty. Send it some events first.")
@@ -210,7 +210,7 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> Block:
     return _whole(origins, wishes.name, model)
 
 
-def _stream(origins: Origins, reading: Reading, where: Sequence[str]) -> tuple[Block, Fields]:
+def _stream(origins: Origins, reading: EventSample, where: Sequence[str]) -> tuple[Block, Fields]:
     block = Block()
     if origins.is_live:
         block.set("topic", reading.origin)

@@ -18,7 +18,7 @@ from monitor.config.values import Settings, parse_duration
 from monitor.errors import ConfigError
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.onboarding.document import Block
 from monitor.sources.base import Records, Rows
 from monitor.sources.files.source import read_file
@@ -29,7 +29,7 @@ LAGS = tuple(map(parse_duration, ["0", "10m", "1h", "6h", "1d", "3d", "7d", "14d
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class EventSample:
     origin: str
     recent: tuple[Records | Rows, ...]
     older: tuple[Records, ...] = ()
@@ -44,42 +44,46 @@ class Reading:
         return sum(len(part.table) for part in self.recent)
 
 
-def sample_topic(kafka: Kafka, topic: str, limit: int, since: datetime | None = None) -> Reading:
+def sample_topic(
+    kafka: Kafka, topic: str, limit: int, since: datetime | None = None
+) -> EventSample:
     """All of a short topic. Of a long one, its end, and its start or stretches after `since`."""
     extent = bounded.extent(kafka, topic)
     if extent.records <= limit:
         parts = tuple(bounded.read_between(kafka, topic, None, None))
-        return Reading(topic, parts, held=extent.records, first=extent.first)
+        return EventSample(topic, parts, held=extent.records, first=extent.first)
     older = [bounded.earliest(kafka, topic, limit // 2)]
     if since and extent.last:
         starts = [since + lag for lag in LAGS if since + lag <= extent.last]
         older += [bounded.earliest(kafka, topic, limit // len(LAGS), start) for start in starts]
     recent = (bounded.latest(kafka, topic, limit // 2),)
-    return Reading(topic, recent, tuple(older), extent.records, whole=False, first=extent.first)
+    return EventSample(topic, recent, tuple(older), extent.records, whole=False, first=extent.first)
 
 
-def sample_file(origin: str, parts: Iterable[Records | Rows], limit: int) -> Reading:
+def sample_file(origin: str, parts: Iterable[Records | Rows], limit: int) -> EventSample:
     """Its first events."""
     taken: list[Records | Rows] = []
     for part in parts:
         if len(part.table) > limit:
             if isinstance(part, Rows):
                 part = replace(part, numbers=part.numbers[:limit])
-            return Reading(origin, (*taken, replace(part, table=part.table[:limit])), whole=False)
+            return EventSample(
+                origin, (*taken, replace(part, table=part.table[:limit])), whole=False
+            )
         taken.append(part)
         limit -= len(part.table)
-    return Reading(origin, tuple(taken))
+    return EventSample(origin, tuple(taken))
 
 
-def from_topics(kafka: Kafka, model: Model, limit: int) -> dict[StreamName, Reading]:
-    readings: dict[StreamName, Reading] = {}
+def from_topics(kafka: Kafka, model: Model, limit: int) -> dict[StreamName, EventSample]:
+    readings: dict[StreamName, EventSample] = {}
     for name, stream in model.streams.items():
         since = readings["predictions"].first if name == "outcomes" else None
         readings[name] = sample_topic(kafka, stream.topic or "", limit, since)
     return readings
 
 
-def from_files(history: History, limit: int) -> dict[StreamName, Reading]:
+def from_files(history: Dataset, limit: int) -> dict[StreamName, EventSample]:
     readings = {}
     for stream in history.model.streams:
         place: StreamName = stream if getattr(history, stream) else "predictions"
@@ -95,8 +99,8 @@ SECRET = re.compile(r"password|secret|token")
 
 @dataclass(slots=True)
 class Origins:
-    predictions: Reading
-    outcomes: Reading | None
+    predictions: EventSample
+    outcomes: EventSample | None
     """None where there are none, or they are columns of the predictions' file."""
     settings: Block
     registry: Registry | None = None
@@ -108,7 +112,7 @@ class Origins:
     def is_live(self) -> bool:
         return self.predictions.held is not None
 
-    def reading(self, model: Model, stream: StreamName) -> Reading:
+    def reading(self, model: Model, stream: StreamName) -> EventSample:
         """A file is read again, now that it is known which columns hold numbers and dates."""
         first = (stream == "outcomes" and self.outcomes) or self.predictions
         if self.is_live:
@@ -127,7 +131,7 @@ class Origins:
         if given:
             settings.set("files", given)
 
-        def read(file: Path) -> Reading:
+        def read(file: Path) -> EventSample:
             return sample_file(str(file), read_file(file, files, fields=None, times=()), limit)
 
         return cls(read(path), read(outcomes) if outcomes else None, settings, files=files)

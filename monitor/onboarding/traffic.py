@@ -18,7 +18,7 @@ from monitor.events.batch import Batch, batch_schema
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
 from monitor.onboarding.findings import Finding, about, fault, note, warning
-from monitor.onboarding.sample import Reading
+from monitor.onboarding.sample import EventSample
 
 ROUND = [
     parse_duration(each)
@@ -31,7 +31,7 @@ BACKFILL = "The lag is unknown: it rests on record times that look like a backfi
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
-    reading: Reading
+    reading: EventSample
     batches: list[Batch]
     """Of the recent events."""
     recent: pa.Table
@@ -41,7 +41,7 @@ class Decoded:
 
 
 def decode(
-    model: Model, stream: StreamName, reading: Reading, registry: Registry | None
+    model: Model, stream: StreamName, reading: EventSample, registry: Registry | None
 ) -> Decoded:
     decoder, now = Decoder(model, stream, registry=registry), datetime.now(UTC)
     batches = [decoder.decode(part, now) for part in reading.recent]

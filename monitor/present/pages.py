@@ -18,8 +18,8 @@ from monitor.present.sections import Section
 from monitor.present.summary import (
     WORST_FIRST,
     Level,
+    ModelStatus,
     Outage,
-    Standing,
     distinct_versions,
     level_of,
     outages,
@@ -28,7 +28,7 @@ from monitor.present.summary import (
     worst,
 )
 from monitor.present.words import settings_in_words
-from monitor.report import BlindAlert, ModelReport, Report
+from monitor.report import HealthAlert, ModelReport, Report
 
 
 def _as_printable(value: object) -> object:
@@ -95,7 +95,7 @@ class Overview:
         self.report, self.outages = report, outages(report)
         pairs = [(model, standing_in(report, model)) for model in report.models]
         pairs.sort(key=lambda pair: WORST_FIRST.index(pair[1].level))
-        self.models: dict[str, tuple[ModelReport, Standing]] = {p[0].name: p for p in pairs}
+        self.models: dict[str, tuple[ModelReport, ModelStatus]] = {p[0].name: p for p in pairs}
 
     def view(self, query: Mapping[str, str]) -> View:
         """What the query asks for, else where the evidence is. Only views that exist are made."""
@@ -184,7 +184,7 @@ def waiting_page(config: Config, report: Report | None, *, current: bool) -> byt
     return _render("waiting.html", config, report, current=current, alerts=alerts)
 
 
-def _lagging_as_one(report: Report) -> list[BlindAlert]:
+def _lagging_as_one(report: Report) -> list[HealthAlert]:
     lagging = [alert for alert in report.blind if alert.name == LAGGING.name]
     if len(lagging) < 2:
         return list(report.blind)

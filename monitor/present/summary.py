@@ -18,7 +18,7 @@ WORST_FIRST: tuple[Level, ...] = ("critical", "warning", "breach", "suspect", "u
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ModelStatus:
     level: Level
     """The worst open incident's severity, else the worst status in `window`."""
     window: str
@@ -45,7 +45,7 @@ class Standing:
         return [max(rows, key=_strength) for rows in found.values()]
 
 
-def standing(model: ModelReport, incidents: Sequence[Incident] = ()) -> Standing:
+def standing(model: ModelReport, incidents: Sequence[Incident] = ()) -> ModelStatus:
     serving = set(distinct_versions(model)) - model.retired
     checked = [row for row in model.disparities if row.status and row.version in serving]
     with_verdict = {row.window for row in checked if row.status != "unknown"}
@@ -55,7 +55,7 @@ def standing(model: ModelReport, incidents: Sequence[Incident] = ()) -> Standing
     own = tuple(i for i in incidents if i.model == model.name and i.resolved_at is None)
     level = worst([level_of(model.settings, rows), *(incident.severity for incident in own)])
     young = none_due(model, ALL_VERSIONS, window)
-    return Standing(level, window, rows, _unjudged(model.settings, rows), own, young)
+    return ModelStatus(level, window, rows, _unjudged(model.settings, rows), own, young)
 
 
 def none_due(model: ModelReport, version: str, window: str) -> bool:
@@ -64,7 +64,7 @@ def none_due(model: ModelReport, version: str, window: str) -> bool:
     return bool(model.settings.delay) and not counts.totals.matured[-1][where][..., :LOST].any()
 
 
-def standing_in(report: Report, model: ModelReport) -> Standing:
+def standing_in(report: Report, model: ModelReport) -> ModelStatus:
     """Neither a file that lost many rows passes, nor a model that the agent cannot see whole."""
     stands = standing(model, report.incidents)
     streams = report.health.streams if report.health else ()

@@ -11,7 +11,7 @@ from monitor import wording
 from monitor.config.model import Model
 from monitor.present import words
 from monitor.present.sections import CheckRows, Section, role, sections
-from monitor.present.summary import Level, Standing, distinct_versions, standing, standing_in
+from monitor.present.summary import Level, ModelStatus, distinct_versions, standing, standing_in
 from monitor.present.words import LEVELS
 from monitor.report import DisparityRow, Incident, ModelReport, Report
 from monitor.wording import printable
@@ -104,7 +104,7 @@ def replay_parts(report: Report) -> Iterator[RenderableType]:
     yield text(words.QUIET, "dim")
 
 
-def _verdict(model: ModelReport, stands: Standing) -> Iterator[RenderableType]:
+def _verdict(model: ModelReport, stands: ModelStatus) -> Iterator[RenderableType]:
     verdict = text(f"{model.name}: {words.verdict(model, stands)} {stands.doubt}", "bold")
     yield hanging([(badge(stands.level), verdict)])
     yield ""
@@ -118,7 +118,7 @@ def _verdict(model: ModelReport, stands: Standing) -> Iterator[RenderableType]:
         yield ""
 
 
-def _finding(row: DisparityRow, model: Model, stands: Standing) -> Text:
+def _finding(row: DisparityRow, model: Model, stands: ModelStatus) -> Text:
     said = text(f"{row.attribute}: {wording.disparity(row, model)}")
     grounds = f"{wording.evidence(row, model)} {words.likewise(stands, row)}"
     return Text("\n").join([said, text(grounds.strip(), "dim")])

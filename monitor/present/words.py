@@ -9,7 +9,7 @@ from monitor.config.streams import Sides, StreamName
 from monitor.config.values import format_duration
 from monitor.health import EventCounts, Gap, StreamHealth
 from monitor.present import words
-from monitor.present.summary import Level, Standing
+from monitor.present.summary import Level, ModelStatus
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 
 UNDEFINED = "\N{EN DASH}"
@@ -98,7 +98,7 @@ def allowed(check: Check) -> str:
     return f"at least {check.min:g}" if check.min else f"at most {check.max:g}"
 
 
-def verdict(model: ModelReport, stands: Standing) -> str:
+def verdict(model: ModelReport, stands: ModelStatus) -> str:
     """What the model's status rests on, and how much could not be judged."""
     breach, suspect, unknown = (len(stands.having(s)) for s in ("breach", "suspect", "unknown"))
     judged = len(stands.rows) - unknown
@@ -124,7 +124,7 @@ def why_unknown(row: DisparityRow, too_young: bool) -> str:
     return wording.why_unknown(row)
 
 
-def unjudged(stands: Standing) -> list[str]:
+def unjudged(stands: ModelStatus) -> list[str]:
     """For each check that judges nobody, why."""
     causes: dict[tuple[Metric, str], list[str]] = {}
     for metric, attribute in stands.unjudged:
@@ -138,7 +138,7 @@ def unjudged(stands: Standing) -> list[str]:
     ]
 
 
-def likewise(stands: Standing, finding: DisparityRow) -> str:
+def likewise(stands: ModelStatus, finding: DisparityRow) -> str:
     """The other groups with this finding's check, attribute and status."""
     same = stands.having(finding.status or "ok")
     same = [r for r in same if (r.metric, r.attribute) == (finding.metric, finding.attribute)]
@@ -231,7 +231,7 @@ def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]
         yield wording.METRICS[check.metric].capitalize(), _check(check, audit=audit)
     yield "Smallest group judged", words.count(model.min_group_size, "case")
     if model.sample < 1:
-        yield "Sample", f"{100 * model.sample:g}% of ids"
+        yield "Proportion", f"{100 * model.sample:g}% of ids"
     if model.predictions.subject:
         yield "Repeats", f"measured per {model.predictions.subject}"
     elif model.repeats > 1:

@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from monitor.agent.flink import FlinkIntake
-from monitor.alerts.health import BlindState, advance_health
+from monitor.alerts.health import HealthState, advance_health
 from monitor.config.model import Model
 from monitor.config.root import Kafka
 from monitor.fairness.evaluate import measure
@@ -22,7 +22,7 @@ from monitor.ledger.windows import read_counts, sliding
 from monitor.report import Report
 from monitor.sources.base import StreamKey, Subscription
 from monitor.sources.kafka.admin import Cluster
-from monitor.sources.kafka.position import Place, Position
+from monitor.sources.kafka.position import PartitionOffset, Position
 from tests.support.broker import Message, fresh_name
 from tests.support.lending import loans_model
 from tests.support.services import wait_until
@@ -137,7 +137,9 @@ def test_totals_become_changes_and_spellings_one_group_across_a_restart(play):
 def test_another_cluster_gives_neither_counts_nor_positions(play):
     play.write(play.origin(), *play.counts(f=3))
     elsewhere = Cluster()
-    elsewhere.recall("another", [Subscription(play.topic, str(Position("t", {0: Place(1)})))])
+    elsewhere.recall(
+        "another", [Subscription(play.topic, str(Position("t", {0: PartitionOffset(1)})))]
+    )
     play.start(elsewhere).problem("--move-to-cluster")
     assert play.by_sex() == {}
     assert not any(state.position for state in play.ledger.streams.values())
@@ -194,7 +196,7 @@ def test_markers_and_aborted_records_are_no_lag_and_a_stopped_job_is(play):
     play.send(5, "outcomes")
     stopped = play.until(lambda health: health.problem and not health.caught_up, stream=1)
     assert stopped.lag == 5
-    state, health = BlindState(), Health(tuple(play.intake.health()))
+    state, health = HealthState(), Health(tuple(play.intake.health()))
     for _ in range(2):
         report = Report(NOW, (play.report(),), events=(), health=health)
         state = advance_health(state, report, elapsed=timedelta(minutes=10))

@@ -8,7 +8,7 @@ import pytest
 
 from monitor.errors import StateError
 from monitor.notify.dispatcher import Notifier, send_test
-from monitor.report import BlindAlert
+from monitor.report import HealthAlert
 from tests.support.alerts import KEY, StandIn, drained, incident, notifying, running, saying
 from tests.support.counts import NOW
 from tests.support.services import free_port, wait_until
@@ -108,14 +108,16 @@ def test_a_refusal_blocks_nothing_and_shows_after_a_restart(tmp_path):
 
 def test_the_others_hear_of_a_failing_receiver(tmp_path):
     entries = [{"webhook": f"http://127.0.0.1/{n}", "severities": "warning"} for n in "ab"]
-    failing = BlindAlert("FairmonDeliveryFailing", "warning", "", "webhook-0", "It fails.", NOW)
+    failing = HealthAlert("FairmonDeliveryFailing", "warning", "", "webhook-0", "It fails.", NOW)
     with closing(Notifier(notifying(tmp_path, *entries))) as notifier:
         notifier.publish(saying(blind=[failing]), [], {})
         assert [health.waiting for health in notifier.health()] == [0, 1]
 
 
 def test_a_broker_outage_pages_people_once(tmp_path):
-    lagging = [BlindAlert("FairmonLagging", "critical", m, "outcomes", "Down.", NOW) for m in "abc"]
+    lagging = [
+        HealthAlert("FairmonLagging", "critical", m, "outcomes", "Down.", NOW) for m in "abc"
+    ]
     with StandIn() as slack, running(notifying(tmp_path, {"slack": slack.url})) as notifier:
         for still in (lagging, lagging[1:], []):
             notifier.publish(saying(blind=still), [], {})

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from monitor.alerts.conditions import FAULTS
+from monitor.alerts.conditions import HEALTH_RULES
 from monitor.present.prometheus import FAMILIES
 from tests.support.prometheus import promtool
 
@@ -204,7 +204,7 @@ def test_a_dead_agent_pages_for_as_long_as_it_is_a_target(tmp_path, scraped, fir
 @pytest.mark.parametrize("place", [{"model": "loans", "part": "outcomes"}, {}])
 def test_every_blind_alert_fires_outlasts_a_restart_and_ends(tmp_path, place, pod_labels):
     up, inputs, alerts = {*range(61)} - {10, 11}, [], []
-    for name, severity, *_ in FAULTS.values():
+    for name, severity, *_ in HEALTH_RULES.values():
         minutes = up & {*range(5, 20)}
         inputs.append(series("fairmon_alert", minutes, name=name, severity=severity, **place))
         alerts.append({"alertname": name, "severity": severity, **place})

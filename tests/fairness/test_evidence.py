@@ -5,8 +5,8 @@ import pytest
 from scipy import optimize, stats
 from statsmodels.stats.proportion import confint_proportions_2indep
 
-from monitor.fairness.evidence import Sample, critical_value, evidence, mirror
-from monitor.fairness.intervals import plain_upper, watched_upper
+from monitor.fairness.evidence import Proportion, critical_value, evidence, mirror
+from monitor.fairness.intervals import fixed_sample_upper, sequential_upper
 
 HOUR, DAY = 60, 1440
 # scale, groups, window, group, reference, z, r, interval, verdict
@@ -26,7 +26,7 @@ LIMITS = {"ratio": 0.8, "difference": -0.1}
 
 
 def sample(hits, trials):
-    return Sample(np.atleast_1d(hits).astype(float), np.atleast_1d(trials).astype(float))
+    return Proportion(np.atleast_1d(hits).astype(float), np.atleast_1d(trials).astype(float))
 
 
 def random_pairs(count, most):
@@ -41,8 +41,8 @@ def test_worked_example(example):
     group, reference, pairs = sample(*group), sample(*reference), groups**2 // 4
     found_z = critical_value(np.array([window]), 365 * DAY, 9 * pairs)
     found_r = evidence(scale, group, reference, LIMITS[scale])
-    upper = watched_upper(scale, group, reference, found_z)
-    lower = mirror(scale, watched_upper(scale, reference, group, found_z))
+    upper = sequential_upper(scale, group, reference, found_z)
+    lower = mirror(scale, sequential_upper(scale, reference, group, found_z))
     assert [*found_z, *found_r, *lower, *upper] == pytest.approx([z, r, *interval], abs=0.001)
     assert (found_r >= found_z) == (verdict == "page")
     if isinstance(verdict, float):
@@ -85,6 +85,6 @@ def test_chance_evidence_on_the_threshold_is_no_likelier_than_its_normal_tail(tr
 def test_plain_intervals_agree_with_statsmodels(scale, compare, method):
     for group, reference in random_pairs(40, 2000):
         expected = confint_proportions_2indep(*group, *reference, compare=compare, method=method)
-        upper = plain_upper(scale, sample(*group), sample(*reference))
-        lower = mirror(scale, plain_upper(scale, sample(*reference), sample(*group)))
+        upper = fixed_sample_upper(scale, sample(*group), sample(*reference))
+        lower = mirror(scale, fixed_sample_upper(scale, sample(*reference), sample(*group)))
         assert [*lower, *upper] == pytest.approx(expected, rel=1e-6)

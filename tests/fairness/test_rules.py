@@ -7,9 +7,9 @@ import pytest
 
 from monitor.fairness import checks
 from monitor.fairness.checks import verdicts_of
-from monitor.fairness.eligibility import Scene
+from monitor.fairness.eligibility import EvaluationContext
 from monitor.fairness.evaluate import measure
-from monitor.fairness.evidence import Sample, critical_value, evidence
+from monitor.fairness.evidence import Proportion, critical_value, evidence
 from tests.support.counts import cells, counts_of, model_with
 
 CHECKS = [
@@ -34,7 +34,7 @@ def random_scene(seed, reference, positive="favourable"):
         return cells(*random.multinomial(10 ** random.uniform(0, 4), random.dirichlet([1] * 4)))
 
     groups = {f"g{g}": {window.name: group() for window in model.windows} for g in range(8)}
-    return Scene(model, counts_of(model, {"race": groups}), frozenset())
+    return EvaluationContext(model, counts_of(model, {"race": groups}), frozenset())
 
 
 @pytest.mark.parametrize("positive", ["favourable", "unfavourable"])
@@ -45,7 +45,7 @@ def test_the_best_reference_finds_the_most_evidence_of_any_group(seed, positive,
         rule, comparison = verdicts.rule, verdicts.comparison
         hits, trials = (array[0, 0] for array in comparison.tested)
         hits, limit = (hits, rule.limit) if rule.side == "below" else (trials - hits, -rule.limit)
-        everyone = Sample(hits, np.maximum(trials, 0.1))
+        everyone = Proportion(hits, np.maximum(trials, 0.1))
         pairs = evidence(
             comparison.scale, everyone.at(np.s_[..., None]), everyone.at(np.s_[:, None]), limit
         )
@@ -60,11 +60,11 @@ def test_the_best_reference_finds_the_most_evidence_of_any_group(seed, positive,
 @pytest.mark.parametrize("reference", ["best", "rest", "g0"])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_row_is_a_breach_exactly_where_the_rule_pages(seed, reference, positive):
-    scene = random_scene(seed, reference, positive)
-    report = measure("loans", scene.model, scene.counts)
+    context = random_scene(seed, reference, positive)
+    report = measure("loans", context.model, context.counts)
     paging = {
-        (verdicts.check.metric, scene.counts.windows[window].name, f"g{group}")
-        for verdicts in verdicts_of(scene)
+        (verdicts.check.metric, context.counts.windows[window].name, f"g{group}")
+        for verdicts in verdicts_of(context)
         for window, group in np.argwhere(verdicts.pages[0, 0])
     }
     assert paging
@@ -101,7 +101,7 @@ def test_the_budget_is_shared_by_every_test_that_can_page(reference, bounds, pai
     race = dict.fromkeys(["a", "b", "c", "d", "e", "(missing)"], (5, 10)) | {"absent": (0, 0)}
     versions = {version: {"race": race} for version in ("v1", "v2", "retired")}
     counts = counts_of(model, versions=versions, silent={"retired": timedelta(days=2)})
-    verdicts = next(verdicts_of(Scene(model, counts, frozenset())))
+    verdicts = next(verdicts_of(EvaluationContext(model, counts, frozenset())))
     per_window = (3 + 2) * 3 * pairs  # rules on attributes, times (all), v1 and v2
     days = np.array([1 / 24, 1, 7])
     assert verdicts.page_z[0, 0, :, 0] == pytest.approx(critical_value(days, 100, 3 * per_window))

@@ -12,7 +12,7 @@ HASTY = """
 from datetime import timedelta
 from monitor.alerts.health import lag
 from monitor.cli import main
-lag.LAGGING = lag.LAGGING._replace(opens_after=timedelta(seconds=1))
+lag.LAGGING = lag.LAGGING._replace(pending_for=timedelta(seconds=1))
 main()
 """
 

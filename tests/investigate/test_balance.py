@@ -10,7 +10,7 @@ from scipy import stats
 from monitor.config.load import parse_config
 from monitor.investigate.balance import MEASURES, Tally, balance_rows, compare
 from monitor.offline.audit import audit_report
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from tests.support.counts import cells, model_with, report_of
 from tests.support.public import public
 
@@ -41,7 +41,7 @@ COMPAS = {
 
 
 def balance_of(file, model):
-    history = History(parse_config({"models": {"m": model}}), "m", public(f"data/{file}"))
+    history = Dataset(parse_config({"models": {"m": model}}), "m", public(f"data/{file}"))
     rows = balance_rows(audit_report(history).models[0])
     return {(r.attribute, r.on, r.group_a, r.group_b, r.measure): r for r in rows}
 

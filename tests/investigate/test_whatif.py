@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_sco
 from monitor.config.load import parse_config
 from monitor.errors import InputError
 from monitor.offline.audit import audit_report
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.present.whatif import outline, summary
 from tests.support.applicants import SCORE, applicants, config_with, imagined, lend, scored_config
 from tests.support.public import public
@@ -46,7 +46,7 @@ def test_figures_match_fairlearn_and_scikit_learn(found, remedy):
 
 def test_audit_passes_the_cheapest_settings_and_not_today(found):
     def statuses(approved):
-        history = History(parse_config(scored_config()), "loans", LOANS.assign(approved=approved))
+        history = Dataset(parse_config(scored_config()), "loans", LOANS.assign(approved=approved))
         return {row.status for row in audit_report(history).models[0].disparities} - {None}
 
     assert found.current[0].fails == ("disparate_impact", "equalized_odds")
@@ -142,7 +142,7 @@ def test_a_setting_is_marked_only_where_audit_would_pass_every_attribute():
     config = scored_config(attributes={"sex": "sex", "earner": "earner", "region": "region"})
     found, config = imagined(table, config, attributes=["sex"], retrain=True), parse_config(config)
     for setting in [*found.cheapest, *found.common_cutoff[20:80:20], found.reject_option[3]]:
-        history = History(config, "loans", table.assign(approved=decided(table, setting)))
+        history = Dataset(config, "loans", table.assign(approved=decided(table, setting)))
         rows = audit_report(history).models[0].disparities
         failing = {row.attribute for row in rows if row.status in ("suspect", "breach")}
         assert set(setting.fails_elsewhere) == failing - {"sex"}

@@ -12,7 +12,7 @@ from monitor.config.load import parse_config
 from monitor.errors import InputError
 from monitor.offline.audit import audit_report
 from monitor.offline.backfill import backfill
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.offline.replay import replay_report
 from tests.support.agent import fairmon, write_config
 
@@ -41,7 +41,7 @@ def settings(predictions=None, **outcomes):
 
 
 def history(predictions, outcomes, config, **period):
-    return History(parse_config(config), "loans", predictions, outcomes, **period)
+    return Dataset(parse_config(config), "loans", predictions, outcomes, **period)
 
 
 def outcomes_in(report):

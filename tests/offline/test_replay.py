@@ -12,7 +12,7 @@ from monitor.ledger.database import from_minute
 from monitor.ledger.schema import scratch_tables
 from monitor.ledger.sums import Timeline
 from monitor.offline import replay
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.offline.ingest import Ingest
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
@@ -38,7 +38,7 @@ def history(frame, outcome_frame=None, *, predictions=None, since=None, until=No
     predictions = {"id": "id", "time": "at", "decision": decision} | (predictions or {})
     model = {"predictions": predictions, "attributes": {"sex": "sex"}, **settings}
     config = parse_config({"models": {"loans": model}})
-    return History(config, "loans", frame, outcome_frame, since=since, until=until)
+    return Dataset(config, "loans", frame, outcome_frame, since=since, until=until)
 
 
 def replayed(*frames, step=5 * MINUTE, as_of=None, **settings):
@@ -83,8 +83,8 @@ def test_it_equals_the_agent_looking_as_often(monkeypatch):
     assert lives(replay.replay_report(past, HOUR).incidents) == lives([*expected, *state.incidents])
 
 
-@pytest.mark.parametrize(("known_after", "opens_after"), [(None, 3), (HOUR, 3), (2 * DAY, 4)])
-def test_outcomes_count_once_matured_and_known(known_after, opens_after):
+@pytest.mark.parametrize(("known_after", "pending_for"), [(None, 3), (HOUR, 3), (2 * DAY, 4)])
+def test_outcomes_count_once_matured_and_known(known_after, pending_for):
     frame, outcomes = loans(), {"result": RESULT, "delay": "1d"}
     results = frame[["id", "repaid"]]
     if known_after:
@@ -93,7 +93,7 @@ def test_outcomes_count_once_matured_and_known(known_after, opens_after):
             outcomes | {"time": "seen"},
         )
     [incident] = replayed(frame, results, outcomes=outcomes, checks=ODDS).incidents
-    assert (incident.opened_at - START).days == opens_after
+    assert (incident.opened_at - START).days == pending_for
 
 
 def test_outcomes_mature_after_the_last_prediction_without_ending_other_incidents():

@@ -5,14 +5,14 @@ import pytest
 
 from monitor.config.load import parse_config
 from monitor.offline.audit import audit_report
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from tests.support.applicants import config_with
 from tests.support.public import public
 
 
 def scoring(table, score, **settings):
     config = config_with({"decision": None, "score": score}, **settings)
-    rows = audit_report(History(parse_config(config), "loans", table)).scoring
+    rows = audit_report(Dataset(parse_config(config), "loans", table)).scoring
     return {row.group: (row.scored, row.above_median, row.impact_ratio) for row in rows}
 
 

@@ -10,7 +10,7 @@ from monitor.events.registry import Registry
 from monitor.onboarding.document import Block
 from monitor.onboarding.draft import Wishes, draft
 from monitor.onboarding.interview import Interview
-from monitor.onboarding.sample import Origins, Reading
+from monitor.onboarding.sample import EventSample, Origins
 from monitor.onboarding.traffic import decode
 from tests.support.broker import Message
 from tests.support.events import NOW, records
@@ -24,7 +24,7 @@ APPROVE = {"decision": "verdict=approve"}
 
 
 def topic(events):
-    return Reading("topic", (records(events),), held=len(events))
+    return EventSample("topic", (records(events),), held=len(events))
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ import pytest
 
 from monitor.config.model import Model
 from monitor.onboarding.check import try_model
-from monitor.onboarding.sample import Reading
+from monitor.onboarding.sample import EventSample
 from tests.support.events import records
 from tests.support.screening import screening
 
 PREDICTIONS, OUTCOMES = (
-    Reading("topic", (records(events),), held=len(events)) for events in screening(600)
+    EventSample("topic", (records(events),), held=len(events)) for events in screening(600)
 )
 DECISION = {"field": "recommendation", "favourable": "advance", "unfavourable": ["reject", "hold"]}
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 from monitor.health import Health, StreamHealth
 from monitor.present.pages import Overview, status_page
 from monitor.present.summary import standing_in
-from monitor.report import BlindAlert
+from monitor.report import HealthAlert
 from tests.support.counts import NOW, model_with, report_of
 from tests.support.reports import config_of, whole
 
@@ -26,7 +26,9 @@ def test_only_a_proven_finding_outranks_a_stream_that_is_not_seen():
 
 
 def test_the_cause_is_told_once_also_when_its_alerts_have_opened():
-    alerts = tuple(BlindAlert("FairmonLagging", "critical", m, "outcomes", GONE, NOW) for m in "ab")
+    alerts = tuple(
+        HealthAlert("FairmonLagging", "critical", m, "outcomes", GONE, NOW) for m in "ab"
+    )
     overview = Overview(report := replace(blind("a", "b"), blind=alerts))
     said = "Cannot tell for 2 models since 2026-05-01 12:00:00 UTC. Kafka does not answer."
     assert overview.headline() == ("unknown", said)

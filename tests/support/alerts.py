@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from monitor.alerts.health import BlindState, advance_health
+from monitor.alerts.health import HealthState, advance_health
 from monitor.config.root import Config
 from monitor.health import EventCounts, Health, StreamHealth
 from monitor.notify.dispatcher import Notifier
@@ -49,7 +49,7 @@ class Watch:
     """
 
     def __init__(self, model):
-        self.model, self.now, self.state = model, NOW, BlindState()
+        self.model, self.now, self.state = model, NOW, HealthState()
         self.ever = set()
 
     @property
@@ -75,7 +75,7 @@ class Watch:
             ),
         )
         state = advance_health(self.state, report, elapsed=length if running else timedelta(0))
-        self.state = BlindState.model_validate_json(state.model_dump_json())
+        self.state = HealthState.model_validate_json(state.model_dump_json())
         assert self.state == state
         self.ever |= self.open
         return self.open

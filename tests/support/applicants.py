@@ -6,7 +6,7 @@ import pandas as pd
 from monitor.config.load import parse_config
 from monitor.investigate.explain import explain
 from monitor.investigate.whatif import what_if
-from monitor.offline.dataset import History
+from monitor.offline.dataset import Dataset
 from monitor.offline.investigation import gather
 
 DECISION = {"field": "approved", "favourable": [True]}
@@ -46,7 +46,7 @@ def scored_config(predictions=None, **settings):
 
 
 def gathered(table, config, **options):
-    return gather(History(parse_config(config), "loans", table), **options)
+    return gather(Dataset(parse_config(config), "loans", table), **options)
 
 
 def explained(table, config=None, *, groups=(), given=None, **options):

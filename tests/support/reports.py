@@ -10,7 +10,7 @@ import httpx
 from monitor.config.root import Config
 from monitor.health import EventCounts, Gap, Health, ReceiverHealth, StreamHealth
 from monitor.present.server import Server
-from monitor.report import BlindAlert, Incident, Report, ScoringRow
+from monitor.report import HealthAlert, Incident, Report, ScoringRow
 from tests.support.counts import NOW, cells, model_with, report_of
 
 FAIR = {"female": cells(450, 50, 100, 400), "male": cells(460, 50, 100, 390)}
@@ -78,7 +78,7 @@ def live():
             EventCounts("hiring", "predictions", 2000),
         ),
         incidents=(incident_of(loans),),
-        blind=(BlindAlert("FairmonLagging", "critical", "loans", "outcomes", "It lags.", NOW),),
+        blind=(HealthAlert("FairmonLagging", "critical", "loans", "outcomes", "It lags.", NOW),),
         health=Health(streams, receivers, 0.05, 2**24, 2**33, 2**34, last_snapshot_at=NOW),
     )
 

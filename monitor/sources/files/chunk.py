@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from monitor.config.values import fold
 from monitor.errors import InputError
 
-STRETCH_ROWS = 500_000
+CHUNK_ROWS = 500_000
 HEADER_WITHIN = 50
 """How many rows from the top the header may be."""
 
@@ -22,7 +22,7 @@ Fields = Collection[str] | None
 """The fields that the caller will read, or None for all."""
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     table: pa.Table
     """Text columns. Until they are tidied, two may have one name."""
     numbers: pa.Array

@@ -18,8 +18,8 @@ from monitor.config.root import Files
 from monitor.errors import InputError
 from monitor.sources.files.chunk import (
     HEADER_WITHIN,
+    Chunk,
     Fields,
-    Stretch,
     choose_columns,
     find_header,
     from_rows,
@@ -58,7 +58,7 @@ class Layout:
     columns: dict[int, str]
 
 
-def read_delimited(path: Path, settings: Files, fields: Fields) -> Iterator[Stretch]:
+def read_delimited(path: Path, settings: Files, fields: Fields) -> Iterator[Chunk]:
     with open_text(path, settings.encoding) as text:
         top = [line for _ in range(HEADER_WITHIN) if (line := text.line())]
     if not "".join(top).strip(' \t\n,;|"'):
@@ -81,7 +81,7 @@ def read_delimited(path: Path, settings: Files, fields: Fields) -> Iterator[Stre
             parsed = _regular(block, first, text.lines_read - last_line, layout)
             table, numbers = parsed or _row_by_row(block, first, text, layout)
             last_line = text.lines_read
-            yield Stretch(table, numbers, text.share, semicolons=delimiter == ";")
+            yield Chunk(table, numbers, text.share, semicolons=delimiter == ";")
 
 
 def _sniff(top: list[str], fields: Fields) -> str:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from monitor.config.streams import Time
 from monitor.errors import InputError
 from monitor.sources.base import Rows
-from monitor.sources.files.chunk import Fields, Stretch, letters, without_twins
+from monitor.sources.files.chunk import Chunk, Fields, letters, without_twins
 
 PLAIN = r"^\s*(\d{4}-\d\d-\d\d([Tt ]\d\d:\d\d[^AaPp]*)?|\d{9,}(\.\d*)?|)\s*$"
 """ISO 8601, an epoch or nothing, which need no help."""
@@ -188,45 +188,45 @@ def _any(flags: pa.ChunkedArray) -> bool:
 
 def tidy(
     origin: str,
-    stretches: Callable[[], Iterator[Stretch]],
+    chunks: Callable[[], Iterator[Chunk]],
     *,
     fields: Fields,
     times: Collection[Time],
     decimal: str | None,
     progress: Callable[[float], None],
 ) -> Iterator[Rows]:
-    """A doubtful spelling is settled by a pass over its whole column, never by one stretch."""
+    """A doubtful spelling is settled by a pass over its whole column, never by one chunk."""
     formats = {letters(time.field): time.format for time in times}
     wanted = {letters(field) for field in fields or ()}
 
     def whole(name: str) -> tuple[str, Iterator[pa.ChunkedArray]]:
-        tables = (without_twins(origin, part.table) for part in stretches())
+        tables = (without_twins(origin, part.table) for part in chunks())
         columns = (table[name] for table in tables if name in table.column_names)
         return f"{origin}: The column {name!r}", columns
 
     order = cache(lambda name: settle_order(*whole(name)))
     settled = cache(lambda name: settle_mark(*whole(name)))
 
-    def mark(name: str, stretch: Stretch) -> str:
+    def mark(name: str, chunk: Chunk) -> str:
         if fields is None:
-            return likely_mark(stretch.table[name], stretch.semicolons)
+            return likely_mark(chunk.table[name], chunk.semicolons)
         return settled(name)
 
-    def tidied(name: str, stretch: Stretch) -> pa.ChunkedArray:
-        column, key = stretch.table[name], letters(name)
+    def tidied(name: str, chunk: Chunk) -> pa.ChunkedArray:
+        column, key = chunk.table[name], letters(name)
         if formats.get(key):
             return column
         if fields is None or key in wanted:
-            if is_open_to_doubt(column, stretch.semicolons):
-                column = with_decimal_point(column, decimal or mark(name, stretch))
+            if is_open_to_doubt(column, chunk.semicolons):
+                column = with_decimal_point(column, decimal or mark(name, chunk))
             column = without_spaced_thousands(column)
         if key in formats and needs_rewriting(column):
             column = in_iso(column, order(name))
         return column
 
-    for stretch in stretches():
-        if len(stretch.table):
-            stretch = stretch._replace(table=without_twins(origin, stretch.table))
-            table = pa.table({name: tidied(name, stretch) for name in stretch.table.column_names})
-            yield Rows(origin, table, stretch.numbers)
-        progress(stretch.share)
+    for chunk in chunks():
+        if len(chunk.table):
+            chunk = chunk._replace(table=without_twins(origin, chunk.table))
+            table = pa.table({name: tidied(name, chunk) for name in chunk.table.column_names})
+            yield Rows(origin, table, chunk.numbers)
+        progress(chunk.share)

@@ -15,9 +15,9 @@ from monitor.config.streams import Time
 from monitor.errors import InputError
 from monitor.sources.base import Records, Rows
 from monitor.sources.files.chunk import (
-    STRETCH_ROWS,
+    CHUNK_ROWS,
+    Chunk,
     Fields,
-    Stretch,
     cell_text,
     needed_columns,
     numbered,
@@ -41,7 +41,7 @@ Partition = dict[str, str | None]
 """The columns that folders' names give, as text: Arrow's datasets would read `zip=007` as 7."""
 
 
-def read_parquet(path: Path, fields: Fields) -> Iterator[Stretch]:
+def read_parquet(path: Path, fields: Fields) -> Iterator[Chunk]:
     """A folder's rows are numbered on from file to file, in the order of their names."""
     files = list(_files_in(path, {})) if path.is_dir() else [(path, {})]
     if not files:
@@ -49,7 +49,7 @@ def read_parquet(path: Path, fields: Fields) -> Iterator[Stretch]:
     done = 0
     for index, (file, partition) in enumerate(files):
         for table, share in _tables(file, partition, fields):
-            yield Stretch(table, numbered(done + 1, len(table)), (index + share) / len(files))
+            yield Chunk(table, numbered(done + 1, len(table)), (index + share) / len(files))
             done += len(table)
 
 
@@ -80,7 +80,7 @@ def _tables(path: Path, partition: Partition, fields: Fields) -> Iterator[tuple[
             needed = dict.fromkeys(needed_columns([*own, *partition], fields))
             stored = [name for name in needed if name in own]
             done = 0
-            for batch in file.iter_batches(STRETCH_ROWS, columns=stored, use_threads=False):
+            for batch in file.iter_batches(CHUNK_ROWS, columns=stored, use_threads=False):
                 columns = list(zip(batch.column_names, batch.columns, strict=True))
                 columns += [
                     (name, pa.repeat(pa.scalar(partition[name], pa.string()), len(batch)))
@@ -115,7 +115,7 @@ def read_frame(
         raise InputError("The data frame holds no rows.")
     return tidy(
         ORIGIN,
-        lambda: _stretches(frame, fields),
+        lambda: _chunks(frame, fields),
         fields=fields,
         times=times,
         decimal=decimal,
@@ -123,11 +123,11 @@ def read_frame(
     )
 
 
-def _stretches(frame: "pd.DataFrame | pa.Table", fields: Fields) -> Iterator[Stretch]:
+def _chunks(frame: "pd.DataFrame | pa.Table", fields: Fields) -> Iterator[Chunk]:
     columns = _arrow_columns if isinstance(frame, pa.Table) else _pandas_columns
-    for start in range(0, len(frame), STRETCH_ROWS):
-        table = text_table(columns(frame, slice(start, start + STRETCH_ROWS), fields), fields)
-        yield Stretch(table, numbered(start + 1, len(table)), (start + len(table)) / len(frame))
+    for start in range(0, len(frame), CHUNK_ROWS):
+        table = text_table(columns(frame, slice(start, start + CHUNK_ROWS), fields), fields)
+        yield Chunk(table, numbered(start + 1, len(table)), (start + len(table)) / len(frame))
 
 
 def _arrow_columns(table: pa.Table, rows: slice, fields: Fields) -> list[tuple[str, pa.Array]]:
@@ -203,19 +203,19 @@ def _parts(
     if suffix in NOT_UNPACKED:
         raise InputError(f"{path} is packed as {suffix}. Unpack it, and name the file inside.")
     if suffix in PARQUET:
-        stretches = partial(read_parquet, path, fields)
+        chunks = partial(read_parquet, path, fields)
     elif suffix in WORKBOOKS:
-        stretches = partial(read_workbook, path, settings, fields)
+        chunks = partial(read_workbook, path, settings, fields)
     elif (start := _start(path, settings)).startswith('{"') or suffix in JSON:
         is_document = start.startswith("[") or start.partition("\n")[0].strip() == "{"
         with open_text(path, settings.encoding) as text:
             yield from (read_document if is_document else read_lines)(text, progress)
         return
     else:
-        stretches = partial(read_delimited, path, settings, fields)
+        chunks = partial(read_delimited, path, settings, fields)
     yield from tidy(
         str(path),
-        stretches,
+        chunks,
         fields=fields,
         times=times,
         decimal=settings.decimal,

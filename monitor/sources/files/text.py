@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from monitor.errors import InputError
 from monitor.sources.base import IN_A_FILE, RECORDS, Records
-from monitor.sources.files.chunk import STRETCH_ROWS, numbered
+from monitor.sources.files.chunk import CHUNK_ROWS, numbered
 
 UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
@@ -157,8 +157,8 @@ def read_document(text: Text, progress: Callable[[float], None]) -> Iterator[Rec
         events.append(document[start:end])
         # Offsets order the events, so those that share a line are numbered on from it.
         numbers.append(max(line, numbers[-1] + 1) if numbers else line)
-    for at in range(0, len(events), STRETCH_ROWS):
-        part = slice(at, at + STRETCH_ROWS)
+    for at in range(0, len(events), CHUNK_ROWS):
+        part = slice(at, at + CHUNK_ROWS)
         yield _records(text, pa.array(events[part]), pa.array(numbers[part]))
         progress(min(1, part.stop / len(events)))
 

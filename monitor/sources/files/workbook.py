@@ -19,8 +19,8 @@ from monitor.config.root import Files
 from monitor.errors import InputError
 from monitor.sources.files.chunk import (
     HEADER_WITHIN,
+    Chunk,
     Fields,
-    Stretch,
     cell_text,
     choose_columns,
     fields_named,
@@ -31,10 +31,10 @@ from monitor.sources.files.chunk import (
 from monitor.sources.files.text import open_content
 
 SHEET_ROWS = 100_000
-"""Fewer than in other stretches, because every cell passes through Python."""
+"""Fewer than in other chunks, because every cell passes through Python."""
 
 
-def read_workbook(path: Path, settings: Files, fields: Fields) -> Iterator[Stretch]:
+def read_workbook(path: Path, settings: Files, fields: Fields) -> Iterator[Chunk]:
     try:
         with open_content(path) as content, CalamineWorkbook.from_filelike(content.stream) as book:
             sheet = _choose_sheet(path, book, settings.sheet, fields)
@@ -57,7 +57,7 @@ def read_workbook(path: Path, settings: Files, fields: Fields) -> Iterator[Stret
     while part := list(islice(data, SHEET_ROWS)):
         numbers = [number for number, _ in part]
         table = from_rows([row for _, row in part], columns)
-        yield Stretch(table, pa.array(numbers), numbers[-1] / (sheet.total_height + 1))
+        yield Chunk(table, pa.array(numbers), numbers[-1] / (sheet.total_height + 1))
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[tuple[int, list[str]]]:

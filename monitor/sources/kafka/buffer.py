@@ -15,8 +15,8 @@ from kafka import TopicPartition
 from monitor.health import Gap
 from monitor.sources.base import Fetched, Records, StreamKey, Subscription
 from monitor.sources.kafka.client import stuck_transaction
-from monitor.sources.kafka.metadata import Survey
-from monitor.sources.kafka.position import Place, Position
+from monitor.sources.kafka.metadata import TopicMetadata
+from monitor.sources.kafka.position import PartitionOffset, Position
 from monitor.sources.kafka.records import EMPTY, Span
 
 
@@ -43,7 +43,7 @@ class Cursor:
         self._tables: list[pa.Table] = []
         self._gaps: list[Gap] = []
 
-    def settle(self, survey: Survey, now: datetime) -> None:
+    def settle(self, survey: TopicMetadata, now: datetime) -> None:
         if gaps := self.position.settle(survey, now):
             self._gaps += gaps
             self.reached_at = None
@@ -61,7 +61,7 @@ class Cursor:
         if tables:
             last_ms = tables[-1]["record_ms"][-1].as_py()
         self._tables += tables
-        self.position.places[partition] = Place(span.stop, last_ms)
+        self.position.places[partition] = PartitionOffset(span.stop, last_ms)
 
     def pass_marks(self, newest_first: Iterable[Mark]) -> None:
         for mark in newest_first:
@@ -85,7 +85,7 @@ class Topic:
     def __init__(self, name: str, cursors: list[Cursor], caught_up_seconds: float) -> None:
         self.name = name
         self.cursors = cursors
-        self.survey: Survey | None = None
+        self.survey: TopicMetadata | None = None
         self._caught_up_seconds = caught_up_seconds
         self._marks: deque[Mark] = deque()
         self._held_since: dict[tuple[int, int], float] = {}
@@ -94,7 +94,7 @@ class Topic:
     def reading(self) -> list[Cursor]:
         return [cursor for cursor in self.cursors if cursor.settled]
 
-    def learn(self, survey: Survey, now: datetime) -> None:
+    def learn(self, survey: TopicMetadata, now: datetime) -> None:
         if self.survey is None or self.survey.layout != survey.layout:
             self._marks.clear()
         self.survey = survey
@@ -248,7 +248,7 @@ class Buffer:
         if spans and (full or caught_up):
             self._wake()
 
-    def learn(self, surveys: Mapping[str, Survey]) -> None:
+    def learn(self, surveys: Mapping[str, TopicMetadata]) -> None:
         with self._lock:
             for name, survey in surveys.items():
                 self._topics[name].learn(survey, datetime.now(UTC))

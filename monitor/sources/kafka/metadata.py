@@ -37,7 +37,7 @@ class Bounds(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Survey:
+class TopicMetadata:
     layout: Layout
     bounds: Mapping[int, Bounds]
     at: float
@@ -53,8 +53,8 @@ def describe(admin: Any, topics: Collection[str]) -> dict[str, Layout]:
 
 
 def survey(
-    admin: Any, layouts: Mapping[str, Layout], earlier: Mapping[str, Survey]
-) -> dict[str, Survey]:
+    admin: Any, layouts: Mapping[str, Layout], earlier: Mapping[str, TopicMetadata]
+) -> dict[str, TopicMetadata]:
     at = time.monotonic()
     everywhere = [
         TopicPartition(topic, partition)
@@ -83,7 +83,7 @@ def survey(
         return Bounds(starts[p].offset, committed[p].offset, ends[p].offset, first_ms.get(p))
 
     return {
-        topic: Survey(
+        topic: TopicMetadata(
             layout, {n: bounds_of(TopicPartition(topic, n)) for n in layout.partitions}, at
         )
         for topic, layout in layouts.items()
@@ -116,9 +116,9 @@ class Observer:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._surveys: dict[str, Survey] = {}
+        self._surveys: dict[str, TopicMetadata] = {}
 
-    def surveys(self, topics: Collection[str]) -> dict[str, Survey]:
+    def surveys(self, topics: Collection[str]) -> dict[str, TopicMetadata]:
         admin = self._connection.admin
         earlier = {topic: found for topic, found in self._surveys.items() if topic in topics}
         surveys = survey(admin, describe(admin, topics), earlier)

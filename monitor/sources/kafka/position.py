@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple, Self
 
 from monitor.health import Gap
-from monitor.sources.kafka.metadata import Survey
+from monitor.sources.kafka.metadata import TopicMetadata
 
 
-class Place(NamedTuple):
+class PartitionOffset(NamedTuple):
     offset: int
     """The next one to read."""
     last_ms: int | None = None
@@ -20,7 +20,7 @@ class Place(NamedTuple):
 @dataclass(slots=True)
 class Position:
     topic_id: str | None = None
-    places: dict[int, Place] = field(default_factory=dict)
+    places: dict[int, PartitionOffset] = field(default_factory=dict)
     cluster_id: str | None = None
     """Where the offsets hold."""
 
@@ -29,7 +29,7 @@ class Position:
         if text is None:
             return cls()
         stored = json.loads(text)
-        places = {int(key): Place(*place) for key, place in stored["partitions"].items()}
+        places = {int(key): PartitionOffset(*place) for key, place in stored["partitions"].items()}
         return cls(stored["topic_id"], places, stored.get("cluster_id"))
 
     def __str__(self) -> str:
@@ -39,9 +39,11 @@ class Position:
 
     def behind(self, ends: Mapping[int, int]) -> int:
         """How many offsets lie between here and these."""
-        return sum(max(0, end - self.places.get(n, Place(0)).offset) for n, end in ends.items())
+        return sum(
+            max(0, end - self.places.get(n, PartitionOffset(0)).offset) for n, end in ends.items()
+        )
 
-    def settle(self, survey: Survey, now: datetime) -> list[Gap]:
+    def settle(self, survey: TopicMetadata, now: datetime) -> list[Gap]:
         """Move to where reading can go on, and return what is lost by that.
 
         The survey must be newer than every record read, or the log would look cut short.
@@ -58,7 +60,7 @@ class Position:
         first_read = not self.places
         self.topic_id, self.cluster_id = topic_id, cluster_id
         for partition, bounds in survey.bounds.items():
-            offset, last_ms = self.places.setdefault(partition, Place(0))
+            offset, last_ms = self.places.setdefault(partition, PartitionOffset(0))
             if offset < bounds.start:
                 cause: Cause = "before_first_read" if first_read else "expired"
                 lost = bounds.start - offset
@@ -69,16 +71,18 @@ class Position:
                 continue
             # A log that was cut may have grown again from anywhere, so all of it is read anew.
             # An event that is read twice still counts once.
-            self.places[partition] = Place(bounds.start, last_ms)
+            self.places[partition] = PartitionOffset(bounds.start, last_ms)
         return gaps
 
-    def _move(self, survey: Survey, now: datetime) -> list[Gap]:
+    def _move(self, survey: TopicMetadata, now: datetime) -> list[Gap]:
         """To another cluster. A mirror that reaches back to what was last read loses nothing."""
         read = [place.last_ms for place in self.places.values() if place.last_ms is not None]
         if not read:
             self.places = {}
             return []
-        self.places = {n: Place(each.start, min(read)) for n, each in survey.bounds.items()}
+        self.places = {
+            n: PartitionOffset(each.start, min(read)) for n, each in survey.bounds.items()
+        }
         dated = [(b.first_ms, b.start) for b in survey.bounds.values() if b.first_ms is not None]
         # It is whole from its first record on, or from where retention has cut a partition.
         cuts = [first_ms for first_ms, start in dated if start]
@@ -87,11 +91,11 @@ class Position:
             return []
         return [_gap("moved", 0, None, min(read), whole_ms, now)]
 
-    def _start_again(self, survey: Survey, now: datetime) -> Gap:
+    def _start_again(self, survey: TopicMetadata, now: datetime) -> Gap:
         read = [place.last_ms for place in self.places.values() if place.last_ms is not None]
         firsts = [each.first_ms for each in survey.bounds.values() if each.first_ms is not None]
         last_ms = min(read, default=None)
-        self.places = dict.fromkeys(survey.bounds, Place(0, last_ms))
+        self.places = dict.fromkeys(survey.bounds, PartitionOffset(0, last_ms))
         return _gap("recreated", 0, None, last_ms, min(firsts, default=None), now)
 
 

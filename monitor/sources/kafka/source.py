@@ -23,7 +23,7 @@ from monitor.sources.kafka.client import (
     unexpected,
     unreadable,
 )
-from monitor.sources.kafka.metadata import Layout, Survey, describe, survey
+from monitor.sources.kafka.metadata import Layout, TopicMetadata, describe, survey
 from monitor.sources.kafka.patches import Stopped, Unreadable
 from monitor.sources.kafka.records import Poller, Span
 
@@ -46,7 +46,7 @@ class Stalls:
         """Nothing was asked of the consumer."""
         self._since = time.monotonic()
 
-    def check(self, buffer: Buffer, surveys: Mapping[str, Survey]) -> bool:
+    def check(self, buffer: Buffer, surveys: Mapping[str, TopicMetadata]) -> bool:
         """True if the consumer should be replaced."""
         ends = {name: {n: b.committed for n, b in s.bounds.items()} for name, s in surveys.items()}
         # The goal follows a log that was cut, and leaves out what is not being read.
@@ -111,7 +111,7 @@ class Reader:
         self._survey_seconds = min(SURVEY_SECONDS, caught_up_seconds / 8)
         self._round_seconds = self._survey_seconds / ROUNDS_PER_SURVEY
         self._layouts = self._describe()
-        self._surveys: dict[str, Survey] = {}
+        self._surveys: dict[str, TopicMetadata] = {}
         self._survey_due = 0.0
         self._poller: Poller | None = None
         self._cuts: dict[TopicPartition, int] = {}
@@ -213,7 +213,7 @@ def _partitions(layouts: Mapping[str, Layout]) -> list[TopicPartition]:
     return [TopicPartition(name, n) for name, each in layouts.items() for n in each.partitions]
 
 
-def _cut(topic: str, survey: Survey, cuts: Mapping[TopicPartition, int]) -> Survey:
+def _cut(topic: str, survey: TopicMetadata, cuts: Mapping[TopicPartition, int]) -> TopicMetadata:
     """The survey, with each log ending where a new leader's parts from the one that was read."""
     bounds = {
         n: each._replace(end=cuts.get(TopicPartition(topic, n), each.end))

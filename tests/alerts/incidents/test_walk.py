@@ -9,7 +9,7 @@ import pytest
 from monitor.alerts import lifecycle
 from monitor.alerts.incidents import AlertState, advance, advance_through
 from monitor.counts import NEVER, Counts, GroupCounts
-from monitor.fairness.eligibility import Scene
+from monitor.fairness.eligibility import EvaluationContext
 from monitor.report import ModelReport
 from tests.support.counts import model_with
 
@@ -70,8 +70,8 @@ def at_every_look(model, counts):
 def in_chunks(model, counts, size):
     state, ended, step = AlertState(), [], timedelta(minutes=STEP)
     for start in range(0, LOOKS, size):
-        scene = Scene(model, counts(slice(start, start + size)), frozenset())
-        state = advance_through(state, "loans", scene, step=step, rows=lambda *_: ())
+        context = EvaluationContext(model, counts(slice(start, start + size)), frozenset())
+        state = advance_through(state, "loans", context, step=step, rows=lambda *_: ())
         ended += state.ended
     return state.alerts, state.incidents, ended
 

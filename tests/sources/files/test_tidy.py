@@ -49,7 +49,7 @@ def test_dates_become_iso_or_stay_as_they_are(tmp_path, given, expected):
     assert column(tmp_path, given, time="x") == (expected or given)
 
 
-def test_one_late_date_settles_the_first_stretch(tmp_path, monkeypatch):
+def test_one_late_date_settles_the_first_chunk(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", 30)
     assert column(tmp_path, ["03/04/2026"] * 20 + ["04/13/2026"], time="x")[0] == "2026-03-04"
 

@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from monitor.sources.kafka.metadata import Bounds, Layout, Survey
-from monitor.sources.kafka.position import Place, Position
+from monitor.sources.kafka.metadata import Bounds, Layout, TopicMetadata
+from monitor.sources.kafka.position import PartitionOffset, Position
 
 
 def second(number):
@@ -11,7 +11,7 @@ def second(number):
 
 
 NOW = second(100)
-AT_TEN = {0: Place(10, 5000)}
+AT_TEN = {0: PartitionOffset(10, 5000)}
 # The places, the topic's id and bounds now; the offsets after, and the gaps.
 CASES = {
     "a first read": ({}, "a", {0: Bounds(0, 9, 9, 1000)}, [0], []),
@@ -47,7 +47,7 @@ CASES = {
 )
 def test_settle(places, topic_id, bounds, offsets, gaps):
     position = Position("a" if places else None, dict(places))
-    survey = Survey(Layout(topic_id, tuple(bounds)), bounds, at=0)
+    survey = TopicMetadata(Layout(topic_id, tuple(bounds)), bounds, at=0)
     assert [(g.cause, g.records, g.start, g.end) for g in position.settle(survey, NOW)] == gaps
     assert [place.offset for place in position.places.values()] == offsets
     restarted = Position.parse(str(position))
@@ -69,7 +69,7 @@ MOVES = {
 @pytest.mark.parametrize(("bounds", "lost"), MOVES.values(), ids=list(MOVES))
 def test_a_move_to_another_cluster_starts_at_its_first_records(bounds, lost):
     position = Position("a", dict(AT_TEN), "old")
-    gaps = position.settle(Survey(Layout("b", tuple(bounds), None, "new"), bounds, 0), NOW)
+    gaps = position.settle(TopicMetadata(Layout("b", tuple(bounds), None, "new"), bounds, 0), NOW)
     assert [(gap.cause, gap.start, gap.end) for gap in gaps] == [("moved", *at) for at in lost]
     assert [p.offset for p in position.places.values()] == [b.start for b in bounds.values()]
     assert Position.parse(str(position)).cluster_id == "new"
