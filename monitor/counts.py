@@ -1,13 +1,14 @@
 """Counts: the waist between the stages that know events and the stages that know statistics.
 
-Every array's first axis is time: one look for the agent and `audit`, many for `replay`.
+Every array's first axis is time: one for the agent and `audit`, many for `replay`.
 Times are whole minutes since the epoch. At minute `t` a window of `W` minutes holds the
 predictions of the minutes after `t - W`, up to and including `t`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ Floats = NDArray[np.float64]
 
 ALL_VERSIONS = "(all)"
 WHOLE = Window("all", timedelta.max)
-"""The only window of an audit, which looks once."""
+"""The only window of an audit, which evaluates once."""
 NEVER = -(2**40)
 """The minute of something that has not happened."""
 
@@ -31,7 +32,7 @@ FAVOURABLE, UNFAVOURABLE, NO_OUTCOME, LOST = range(4)
 class GroupCounts:
     """One attribute or intersection.
 
-    `LOST` holds the matured predictions whose outcomes could have fallen in a known loss,
+    `LOST` holds the matured predictions whose outcomes could have come unobserved,
     whether or not theirs arrived: outcome rates leave them out.
     """
 
@@ -49,6 +50,16 @@ class GroupCounts:
     """The same for `matured`."""
     pooled: int = 0
     """How many groups are in `(other)` because the attribute has too many."""
+
+    def at(self, recent: slice, matured: slice) -> Self:
+        return replace(
+            self,
+            recent=self.recent[recent],
+            recent_repeats=self.recent_repeats[recent],
+            matured=self.matured[matured],
+            matured_repeats=self.matured_repeats[matured],
+            history=self.history[matured],
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,3 +90,33 @@ class Counts:
     def totals(self) -> GroupCounts:
         """Every prediction, to be summed over groups. What concerns the whole model reads this."""
         return self.everyone or next(iter(self.attributes.values()))
+
+    def at(self, time: int, attribute: str | None = None, *, matured: int | None = None) -> Self:
+        """The counts at one position in `times`, of all attributes or of one.
+
+        With `matured`, the matured windows are those at that other position.
+        """
+        now, then = (slice(i, i + 1) for i in (time, time if matured is None else matured))
+        names = self.attributes if attribute is None else [attribute]
+        return replace(
+            self,
+            times=self.times[now],
+            attributes={name: self.attributes[name].at(now, then) for name in names},
+            latest=self.latest[now],
+            overlap=self.overlap[now],
+            matured_overlap=self.matured_overlap[then],
+            everyone=self.everyone and self.everyone.at(now, then),
+        )
+
+    @classmethod
+    def of_cells(cls, attribute: str, groups: tuple[str, ...], cells: Ints) -> Self:
+        """Imagined audits of one attribute, side by side on the time axis.
+
+        `cells` is [audit, group, decision, result], where a result may be `NO_OUTCOME`.
+        """
+        matured = np.zeros((len(cells), 1, 1, *cells.shape[1:-1], LOST + 1), np.int64)
+        matured[..., :NO_OUTCOME] = cells[:, None, None, ..., :NO_OUTCOME]
+        recent, once = cells.sum(axis=-1)[:, None, None], np.ones(matured.shape[:-2])
+        attributes = {attribute: GroupCounts(groups, recent, matured, matured[:, :, 0], once, once)}
+        times, never = np.zeros(len(cells), np.int64), np.zeros((len(cells), 1))
+        return cls(times, (ALL_VERSIONS,), (WHOLE,), attributes, 0, times[:, None], never, never)

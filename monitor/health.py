@@ -1,4 +1,4 @@
-"""What the agent knows about its own sight."""
+"""The state of streams, receivers and the agent, and how many events may go uncounted."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -43,14 +43,19 @@ class EventCounts:
     skipped: Mapping[str, int] = field(default_factory=dict)
     """Left out on purpose, by reason: `where`, `sample`, `tombstone`, `empty`."""
     superseded: int = 0
-    """Accepted events that met a different one with the same id, so that only one stands."""
+    """Accepted events that met a different one with the same id: only the latest counts."""
+
+    @property
+    def sound(self) -> int:
+        """Those that were accepted, or would have been in another period."""
+        return self.accepted + self.skipped.get(OUTSIDE_PERIOD, 0)
 
 
 def too_many_rejected(events: tuple[EventCounts, ...]) -> str | None:
     """Why a result drawn from these events cannot be relied on, if so."""
     for each in events:
         rejected = sum(each.rejected.values())
-        total = each.accepted + each.skipped.get(OUTSIDE_PERIOD, 0) + rejected
+        total = each.sound + rejected
         if rejected > MOST_REJECTED * total:
             reasons = ", ".join(each.rejected)
             return (
@@ -62,7 +67,7 @@ def too_many_rejected(events: tuple[EventCounts, ...]) -> str | None:
 
 def too_many_superseded(events: EventCounts, stream: Predictions, distinct: int) -> str | None:
     """For a finite history, whose predictions have `distinct` pairs of id and version."""
-    total = events.accepted + events.skipped.get(OUTSIDE_PERIOD, 0)
+    total = events.sound
     # Without times, a person's second decision looks like the first one sent again.
     replaced = events.superseded if stream.time else total - distinct
     if replaced <= MOST_SUPERSEDED * total:

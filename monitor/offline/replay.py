@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -11,7 +10,7 @@ import numpy as np
 from monitor.alerts.incidents import AlertState, advance_through
 from monitor.config.checks import Metric
 from monitor.config.values import format_duration, minutes
-from monitor.counts import NEVER, Counts, GroupCounts, Ints
+from monitor.counts import NEVER, Counts, Ints
 from monitor.errors import ConfigError, InputError
 from monitor.fairness.eligibility import BATCH_ENDS_AFTER, EvaluationContext
 from monitor.fairness.evaluate import disparity_rows, measure, why_unjudged
@@ -24,32 +23,6 @@ from monitor.offline.dataset import Dataset
 from monitor.offline.ingest import Ingest
 from monitor.report import DisparityRow, Incident, Reason, Report
 from monitor.wording import REASONS, moment
-
-
-def one_look(counts: Counts, look: int, attribute: str) -> Counts:
-    at, groups = slice(look, look + 1), counts.attributes[attribute]
-    arrays = ("recent", "matured", "history", "recent_repeats", "matured_repeats")
-    groups = replace(groups, **{name: getattr(groups, name)[at] for name in arrays})
-    return replace(
-        counts,
-        times=counts.times[at],
-        attributes={attribute: groups},
-        latest=counts.latest[at],
-        overlap=counts.overlap[at],
-        matured_overlap=counts.matured_overlap[at],
-    )
-
-
-def with_outcomes_of(earlier: Counts, later: Counts) -> Counts:
-    """The earlier look, with the outcomes that the later one has seen mature."""
-
-    def joined(name: str, groups: GroupCounts) -> GroupCounts:
-        then = earlier.attributes[name]
-        return replace(groups, recent=then.recent, recent_repeats=then.recent_repeats)
-
-    attributes = {name: joined(name, groups) for name, groups in later.attributes.items()}
-    return replace(earlier, attributes=attributes, matured_overlap=later.matured_overlap)
-
 
 CELLS_AT_ONCE = 400_000
 """Looks times versions, windows and groups in one chunk, which bounds the memory."""
@@ -80,10 +53,10 @@ def replay_report(
     replay.plan(first, max(last, matured))
     # The end of a file is not a silence: checks on decisions stop with the last of them.
     on_decisions = [each for each in replay.run(last) if not _on_outcomes(dataset, each)]
-    decided = replay.timeline.counts(np.array([replay.last_look]))
+    decided = replay.last_look
     on_outcomes = [each for each in replay.run(matured) if _on_outcomes(dataset, each)]
     end = replay.last_look
-    closing = with_outcomes_of(decided, replay.timeline.counts(np.array([end])))
+    closing = replay.timeline.counts(np.array([decided, end])).at(0, matured=1)
     notes = [
         f"Looked every {format_duration(step)} (--step) until {moment(from_minute(end + 1))}. "
         "The agent looks more often, so it can page a little sooner."
@@ -179,5 +152,5 @@ class _Replay:
     def _rows(
         self, counts: Counts, look: int, metric: Metric, attribute: str
     ) -> Iterable[DisparityRow]:
-        context = EvaluationContext(self.model, one_look(counts, look, attribute), frozenset())
+        context = EvaluationContext(self.model, counts.at(look, attribute), frozenset())
         return disparity_rows(self.dataset.name, context, [metric])
