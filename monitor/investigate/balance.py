@@ -1,6 +1,6 @@
 """Balance measures between pairs of groups, from counts alone.
 
-The running agent serves these, so this module loads none of pandas, SciPy and scikit-learn.
+The running agent serves these, so this module loads neither pandas nor scikit-learn.
 """
 
 import math
@@ -15,36 +15,6 @@ from monitor.config.model import UNNAMED
 from monitor.investigate.estimates import difference
 from monitor.keys import keys
 from monitor.report import GroupRow, ModelReport
-
-MOST_TERMS = 1000
-
-
-def two_sided_p(t: float, freedom: float) -> float:
-    """The chance of a t at least this far from zero: an incomplete beta function."""
-    if not t:
-        return 1.0
-    a, b = freedom / 2, 0.5
-    x, rest = freedom / (freedom + t * t), t * t / (freedom + t * t)
-    log_beta = math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-    front = math.exp(b * math.log(rest) - a * math.log1p(t * t / freedom) - log_beta)
-    # The fraction converges quickly only on this side of the distribution's middle.
-    if x < (a + 1) / (a + b + 2):
-        return front / (a * _fraction(a, b, x))
-    return 1 - front / (b * _fraction(b, a, rest))
-
-
-def _fraction(a: float, b: float, x: float) -> float:
-    """The function's continued fraction, 1 + d1 / (1 + d2 / ...), by Lentz's method."""
-    value, above, below = 1.0, 1.0, 0.0
-    for n in range(1, MOST_TERMS):
-        m = n // 2
-        term = x * (-(a + m) * (a + b + m) if n % 2 else m * (b - m)) / ((a + n - 1) * (a + n))
-        above, below = 1 + term / above, 1 / (1 + term * below)
-        value *= above * below
-        if n % 2 and abs(above * below - 1) < 1e-15:
-            break
-    return value
-
 
 On = Literal["decisions", "outcomes"]
 
@@ -164,6 +134,8 @@ def _normalised(gap: float, a: Tally, b: Tally) -> float:
 
 
 def _welch(a: Tally, b: Tally) -> tuple[Figures, Figures]:
+    from scipy.special import stdtr  # It costs 27 MB, and most agents are never asked for balance.
+
     if min(a.trials, b.trials) <= 1:
         return (), ()
     errors = [t.rate * (1 - t.rate) / (t.trials - 1) for t in (a, b)]
@@ -172,7 +144,7 @@ def _welch(a: Tally, b: Tally) -> tuple[Figures, Figures]:
         return (), ((0.0,) if a.rate != b.rate else ())
     t = (a.rate - b.rate) / math.sqrt(sum(errors))
     freedom = sum(errors) ** 2 / (errors[0] ** 2 / (a.trials - 1) + errors[1] ** 2 / (b.trials - 1))
-    return (t,), (two_sided_p(t, freedom),)
+    return (t,), (2 * float(stdtr(freedom, -abs(t))),)
 
 
 def _table(row: GroupRow) -> tuple[str, str, str]:
