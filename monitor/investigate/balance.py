@@ -38,8 +38,8 @@ class BalanceRow:
     """With `lower`, a 95% interval: the two mean differences have one."""
 
 
-class Tally(NamedTuple):
-    """Favourable decisions or outcomes, of so many."""
+class Proportion(NamedTuple):
+    """Favourable decisions or outcomes, of so many. Plain numbers, so a division by zero raises."""
 
     hits: float
     trials: float
@@ -53,17 +53,17 @@ class Tally(NamedTuple):
         return self.trials - self.hits
 
 
-def _pmi(group: Tally, everyone: Tally) -> float:
+def _pmi(group: Proportion, everyone: Proportion) -> float:
     return math.log(group.rate / everyone.rate)
 
 
-def _kendall_tau(group: Tally, everyone: Tally) -> float:
+def _kendall_tau(group: Proportion, everyone: Proportion) -> float:
     """Tau-b of two yes-or-no variables is their correlation."""
     spread = group.trials * (everyone.trials - group.trials) * everyone.hits * everyone.misses
     return (group.hits * everyone.trials - group.trials * everyone.hits) / math.sqrt(spread)
 
 
-ASSOCIATIONS: Mapping[str, Callable[[Tally, Tally], float]] = {
+ASSOCIATIONS: Mapping[str, Callable[[Proportion, Proportion], float]] = {
     "demographic_parity": lambda g, _: g.rate,
     "pmi": _pmi,
     "normalised_pmi": lambda g, e: _pmi(g, e) / -math.log(g.hits / e.trials) if g.hits else -1.0,
@@ -72,7 +72,7 @@ ASSOCIATIONS: Mapping[str, Callable[[Tally, Tally], float]] = {
     "kendall_tau": _kendall_tau,
     "log_likelihood_ratio": lambda g, e: math.log(g.hits / e.hits),
 }
-"""How being in a group goes with the favourable side, given the group's tally and everyone's."""
+"""How being in a group goes with the favourable side, given the group's proportion and everyone's."""
 MEASURES = (*ASSOCIATIONS, "welch_t", "welch_p", "mean_difference", "normalised_mean_difference")
 Figures = tuple[float, ...]
 """A value, then its interval if it has one; empty where it is undefined."""
@@ -95,17 +95,19 @@ def balance_rows(
         named = [row for row in rows if row.group not in UNNAMED]
         kept = {row.group for row in sorted(named, key=lambda row: -row.predictions)[:largest]}
         for on in sides:
-            tallies = {row.group: _tally(report, row, on) for row in rows}
-            everyone = Tally(*map(sum, zip(*tallies.values(), strict=True)))
-            repeats = {row.group: _repeats(report, row, on) for row in named}
+            shares = {row.group: _favourable(report, row, on) for row in rows}
+            everyone = Proportion(*map(sum, zip(*shares.values(), strict=True)))
+            design_effects = {row.group: _design_effect(report, row, on) for row in named}
             for a, b in combinations([row.group for row in named if row.group in kept], 2):
-                found = compare(tallies[a], tallies[b], everyone, (repeats[a], repeats[b]))
+                found = compare(
+                    shares[a], shares[b], everyone, (design_effects[a], design_effects[b])
+                )
                 for measure, figures in found.items():
                     yield BalanceRow(report.name, *table, on, a, b, measure, *figures or (None,))
 
 
 def compare(
-    a: Tally, b: Tally, everyone: Tally, repeats: tuple[float, float] = (1, 1)
+    a: Proportion, b: Proportion, everyone: Proportion, design_effects: tuple[float, float] = (1, 1)
 ) -> dict[str, Figures]:
     """Every measure of `a` against `b`. Tests and intervals count a person's retries once."""
     found: dict[str, Figures] = dict.fromkeys(MEASURES, ())
@@ -116,7 +118,9 @@ def compare(
             found[measure] = (association(a, everyone) - association(b, everyone),)
         except (ZeroDivisionError, ValueError):
             continue  # A division by zero or the logarithm of zero: the measure is undefined.
-    once = [Tally(t.hits / r, t.trials / r) for t, r in zip((a, b), repeats, strict=True)]
+    once = [
+        Proportion(t.hits / r, t.trials / r) for t, r in zip((a, b), design_effects, strict=True)
+    ]
     interval = difference(np.array(once))
     gap = (a.rate - b.rate, interval.lower, interval.upper)
     found["welch_t"], found["welch_p"] = _welch(*once)
@@ -126,14 +130,14 @@ def compare(
     return found
 
 
-def _normalised(gap: float, a: Tally, b: Tally) -> float:
+def _normalised(gap: float, a: Proportion, b: Proportion) -> float:
     """The gap over the largest that the pair's favourable total allows (Žliobaitė, 2015)."""
     ahead, behind = (a, b) if gap >= 0 else (b, a)
     most = min((a.hits + b.hits) / ahead.trials, (a.misses + b.misses) / behind.trials)
     return max(-1.0, min(1.0, gap / most))
 
 
-def _welch(a: Tally, b: Tally) -> tuple[Figures, Figures]:
+def _welch(a: Proportion, b: Proportion) -> tuple[Figures, Figures]:
     from scipy.special import stdtr  # It costs 27 MB, and most agents are never asked for balance.
 
     if min(a.trials, b.trials) <= 1:
@@ -151,20 +155,22 @@ def _table(row: GroupRow) -> tuple[str, str, str]:
     return row.version, row.window, row.attribute
 
 
-def _tally(report: ModelReport, row: GroupRow, on: On) -> Tally:
+def _favourable(report: ModelReport, row: GroupRow, on: On) -> Proportion:
     if on == "decisions":
-        return Tally(row.favourable, row.predictions)
+        return Proportion(row.favourable, row.predictions)
     if row.rates["base_rate"] is None:
-        return Tally(0, 0)  # Selective or lost outcomes do not stand for the group.
+        return Proportion(0, 0)  # Selective or lost outcomes do not stand for the group.
     positives = row.tp + row.fn
     favourable = positives if report.settings.positive == "favourable" else row.outcomes - positives
-    return Tally(favourable, row.outcomes)
+    return Proportion(favourable, row.outcomes)
 
 
-def _repeats(report: ModelReport, row: GroupRow, on: On) -> float:
+def _design_effect(report: ModelReport, row: GroupRow, on: On) -> float:
     counts, attribute = report.counts, report.counts.attributes[row.attribute]
-    repeats = attribute.recent_repeats if on == "decisions" else attribute.matured_repeats
+    design_effects = attribute.recent_repeats if on == "decisions" else attribute.matured_repeats
     window = [window.name for window in counts.windows].index(row.window)
     return float(
-        repeats[-1, counts.versions.index(row.version), window, attribute.groups.index(row.group)]
+        design_effects[
+            -1, counts.versions.index(row.version), window, attribute.groups.index(row.group)
+        ]
     )

@@ -1,6 +1,6 @@
 """Estimates with 95% intervals, and the stricter bar that makes one a finding.
 
-A table is [(group, reference), (hits, trials)]. `repeats` rows count as one piece of evidence.
+A table is [(group, reference), (hits, trials)]. A design effect of n counts n rows as one.
 """
 
 import math
@@ -61,20 +61,20 @@ def around(value: float, error: float, lowest: float = -1, highest: float = 1) -
     return Estimate(*(min(highest, max(lowest, end)) for end in ends))
 
 
-def proportion(hits: float, trials: float, repeats: float = 1) -> Estimate:
-    sample = Proportion(np.array(hits / repeats), np.array(trials / repeats))
+def proportion(hits: float, trials: float, design_effect: float = 1) -> Estimate:
+    sample = Proportion(np.array(hits / design_effect), np.array(trials / design_effect))
     return Estimate(float(hits / trials), *(float(wilson(sample, z)) for z in (-Z_95, Z_95)))
 
 
-def difference(table: Ints | Floats, repeats: float = 1) -> Estimate:
+def difference(table: Ints | Floats, design_effect: float = 1) -> Estimate:
     """The group's rate less the reference's, with Newcombe's interval."""
     rate, their_rate = table[:, 0] / table[:, 1]
-    sides = Proportion(*table.T / repeats)
+    sides = Proportion(*table.T / design_effect)
     upper, mirrored = fixed_sample_upper("difference", sides, sides.at([1, 0])).tolist()
     return Estimate(float(rate - their_rate), -mirrored, upper)
 
 
-def adjusted_difference(tables: Ints, repeats: float = 1) -> Estimate | None:
+def adjusted_difference(tables: Ints, design_effect: float = 1) -> Estimate | None:
     """The Mantel-Haenszel difference across strata. Sato's variance allows for tiny ones."""
     a, n, b, m = _shared(tables)
     if not len(a):
@@ -85,21 +85,21 @@ def adjusted_difference(tables: Ints, repeats: float = 1) -> Estimate | None:
     q = ((a * (m - b) + b * (n - a)) / (2 * (n + m))).sum()
     # Where nothing varies within any stratum, the formula would claim certainty.
     variance = max(value * p + q, 0.5) / weight**2
-    return around(float(value), math.sqrt(variance * repeats))
+    return around(float(value), math.sqrt(variance * design_effect))
 
 
-def adjusted_ratio(tables: Ints, repeats: float = 1) -> Estimate | None:
+def adjusted_ratio(tables: Ints, design_effect: float = 1) -> Estimate | None:
     """The Mantel-Haenszel ratio across strata, with Greenland and Robins's variance."""
     a, n, b, m = _shared(tables)
     own, theirs = float((a * m / (n + m)).sum()), float((b * n / (n + m)).sum())
     if not (own and theirs):
         return None
     variance = ((n * m * (a + b) - a * b * (n + m)) / (n + m) ** 2).sum() / (own * theirs)
-    spread = math.exp(Z_95 * math.sqrt(variance * repeats))
+    spread = math.exp(Z_95 * math.sqrt(variance * design_effect))
     return Estimate(own / theirs, own / theirs / spread, own / theirs * spread)
 
 
-def auc(scores: Floats, hits: Ints, misses: Ints, repeats: float = 1) -> Estimate | None:
+def auc(scores: Floats, hits: Ints, misses: Ints, design_effect: float = 1) -> Estimate | None:
     """The chance that a hit outscores a miss, given how many of each have every score.
 
     The interval is DeLong's.
@@ -114,11 +114,15 @@ def auc(scores: Floats, hits: Ints, misses: Ints, repeats: float = 1) -> Estimat
     variance += bad @ (beaten_by - value) ** 2 / (misses.sum() - 1)
     # A perfect order has no variance by that formula, yet one more row could spoil it.
     least = 0.5 / min(hits.sum(), misses.sum())
-    return around(value, max(math.sqrt(variance), float(least)) * math.sqrt(repeats), lowest=0)
+    return around(
+        value, max(math.sqrt(variance), float(least)) * math.sqrt(design_effect), lowest=0
+    )
 
 
-def auc_of_rows(scores: Floats, hit: NDArray[np.bool_], repeats: float = 1) -> Estimate | None:
-    return auc(scores, hit.astype(np.int64), (~hit).astype(np.int64), repeats)
+def auc_of_rows(
+    scores: Floats, hit: NDArray[np.bool_], design_effect: float = 1
+) -> Estimate | None:
+    return auc(scores, hit.astype(np.int64), (~hit).astype(np.int64), design_effect)
 
 
 def _shared(tables: Ints) -> Floats:
