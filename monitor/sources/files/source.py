@@ -35,7 +35,12 @@ from monitor.sources.files.text import (
 from monitor.sources.files.workbook import read_workbook
 
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
-TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
+TABLE_LOGS = {
+    "_delta_log": "a Delta Lake",
+    ".hoodie": "a Hudi",
+    "metadata/*.metadata.json*": "an Iceberg",
+}
+"""What marks the folder of a table, in which only the log says which files still count."""
 
 Partition = dict[str, str | None]
 """The columns that folders' names give, as text: Arrow's datasets would read `zip=007` as 7."""
@@ -54,13 +59,9 @@ def read_parquet(path: Path, fields: Fields) -> Iterator[Chunk]:
 
 
 def _files_in(folder: Path, partition: Partition) -> Iterator[tuple[Path, Partition]]:
+    _refuse_table(folder)
     for path in sorted(folder.iterdir()):
         key, equals, value = map(unquote, path.name.partition("="))
-        if path.name in TABLE_LOGS:
-            raise InputError(
-                f"{folder} is a {TABLE_LOGS[path.name]} table, whose files also hold deleted and "
-                "replaced rows. Export the table as Parquet."
-            )
         if equals and path.is_dir():
             yield from _files_in(path, partition | {key: None if value == NO_VALUE else value})
         elif path.name.startswith(("_", ".")):
@@ -69,6 +70,20 @@ def _files_in(folder: Path, partition: Partition) -> Iterator[tuple[Path, Partit
             yield from _files_in(path, partition)
         else:
             yield path, partition
+
+
+def _refuse_table(folder: Path) -> None:
+    """A table's partition, or Iceberg's `data`, holds stale files just as the whole table does."""
+    root = folder.resolve()
+    while "=" in root.name:
+        root = root.parent
+    for table in (folder, root, *[root.parent] * (root.name == "data")):
+        for log, kind in TABLE_LOGS.items():
+            if any(table.glob(log)):
+                raise InputError(
+                    f"{table} is {kind} table, whose files also hold deleted and replaced rows. "
+                    "Export the table as Parquet."
+                )
 
 
 def _tables(path: Path, partition: Partition, fields: Fields) -> Iterator[tuple[pa.Table, float]]:

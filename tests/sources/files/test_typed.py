@@ -95,6 +95,28 @@ def test_a_folder_that_would_miscount_is_refused(export, name, message):
         read(export, ["id"])
 
 
+TABLES = {
+    "Iceberg": ("metadata/v2.metadata.json", "data/day=1", "."),
+    "Iceberg, compressed": ("metadata/00001-9c.gz.metadata.json", "data", "."),
+    "Iceberg, by its data": ("metadata/00001-9c.metadata.json", "data", "data"),
+    "Iceberg, by a partition": ("metadata/v2.metadata.json", "data/day=1", "data/day=1"),
+    "Delta Lake, by a partition": ("_delta_log/0.json", "day=1", "day=1"),
+    "Hudi": (".hoodie/hoodie.properties", "2026/05", "."),
+}
+
+
+@pytest.mark.parametrize("case", TABLES)
+def test_a_table_with_a_log_is_refused_by_name(tmp_path, case):
+    log, data, named = (tmp_path / "table" / part for part in TABLES[case])
+    data.mkdir(parents=True)
+    pq.write_table(pa.table({"id": ["1"]}), data / "0.parquet")
+    assert cells(read(named, ["id"])) == [{"id": "1"}]
+    log.parent.mkdir()
+    log.touch()
+    with pytest.raises(InputError, match=f"table is an? {case.partition(',')[0]} table"):
+        read(named, ["id"])
+
+
 LOOSE_TIMES = {
     "2026-04-03T12:00:00+02:00": NOON,
     "2026-04-03T12:00:00": NOON.replace(tzinfo=None),
