@@ -72,7 +72,7 @@ ASSOCIATIONS: Mapping[str, Callable[[Proportion, Proportion], float]] = {
     "kendall_tau": _kendall_tau,
     "log_likelihood_ratio": lambda g, e: math.log(g.hits / e.hits),
 }
-"""How being in a group goes with the favourable side, given the group's proportion and everyone's."""
+"""How being in a group goes with the favourable side, given its proportion and everyone's."""
 MEASURES = (*ASSOCIATIONS, "welch_t", "welch_p", "mean_difference", "normalised_mean_difference")
 Figures = tuple[float, ...]
 """A value, then its interval if it has one; empty where it is undefined."""
