@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks.bench import Bench, Result, run
 from benchmarks.loans import Loans, model, reported, same_counts
 from benchmarks.steady import fill
-from monitor.agent.runner import Judge
+from monitor.agent.runner import ModelRunner
 from monitor.alerts.incidents import AlertState
 from monitor.config.model import Model
 from monitor.ledger.database import LEDGER_FILE
@@ -30,10 +30,10 @@ def evaluation_seconds(bench: Bench) -> float:
     loans = Loans(bench.size(8_640_000), days=59.9, hours_ago=0)
     fill(state, settings, loans, outcomes="true")
     with closing(Ledger(state / LEDGER_FILE, {"loans": Model.model_validate(settings)})) as ledger:
-        judge, times = Judge("loans", ledger), []
+        runner, times = ModelRunner("loans", ledger), []
         for _ in range(7):
             start = time.perf_counter()
-            report, _ = judge.step(AlertState(), frozenset(), datetime.now(UTC), timedelta(0))
+            report, _ = runner.step(AlertState(), frozenset(), datetime.now(UTC), timedelta(0))
             times.append(time.perf_counter() - start)
     month = [
         r for r in report.groups if (r.version, r.window, r.attribute) == ("(all)", "30d", "sex")

@@ -13,9 +13,9 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Protocol
 
+from monitor.agent.evaluator import Evaluator
 from monitor.agent.flink import FlinkIntake
 from monitor.agent.intake import EventIntake, remember
-from monitor.agent.runner import Evaluator
 from monitor.agent.upkeep import Schedule, Snapshotter
 from monitor.config.root import Config
 from monitor.errors import StateError
@@ -68,7 +68,7 @@ BYTES_PER_SECOND_OF_PAUSE = 100e6
 
 class Intake(Protocol):
     def start(self, wake: Callable[[], None]) -> None: ...
-    def take(self, now: datetime) -> None: ...
+    def ingest(self, now: datetime) -> None: ...
     def health(self) -> list[StreamHealth]: ...
     def close(self) -> None: ...
 
@@ -146,7 +146,7 @@ class Agent:
         self._config, self._schedule = config, Schedule(stop)
         self._evaluation_failed = False
         self._woken = False
-        self._take_due = 0.0
+        self._ingest_due = 0.0
 
     def is_alive(self) -> bool:
         return not (self._evaluation_failed or self._schedule.stuck)
@@ -173,32 +173,32 @@ class Agent:
         schedule.run()
 
     def _tick(self) -> None:
-        if time.monotonic() >= self._take_due:
-            self._take()
+        if time.monotonic() >= self._ingest_due:
+            self._ingest()
         self._evaluate()
 
     def _wake(self) -> None:
         if not self._woken:
             self._woken = True
-            self._schedule.soon(self._take_early, limit=STUCK_AFTER)
+            self._schedule.soon(self._ingest_early, limit=STUCK_AFTER)
 
-    def _take_early(self) -> None:
+    def _ingest_early(self) -> None:
         self._woken = False
         before = self._behind()
-        self._take()
+        self._ingest()
         after = self._behind()
         if after - before or (before and not after):
             self._evaluate()
 
-    def _take(self) -> None:
+    def _ingest(self) -> None:
         # A batch costs a scan of the ledger, so on a huge one they are spaced out, but never so
         # far that a stream would look behind.
         pause = self._ledger.db.size / BYTES_PER_SECOND_OF_PAUSE
         longest = self._config.require_kafka().caught_up_within / 2 - self._config.evaluate_every
-        self._take_due = time.monotonic() + min(pause, longest.total_seconds())
+        self._ingest_due = time.monotonic() + min(pause, longest.total_seconds())
         self._cluster.raise_if_refused()
         for intake in self._intakes:
-            intake.take(_now())
+            intake.ingest(_now())
         remember(self._ledger, self._streams(), self._cluster.id)
 
     def _evaluate(self) -> None:

@@ -62,10 +62,10 @@ class FlinkIntake:
         self._source.start({self._key: Subscription(self._topic, self._job.position)}, wake)
         self._watcher.start()
 
-    def take(self, now: datetime) -> None:
+    def ingest(self, now: datetime) -> None:
         if self._refused:
             return
-        sight, got = self._watch.sight, self._source.take()[self._key]
+        sight, got = self._watch.sight, self._source.poll()[self._key]
         try:
             job = self._after(got, now)
         except Refused as refusal:
@@ -78,7 +78,9 @@ class FlinkIntake:
         if len(got.records.table):
             self._written_at = written_at(got.records.table)
         if self._is_complete(sight, now):
-            self._report({stream: self._standing(stream, got, sight) for stream in self._progress})
+            self._report(
+                {stream: self._progress_of(stream, got, sight) for stream in self._progress}
+            )
         else:
             self._withhold(f"The topic {self._topic} lacks some of what the job has counted.")
 
@@ -141,7 +143,7 @@ class FlinkIntake:
             states = count_staged(tables, boundary, oldest, states, now)
             ledger.save({StreamKey(self._name, stream): s for stream, s in states.items()})
         self._job, self._counted = job, boundary
-        self._source.stored({self._key: got.position})
+        self._source.commit({self._key: got.position})
 
     def _boundary(self, got: Fetched, sight: Sight) -> int:
         """The furthest offset read that splits no transaction, even in a compacted topic."""
@@ -159,7 +161,7 @@ class FlinkIntake:
         )
         return adds_up(self._tables, now) and bool(self._job.origins or not has_counted)
 
-    def _standing(self, stream: StreamName, got: Fetched, sight: Sight) -> Progress:
+    def _progress_of(self, stream: StreamName, got: Fetched, sight: Sight) -> Progress:
         reached_at = self._progress[stream].reached_at
         if (seen := sight.inputs.get(stream)) is None:
             return Progress(reached_at, problem=got.problem or sight.problem)

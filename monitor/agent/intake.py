@@ -64,7 +64,7 @@ class Progress:
 
 
 def remember(ledger: Ledger, streams: Iterable[StreamHealth], cluster_id: str | None) -> None:
-    """Store what a restart must not forget: when sight was lost, and which cluster is read."""
+    """Store what a restart must not forget: when a stream fell behind, and the cluster."""
     states = {}
     for stream in streams:
         before = ledger.streams[key := StreamKey(stream.model, stream.stream)]
@@ -114,9 +114,9 @@ class EventIntake:
         }
         self._source.start(subscriptions, wake)
 
-    def take(self, now: datetime) -> None:
+    def ingest(self, now: datetime) -> None:
         """Store all that has been read. If this fails, the source has moved on: stop the agent."""
-        fetched = self._undecoded | self._source.take(paused=self._undecoded.keys())
+        fetched = self._undecoded | self._source.poll(paused=self._undecoded.keys())
         self._undecoded, batches, states = {}, {}, {}
         while fetched:
             key, got = fetched.popitem()
@@ -134,7 +134,7 @@ class EventIntake:
             )
         if states:
             self._ledger.record(batches, states)
-            self._source.stored({key: s.position for key, s in states.items() if s.position})
+            self._source.commit({key: s.position for key, s in states.items() if s.position})
 
     def health(self) -> list[StreamHealth]:
         return [

@@ -20,7 +20,7 @@ RECORDS = pa.schema(
     }
 )
 IN_A_FILE = -1
-"""The partition and record time of a file's rows, so that on a tie Kafka's record stands."""
+"""The partition and record time of a file's rows, so that on a tie Kafka's record wins."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Records:
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Events as a table: a stretch of a CSV, Parquet or xlsx file, or of a data frame."""
+    """Events as a table: a chunk of a CSV, Parquet or xlsx file, or of a data frame."""
 
     origin: str
     table: pa.Table
@@ -57,7 +57,7 @@ class Subscription(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Fetched:
-    """What one stream has read since it was last taken from."""
+    """What one stream has read since it was last polled."""
 
     records: Records
     position: str
@@ -77,10 +77,10 @@ class Source(Protocol):
     ) -> None:
         """Return at once. `wake` is called when the buffer is full or a stream first catches up."""
 
-    def take(self, paused: Collection[StreamKey] = ()) -> dict[StreamKey, Fetched]:
+    def poll(self, paused: Collection[StreamKey] = ()) -> dict[StreamKey, Fetched]:
         """Empty the buffer, without waiting: one entry per stream that is not paused."""
 
-    def stored(self, positions: Mapping[StreamKey, str]) -> None:
-        """Learn that these positions are durable."""
+    def commit(self, positions: Mapping[StreamKey, str]) -> None:
+        """Learn that the ledger has stored these positions."""
 
     def close(self) -> None: ...

@@ -102,7 +102,7 @@ class LenderSource:
         self._lender, self._subscriptions = Lender(time.time()), subscriptions
         self._offsets = dict.fromkeys(subscriptions, 0)
 
-    def take(self, paused: Collection[StreamKey] = ()) -> dict[StreamKey, Fetched]:
+    def poll(self, paused: Collection[StreamKey] = ()) -> dict[StreamKey, Fetched]:
         events, fetched = self._lender.events(time.time()), {}
         for key, subscription in self._subscriptions.items():
             new, first = events[key.stream], self._offsets[key]
@@ -119,7 +119,7 @@ class LenderSource:
             fetched[key] = Fetched(records, str(self._offsets[key]), (), time.monotonic(), lag=0)
         return fetched
 
-    def stored(self, positions: Mapping[StreamKey, str]) -> None:
+    def commit(self, positions: Mapping[StreamKey, str]) -> None:
         """There is no consumer group to tell."""
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import psutil
 import pytest
 
-from monitor.agent.runner import Evaluator
+from monitor.agent.evaluator import Evaluator
 from monitor.config.root import Config
 from monitor.health import StreamHealth
 from monitor.notify.dispatcher import Notifier

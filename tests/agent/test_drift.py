@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.agent.runner import Drift
+from monitor.agent.evaluator import Drift
 from monitor.health import StreamHealth
 from tests.support.events import NOW
 

@@ -100,7 +100,7 @@ class Play(ExitStack):
 
     def until(self, condition, stream=0):
         def holds():
-            self.intake.take(datetime.now(UTC))
+            self.intake.ingest(datetime.now(UTC))
             return condition(health := self.intake.health()[stream]) and health
 
         return wait_until(holds, lambda: str(self.intake.health()))
@@ -226,7 +226,7 @@ def test_old_keys_expire_and_are_not_taken_in_again(play):
     play.ledger.pass_time(later, timedelta(days=2))
     play.ledger.tidy(later)
     play.write(*play.counts(f=4), *play.counts(old, f=3))
-    wait_until(lambda: play.intake.take(later) or play.by_sex() == {"f": 4})
+    wait_until(lambda: play.intake.ingest(later) or play.by_sex() == {"f": 4})
     for table in ("totals", "counts"):
         assert play.ledger.db.value(f"SELECT min(minute) FROM {tables[table]}") > old
 

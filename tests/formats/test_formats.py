@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from monitor.agent.runner import Evaluator
+from monitor.agent.evaluator import Evaluator
 from monitor.config.load import parse_config
 from monitor.health import StreamHealth
 from monitor.ledger.schema import MIGRATIONS, open_database

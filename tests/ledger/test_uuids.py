@@ -79,9 +79,9 @@ def test_stored_predictions_meet_their_outcomes(upgraded, stored, sent, sample):
 def test_the_agent_keeps_the_outcomes_of_what_was_sampled_in_capitals(upgraded):
     books = upgraded(loans(sample=0.5), predictions=[loan(each.upper()) for each in UUIDS])
     got = {StreamKey("loans", "outcomes"): Fetched(records(map(outcome, UUIDS)), "end")}
-    source = SimpleNamespace(take=lambda paused: got, stored=lambda positions: None)
+    source = SimpleNamespace(poll=lambda paused: got, commit=lambda positions: None)
     config = Config(models={"loans": books.model}, kafka={"bootstrap_servers": "unused:1"})
-    EventIntake(config, config.models, source, books.ledger).take(NOW)
+    EventIntake(config, config.models, source, books.ledger).ingest(NOW)
     assert joined(books) == books.stored("predictions") > 15
 
 

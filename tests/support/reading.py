@@ -38,8 +38,8 @@ class Reading:
         pairs = {name: (s, None) if isinstance(s, str) else s for name, s in streams.items()}
         self.source.start({key(n): Subscription(*p) for n, p in pairs.items()}, self.woken.set)
 
-    def take(self):
-        taken = self.source.take([key(name) for name in self.paused])
+    def poll(self):
+        taken = self.source.poll([key(name) for name in self.paused])
         for (name, _), fetched in taken.items():
             self.values[name] += fetched.records.table["value"].to_pylist()
             self.gaps[name] += fetched.gaps
@@ -48,7 +48,7 @@ class Reading:
 
     def until(self, condition, what="the source"):
         def met():
-            self.take()
+            self.poll()
             return condition()
 
         return wait_until(met, lambda: f"{what}: {[f.problem for f in self.last.values()]}")

@@ -31,12 +31,12 @@ class Cursor:
     def __init__(self, subscription: Subscription) -> None:
         self.topic = subscription.topic
         self.paused = False
-        self._taken: tuple[str | None, float | None] = (subscription.position, None)
+        self._polled: tuple[str | None, float | None] = (subscription.position, None)
         self.rewind()
 
     def rewind(self) -> None:
-        """Forget what was read since the last `take`. It will be read again, gaps and all."""
-        position, self.reached_at = self._taken
+        """Forget what was read since the last `poll`. It will be read again, gaps and all."""
+        position, self.reached_at = self._polled
         self.position = Position.parse(position)
         self.settled = False
         """Whether the position has been checked against the topic as it is now."""
@@ -71,9 +71,9 @@ class Cursor:
                 self.reached_at = mark.at
                 return
 
-    def take(self) -> tuple[list[pa.Table], str, tuple[Gap, ...]]:
+    def poll(self) -> tuple[list[pa.Table], str, tuple[Gap, ...]]:
         tables, position, gaps = self._tables, str(self.position), tuple(self._gaps)
-        self._tables, self._gaps, self._taken = [], [], (position, self.reached_at)
+        self._tables, self._gaps, self._polled = [], [], (position, self.reached_at)
         return tables, position, gaps
 
 
@@ -183,7 +183,7 @@ class Buffer:
         self._problems: dict[str, str] = {}
         self._when_silent, self._reported_at = when_silent, time.monotonic()
 
-    def take(self, paused: Collection[StreamKey]) -> dict[StreamKey, Fetched]:
+    def poll(self, paused: Collection[StreamKey]) -> dict[StreamKey, Fetched]:
         fetched = {}
         shared: dict[tuple[int, ...], tuple[Records, object]] = {}
         with self._lock:
@@ -196,7 +196,7 @@ class Buffer:
                     cursor.rewind()
                     continue
                 topic = self._topics[cursor.topic]
-                tables, position, gaps = cursor.take()
+                tables, position, gaps = cursor.poll()
                 same = (id(topic), *map(id, tables))
                 if same not in shared:
                     # The parts are kept too, so that their ids stay theirs.

@@ -253,10 +253,10 @@ class KafkaSource:
         if self._settings.group:
             self._run("kafka-group", self._group.copy_until_stopped, self._stop)
 
-    def take(self, paused: Collection[StreamKey] = ()) -> dict[StreamKey, Fetched]:
-        return self._buffer.take(paused)
+    def poll(self, paused: Collection[StreamKey] = ()) -> dict[StreamKey, Fetched]:
+        return self._buffer.poll(paused)
 
-    def stored(self, positions: Mapping[StreamKey, str]) -> None:
+    def commit(self, positions: Mapping[StreamKey, str]) -> None:
         self._group.update(positions)
 
     def close(self) -> None:

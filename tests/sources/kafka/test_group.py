@@ -20,9 +20,9 @@ def test_only_stored_offsets_reach_the_group_and_the_slowest_stream_sets_them(br
         broker.send(name, numbered(5, 9))
         reading.catch_up("a", "b")
         assert copied() == []
-        reading.source.stored({key("a"): reading.last["a"].position, key("b"): five})
+        reading.source.commit({key("a"): reading.last["a"].position, key("b"): five})
         assert wait_until(copied) == [5]
-        reading.source.stored({key("b"): reading.last["b"].position})
+        reading.source.commit({key("b"): reading.last["b"].position})
         wait_until(lambda: copied() == [9])
 
 
@@ -37,6 +37,6 @@ def test_a_group_that_another_application_uses_keeps_its_offsets(broker, caplog)
         other.subscribe([name])
         wait_until(lambda: other.poll(0.1) or other.assignment(), "the other consumer to join")
         reading.catch_up("a")
-        reading.source.stored({key("a"): reading.last["a"].position})
+        reading.source.commit({key("a"): reading.last["a"].position})
         wait_until(lambda: "Another application" in caplog.text, "the warning")
         assert broker.group_offsets(group, name) == {}

@@ -94,7 +94,7 @@ def test_read_rights_suffice_and_each_forbidden_topic_is_named(secure, caplog):
     }
     with Reading(secure.as_reader(group="fairmon"), **topics) as reading:
         reading.catch_up("allowed")
-        reading.source.stored({key("allowed"): reading.last["allowed"].position})
+        reading.source.commit({key("allowed"): reading.last["allowed"].position})
         wait_until(lambda: "no Read right on the group" in caplog.text, "the group's refusal")
         for name in ("visible", "hidden"):
             reading.problem(name, f"forbidden to read the topic {topics[name]}")

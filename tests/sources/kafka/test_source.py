@@ -25,7 +25,7 @@ def test_a_record_arrives_whole(broker):
     broker.send(name, [Message(None, time=T0, partition=1)])
     with Reading(settings_for(broker), a=name) as reading:
         wait_until(reading.woken.is_set, "the wake on catching up")
-        fetched = reading.take()["a"]
+        fetched = reading.poll()["a"]
     assert fetched.records.table.schema == RECORDS
     first, tombstone = fetched.records.table.to_pylist()
     assert first == {
@@ -89,7 +89,7 @@ def test_a_full_buffer_wakes_the_agent_and_waits(broker, monkeypatch, limit, val
     broker.send(name, values, compression_type="zstd", batch_num_messages=100)
     with Reading(settings_for(broker), a=name) as reading:
         wait_until(reading.woken.is_set, "the wake on a full buffer")
-        fetched = reading.take()["a"]
+        fetched = reading.poll()["a"]
         assert 0 < fetched.records.table.num_rows <= most
         assert fetched.lag == len(values) - fetched.records.table.num_rows
         assert fetched.reached_at is None
