@@ -16,7 +16,6 @@ from monitor.events.identity import identify, order, reject_unreadable
 from monitor.events.records import keep_matching, read_records
 from monitor.events.registry import Registry
 from monitor.events.values import (
-    as_shares,
     check_format,
     fold_uuids,
     in_sample,
@@ -28,6 +27,7 @@ from monitor.events.values import (
     respell,
     trim,
 )
+from monitor.numerals import as_shares
 from monitor.sources.base import Records, Rows
 
 

@@ -16,6 +16,7 @@ from monitor.config.values import WHOLE_NUMBER, fold_side
 from monitor.counts import ALL_VERSIONS
 from monitor.errors import ConfigError
 from monitor.events.batch import Column
+from monitor.numerals import as_shares
 
 CHUNK_BYTES = 2**20
 _LOCK = Lock()
@@ -63,7 +64,6 @@ def _in_small_chunks(events: pa.Table) -> pa.Table:
 
 NOTHING = ("", "NaN", "nan")
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-PERCENTAGE = r"^([+-]?(?:\d+\.?\d*|\.\d+))\pZ?%$"
 UUID = r"^\{?[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}\}?(#[0-9]+)?$"
 """With or without hyphens, braces and a row's index. RE2 and Java read it alike."""
 FLAGS = dict.fromkeys(["1", "yes", "y", "t"], True) | dict.fromkeys(["0", "no", "n", "f"], False)
@@ -108,14 +108,6 @@ def read_versions(texts: Column) -> Column:
     """Spelled like ids. One that has the name of the pool of versions is put in quotes."""
     versions = read_ids(texts).fill_null("")
     return pc.if_else(pc.equal(versions, ALL_VERSIONS), f"'{ALL_VERSIONS}'", versions)
-
-
-def as_shares(texts: Column) -> Column:
-    """Trimmed, with 7.3% as 7.3e-2: dividing by 100 could put it beside a cutoff of 0.073."""
-    texts = pc.utf8_trim_whitespace(texts)
-    if not pc.any(pc.ends_with(texts, "%")).as_py():
-        return texts
-    return pc.replace_substring_regex(texts, PERCENTAGE, r"\1e-2")
 
 
 def read_scores(texts: Column) -> Column:

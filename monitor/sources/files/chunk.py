@@ -24,7 +24,7 @@ Fields = Collection[str] | None
 
 class Chunk(NamedTuple):
     table: pa.Table
-    """Text columns. Until they are tidied, two may have one name."""
+    """Text columns. Until they are normalized, two may have one name."""
     numbers: pa.Array
     """Where each row is in the file, from 1."""
     share: float

@@ -11,6 +11,13 @@ import pyarrow.compute as pc
 
 from monitor.config.streams import Time
 from monitor.errors import InputError
+from monitor.numerals import (
+    is_open_to_doubt,
+    likely_mark,
+    settle_mark,
+    with_decimal_point,
+    without_spaced_thousands,
+)
 from monitor.sources.base import Rows
 from monitor.sources.files.chunk import Chunk, Fields, letters, without_twins
 
@@ -34,11 +41,57 @@ ORDERS = {
 }
 
 
-def needs_rewriting(column: pa.ChunkedArray) -> bool:
+def normalize(
+    origin: str,
+    chunks: Callable[[], Iterator[Chunk]],
+    *,
+    fields: Fields,
+    times: Collection[Time],
+    decimal: str | None,
+    progress: Callable[[float], None],
+) -> Iterator[Rows]:
+    """A doubtful spelling is settled by a pass over its whole column, never by one chunk."""
+    formats = {letters(time.field): time.format for time in times}
+    wanted = {letters(field) for field in fields or ()}
+
+    def whole(name: str) -> tuple[str, Iterator[pa.ChunkedArray]]:
+        tables = (without_twins(origin, part.table) for part in chunks())
+        columns = (table[name] for table in tables if name in table.column_names)
+        return f"{origin}: The column {name!r}", columns
+
+    order = cache(lambda name: _settle_order(*whole(name)))
+    settled = cache(lambda name: settle_mark(*whole(name)))
+
+    def mark(name: str, chunk: Chunk) -> str:
+        if fields is None:
+            return likely_mark(chunk.table[name], chunk.semicolons)
+        return settled(name)
+
+    def normalized(name: str, chunk: Chunk) -> pa.ChunkedArray:
+        column, key = chunk.table[name], letters(name)
+        if formats.get(key):
+            return column
+        if fields is None or key in wanted:
+            if is_open_to_doubt(column, chunk.semicolons):
+                column = with_decimal_point(column, decimal or mark(name, chunk))
+            column = without_spaced_thousands(column)
+        if key in formats and _needs_rewriting(column):
+            column = _in_iso(column, order(name))
+        return column
+
+    for chunk in chunks():
+        if len(chunk.table):
+            chunk = chunk._replace(table=without_twins(origin, chunk.table))
+            table = pa.table({name: normalized(name, chunk) for name in chunk.table.column_names})
+            yield Rows(origin, table, chunk.numbers)
+        progress(chunk.share)
+
+
+def _needs_rewriting(column: pa.ChunkedArray) -> bool:
     return pc.all(pc.match_substring_regex(column, PLAIN)).as_py() is False
 
 
-def settle_order(where: str, columns: Iterable[pa.ChunkedArray]) -> str:
+def _settle_order(where: str, columns: Iterable[pa.ChunkedArray]) -> str:
     """The order of day and month that fits a whole column: one 13/04 settles every 03/04."""
     days: set[str] = set()
     for column in columns:
@@ -61,7 +114,7 @@ def settle_order(where: str, columns: Iterable[pa.ChunkedArray]) -> str:
     return orders[0]
 
 
-def in_iso(column: pa.ChunkedArray, order: str) -> pa.ChunkedArray:
+def _in_iso(column: pa.ChunkedArray, order: str) -> pa.ChunkedArray:
     """What is no date stays as it is, for decoding to reject."""
     days, clocks = _split(column)
     iso_days = _each(days, lambda day: str(_readings(day).get(order, "")) or None)
@@ -121,112 +174,3 @@ def _format_of(day: str, order: str) -> str:
     separator = re.search(r"\D", day)
     spelled = re.sub("[/-]", separator[0] if separator else "/", order)
     return spelled if re.search(r"\d{4}", day) else spelled.replace("%Y", "%y")
-
-
-ENDING = r"([eE][-+]?\d+|\pZ?%)?"
-# RE2 has no look-ahead, so each pattern spells out the plain and the grouped form.
-FORMS = {
-    mark: rf"^\s*[-+]?(\d+|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)([{mark}]\d+)?{ENDING}\s*$"
-    for mark, groups in {".": ",", ",": "."}.items()
-}
-GROUPING = {".": ",", ",": "."}
-SPACES = "[ '\u2019\u00a0\u202f\u2009]"
-SPACED = rf"^\s*[-+]?[1-9]\d{{0,2}}({SPACES}\d{{3}})+([.,]\d+)?\s*$"
-
-
-def without_spaced_thousands(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """1 234,5 and 1'234.5, whose one mark can only be the decimal one."""
-    spaced = pc.match_substring_regex(column, SPACED)
-    if not _any(spaced):
-        return column
-    plain = pc.replace_substring(pc.replace_substring_regex(column, SPACES, ""), ",", ".")
-    return pc.if_else(spaced, plain, column)
-
-
-def is_open_to_doubt(column: pa.ChunkedArray, semicolons: bool) -> bool:
-    """Whether any cell is a number that depends on which mark is the decimal one."""
-    marks = ",." if semicolons else ","
-    marked = (column.filter(pc.match_substring(column, mark)) for mark in marks)
-    return any(len(cells) and _any(pc.or_(*_fits(cells).values())) for cells in marked)
-
-
-def settle_mark(where: str, columns: Iterable[pa.ChunkedArray]) -> str:
-    """The decimal mark that a whole column shows, as 0,5 does and 1,234 does not."""
-    proven = {mark for column in columns for mark in _proven(column)}
-    if len(proven) != 1:
-        cause = "has both decimal commas and points" if proven else "has numbers such as 1,234"
-        raise InputError(
-            f"{where} {cause}, so a mark may stand for decimals or for thousands. "
-            'Set `files.decimal` to "," or ".".'
-        )
-    return proven.pop()
-
-
-def likely_mark(column: pa.ChunkedArray, semicolons: bool) -> str:
-    """For a first look, at columns that may never be read. No count rests on it."""
-    proven = _proven(column)
-    return proven[0] if len(proven) == 1 else "," if semicolons else "."
-
-
-def _proven(column: pa.ChunkedArray) -> list[str]:
-    fits = _fits(column)
-    return [mark for mark in FORMS if _any(pc.and_not(fits[mark], fits[GROUPING[mark]]))]
-
-
-def with_decimal_point(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
-    plain = pc.replace_substring(pc.replace_substring(column, GROUPING[mark], ""), mark, ".")
-    return pc.if_else(pc.match_substring_regex(column, FORMS[mark]), plain, column)
-
-
-def _fits(column: pa.ChunkedArray) -> dict[str, pa.ChunkedArray]:
-    return {mark: pc.match_substring_regex(column, form) for mark, form in FORMS.items()}
-
-
-def _any(flags: pa.ChunkedArray) -> bool:
-    return bool(pc.any(flags).as_py())
-
-
-def tidy(
-    origin: str,
-    chunks: Callable[[], Iterator[Chunk]],
-    *,
-    fields: Fields,
-    times: Collection[Time],
-    decimal: str | None,
-    progress: Callable[[float], None],
-) -> Iterator[Rows]:
-    """A doubtful spelling is settled by a pass over its whole column, never by one chunk."""
-    formats = {letters(time.field): time.format for time in times}
-    wanted = {letters(field) for field in fields or ()}
-
-    def whole(name: str) -> tuple[str, Iterator[pa.ChunkedArray]]:
-        tables = (without_twins(origin, part.table) for part in chunks())
-        columns = (table[name] for table in tables if name in table.column_names)
-        return f"{origin}: The column {name!r}", columns
-
-    order = cache(lambda name: settle_order(*whole(name)))
-    settled = cache(lambda name: settle_mark(*whole(name)))
-
-    def mark(name: str, chunk: Chunk) -> str:
-        if fields is None:
-            return likely_mark(chunk.table[name], chunk.semicolons)
-        return settled(name)
-
-    def tidied(name: str, chunk: Chunk) -> pa.ChunkedArray:
-        column, key = chunk.table[name], letters(name)
-        if formats.get(key):
-            return column
-        if fields is None or key in wanted:
-            if is_open_to_doubt(column, chunk.semicolons):
-                column = with_decimal_point(column, decimal or mark(name, chunk))
-            column = without_spaced_thousands(column)
-        if key in formats and needs_rewriting(column):
-            column = in_iso(column, order(name))
-        return column
-
-    for chunk in chunks():
-        if len(chunk.table):
-            chunk = chunk._replace(table=without_twins(origin, chunk.table))
-            table = pa.table({name: tidied(name, chunk) for name in chunk.table.column_names})
-            yield Rows(origin, table, chunk.numbers)
-        progress(chunk.share)

@@ -24,7 +24,7 @@ from monitor.sources.files.chunk import (
     text_table,
 )
 from monitor.sources.files.delimited import read_delimited
-from monitor.sources.files.normalize import tidy
+from monitor.sources.files.normalize import normalize
 from monitor.sources.files.text import (
     PARQUET_START,
     open_content,
@@ -34,6 +34,13 @@ from monitor.sources.files.text import (
 )
 from monitor.sources.files.workbook import read_workbook
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+PARQUET = {".parquet", ".pq"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+JSON = {".json", ".jsonl", ".ndjson"}
+NOT_UNPACKED = {".tar", ".tgz", ".7z", ".rar", ".zst"}
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 TABLE_LOGS = {
     "_delta_log": "a Delta Lake",
@@ -46,7 +53,83 @@ Partition = dict[str, str | None]
 """The columns that folders' names give, as text: Arrow's datasets would read `zip=007` as 7."""
 
 
-def read_parquet(path: Path, fields: Fields) -> Iterator[Chunk]:
+def read_file(
+    path: Path,
+    settings: Files,
+    *,
+    fields: Fields,
+    times: Collection[Time],
+    progress: Callable[[float], None] = lambda share: None,
+) -> Iterator[Records | Rows]:
+    """The file's events in order. A file without any is an error.
+
+    Only the columns that `fields` names are read, with their decimal commas made points. None
+    reads all for a preview, in which a doubtful decimal mark is no error. Dates in the `times`
+    columns become ISO 8601, unless the column has a format. `progress` gets the share of the
+    file that has been read.
+    """
+    events = 0
+    try:
+        for part in _parts(path, settings, fields, times, progress):
+            events += len(part.table)
+            yield part
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    if not events:
+        raise InputError(f"{path} holds no rows. Export it again.")
+    progress(1)
+
+
+def _parts(
+    path: Path,
+    settings: Files,
+    fields: Fields,
+    times: Collection[Time],
+    progress: Callable[[float], None],
+) -> Iterator[Records | Rows]:
+    suffix = _kind(path)
+    if suffix in NOT_UNPACKED:
+        raise InputError(f"{path} is packed as {suffix}. Unpack it, and name the file inside.")
+    if suffix in PARQUET:
+        chunks = partial(_read_parquet, path, fields)
+    elif suffix in WORKBOOKS:
+        chunks = partial(read_workbook, path, settings, fields)
+    elif (start := _start(path, settings)).startswith('{"') or suffix in JSON:
+        is_document = start.startswith("[") or start.partition("\n")[0].strip() == "{"
+        with open_text(path, settings.encoding) as text:
+            yield from (read_document if is_document else read_lines)(text, progress)
+        return
+    else:
+        chunks = partial(read_delimited, path, settings, fields)
+    yield from normalize(
+        str(path),
+        chunks,
+        fields=fields,
+        times=times,
+        decimal=settings.decimal,
+        progress=progress,
+    )
+
+
+def _kind(path: Path) -> str:
+    """The suffix that stands for what the path holds."""
+    if path.is_dir():
+        return ".parquet"
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a pipe or a device. Save the events in a file, and name it.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. Export it again.")
+    with open_content(path) as content:
+        is_parquet = content.stream.read(len(PARQUET_START)) == PARQUET_START
+        return ".parquet" if is_parquet else content.suffix
+
+
+def _start(path: Path, settings: Files) -> str:
+    with open_text(path, settings.encoding) as text:
+        return text.stream.read(4096).lstrip()
+
+
+def _read_parquet(path: Path, fields: Fields) -> Iterator[Chunk]:
     """A folder's rows are numbered on from file to file, in the order of their names."""
     files = list(_files_in(path, {})) if path.is_dir() else [(path, {})]
     if not files:
@@ -112,12 +195,6 @@ def _tables(path: Path, partition: Partition, fields: Fields) -> Iterator[tuple[
             ) from None
 
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-ORIGIN = "the data frame"
-
-
 def read_frame(
     frame: "pd.DataFrame | pa.Table",
     *,
@@ -128,9 +205,9 @@ def read_frame(
     """Like `read_file`. A named index counts as a column, and rows are numbered from 1."""
     if 0 in frame.shape:
         raise InputError("The data frame holds no rows.")
-    return tidy(
-        ORIGIN,
-        lambda: _chunks(frame, fields),
+    return normalize(
+        "the data frame",
+        lambda: _frame_chunks(frame, fields),
         fields=fields,
         times=times,
         decimal=decimal,
@@ -138,7 +215,7 @@ def read_frame(
     )
 
 
-def _chunks(frame: "pd.DataFrame | pa.Table", fields: Fields) -> Iterator[Chunk]:
+def _frame_chunks(frame: "pd.DataFrame | pa.Table", fields: Fields) -> Iterator[Chunk]:
     columns = _arrow_columns if isinstance(frame, pa.Table) else _pandas_columns
     for start in range(0, len(frame), CHUNK_ROWS):
         table = text_table(columns(frame, slice(start, start + CHUNK_ROWS), fields), fields)
@@ -172,85 +249,3 @@ def _in_arrow(series: "pd.Series") -> pa.Array:
             return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     cells = zip(series.astype(object), series.isna(), strict=True)
     return pa.array([None if absent else cell_text(cell) for cell, absent in cells])
-
-
-PARQUET = {".parquet", ".pq"}
-WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-JSON = {".json", ".jsonl", ".ndjson"}
-NOT_UNPACKED = {".tar", ".tgz", ".7z", ".rar", ".zst"}
-
-
-def read_file(
-    path: Path,
-    settings: Files,
-    *,
-    fields: Fields,
-    times: Collection[Time],
-    progress: Callable[[float], None] = lambda share: None,
-) -> Iterator[Records | Rows]:
-    """The file's events in order. A file without any is an error.
-
-    Only the columns that `fields` names are read, with their decimal commas made points. None
-    takes a first look at all, in which a doubtful decimal mark is no error. Dates in the `times`
-    columns become ISO 8601, unless the column has a format. `progress` is told the share of the
-    file that has been read.
-    """
-    events = 0
-    try:
-        for part in _parts(path, settings, fields, times, progress):
-            events += len(part.table)
-            yield part
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if not events:
-        raise InputError(f"{path} holds no rows. Export it again.")
-    progress(1)
-
-
-def _parts(
-    path: Path,
-    settings: Files,
-    fields: Fields,
-    times: Collection[Time],
-    progress: Callable[[float], None],
-) -> Iterator[Records | Rows]:
-    suffix = _kind(path)
-    if suffix in NOT_UNPACKED:
-        raise InputError(f"{path} is packed as {suffix}. Unpack it, and name the file inside.")
-    if suffix in PARQUET:
-        chunks = partial(read_parquet, path, fields)
-    elif suffix in WORKBOOKS:
-        chunks = partial(read_workbook, path, settings, fields)
-    elif (start := _start(path, settings)).startswith('{"') or suffix in JSON:
-        is_document = start.startswith("[") or start.partition("\n")[0].strip() == "{"
-        with open_text(path, settings.encoding) as text:
-            yield from (read_document if is_document else read_lines)(text, progress)
-        return
-    else:
-        chunks = partial(read_delimited, path, settings, fields)
-    yield from tidy(
-        str(path),
-        chunks,
-        fields=fields,
-        times=times,
-        decimal=settings.decimal,
-        progress=progress,
-    )
-
-
-def _kind(path: Path) -> str:
-    """The suffix that stands for what the path holds."""
-    if path.is_dir():
-        return ".parquet"
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a pipe or a device. Save the events in a file, and name it.")
-    if not path.stat().st_size:
-        raise InputError(f"{path} is empty. Export it again.")
-    with open_content(path) as content:
-        is_parquet = content.stream.read(len(PARQUET_START)) == PARQUET_START
-        return ".parquet" if is_parquet else content.suffix
-
-
-def _start(path: Path, settings: Files) -> str:
-    with open_text(path, settings.encoding) as text:
-        return text.stream.read(4096).lstrip()
