@@ -23,6 +23,13 @@ SPACED = rf"^\s*[-+]?[1-9]\d{{0,2}}({SPACES}\d{{3}})+([.,]\d+)?\s*$"
 PERCENTAGE = r"^([+-]?(?:\d+\.?\d*|\.\d+))\pZ?%$"
 
 
+def likely_numbers(texts: Texts) -> Texts:
+    """With every number in its plain spelling, by the likely decimal mark. Other text stays."""
+    if is_open_to_doubt(texts, semicolons=False):
+        texts = with_decimal_point(texts, likely_mark(texts, semicolons=False))
+    return as_shares(without_spaced_thousands(texts))
+
+
 def as_shares(texts: Texts) -> Texts:
     """Trimmed, with 7.3% as 7.3e-2: dividing by 100 could put it beside a cutoff of 0.073."""
     texts = pc.utf8_trim_whitespace(texts)

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from monitor.config.model import MISSING, OTHER
 from monitor.config.values import fold
 from monitor.counts import Floats, Ints
+from monitor.numerals import likely_numbers
 
 # A leading zero makes a code, such as a postcode, whose size means nothing.
 NUMBER = r"^[-+]?((0|[1-9]\d{0,29})(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?$"
-COMMAS = {r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$": "", r"^[-+]?\d+,\d+$": "."}
 DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?$"
 ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|key)$|[a-z]I[dD]$")
 POSTCODE_NAME = re.compile(r"(?i)(^|[\W_])(zip\d?|zip.?code|post(al)?.?code)$")
@@ -80,18 +80,19 @@ def read_feature(name: str, column: "pd.Series[str]") -> Feature:
     """Raises `NotAFeature` for a field that is empty, constant, a date or an id."""
     text = pa.table({name: column.astype("string[pyarrow]")})[name].combine_chunks()
     encoded = pc.dictionary_encode(text, null_encoding="encode")
-    spellings = _without_commas(pc.utf8_trim_whitespace(encoded.dictionary.fill_null("")))
+    spellings = pc.utf8_trim_whitespace(encoded.dictionary.fill_null(""))
     rows = encoded.indices.to_numpy().astype(np.int64)
     sizes = np.bincount(rows, minlength=len(spellings))
     present = np.asarray(pc.not_equal(spellings, ""))
     if not present.any():
         raise NotAFeature("no prediction has a value for it")
-    numeric = np.asarray(pc.match_substring_regex(spellings, NUMBER))
+    numerals = likely_numbers(spellings)
+    numeric = np.asarray(pc.match_substring_regex(numerals, NUMBER))
     words = spellings.filter(present & ~numeric)
     is_number = len(words) <= (PLACEHOLDERS if numeric.sum() > 10 else 0)
     if is_number and not POSTCODE_NAME.search(name):
         numbers = np.full(len(spellings), np.nan)
-        numbers[numeric] = spellings.filter(numeric).cast(pa.float64())
+        numbers[numeric] = numerals.filter(numeric).cast(pa.float64())
         if _is_numeric_id(name, numbers[numeric], sizes[numeric].sum()):
             raise NotAFeature("it looks like an id")
         feature = number(name, numbers[rows])
@@ -135,15 +136,6 @@ def _is_numeric_id(name: str, values: Floats, rows: int) -> bool:
     if len(values) <= max(50, rows / 2) or (values % 1).any():
         return False
     return bool(ID_NAME.search(name) or (len(values) == rows and np.ptp(values) < 2 * rows))
-
-
-def _without_commas(spellings: pa.Array) -> pa.Array:
-    """Numbers as a spreadsheet saves them: 1,200.50, or else 3,5 for three and a half."""
-    commas = spellings.filter(pc.match_substring(spellings, ","))
-    for pattern, replacement in COMMAS.items():
-        if pc.all(pc.match_substring_regex(commas, pattern)).as_py():
-            return pc.replace_substring(spellings, ",", replacement)
-    return spellings
 
 
 def round_edges(edges: Floats) -> Floats:

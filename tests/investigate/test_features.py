@@ -16,6 +16,10 @@ NUMBERS = {
     "plain": (["1", " 2.5 ", "-3e2", None, ""], [1, 2.5, -300, np.nan, np.nan]),
     "thousands": (["1,200", "950", "1,000,000.5"], [1200, 950, 1000000.5]),
     "decimal commas": (["3,5", "12", "0,125"], [3.5, 12, 0.125]),
+    "points between thousands": (["1.200,5", "950"], [1200.5, 950]),
+    "spaces between thousands": (["1 200,5", "950"], [1200.5, 950]),
+    "percentages": (["73%", "7.3 %", "0.5"], [0.73, 0.073, 0.5]),
+    "percentages with decimal commas": (["7,3 %", "100%"], [0.073, 1]),
     "placeholders": ([*COUNTS, "n/a", "?"], [*map(float, COUNTS), np.nan, np.nan]),
 }
 
@@ -27,6 +31,7 @@ def test_numbers_as_people_save_them(texts, numbers):
 
 CATEGORIES = {
     "spellings of one value": ("job", ["Clerk", " clerk", "Cook", None], ("clerk", "cook")),
+    "percentages among words": ("share", ["50%", "50%", "all"], ("50%", "all")),
     "leading zeros": ("branch", ["007", "7", "7"], ("7", "007")),
     "postcodes": ("applicant.zip_code", ["10001", "94110", "94110"], ("94110", "10001")),
     "a few numbers among words": ("rooms", ["1", "2", "2", "3+"], ("2", "1", "3+")),
