@@ -4,7 +4,7 @@ from grafana_foundation_sdk.builders.dashboard import Row
 
 from dashboards import panels
 from dashboards.fleet import STATUS, incidents, model_status
-from monitor.present.prometheus import RATES
+from monitor.metrics import METRICS, RATES
 
 MODEL = 'model="$model"'
 GROUPS = f'{MODEL}, attribute="$attribute", group=~"$group"'
@@ -98,7 +98,8 @@ def _checks():
         name.capitalize(): f"max by (metric, group) (fairness_check_{name}{{{chosen}}})"
         for name in ("status", "value", "lower", "upper")
     }
-    either_way = _limits('metric=~"$metric", metric!="disparate_impact"', "metric")
+    differences = "|".join(name for name, metric in METRICS.items() if not metric.is_ratio)
+    either_way = _limits(f'metric=~"$metric", metric=~"{differences}"', "metric")
     limits = _limits('metric=~"$metric"', "bound")
     return [
         panels.rows(
@@ -202,11 +203,11 @@ def _counts():
     rates = [
         panels.lines(
             name.replace("_", " ").capitalize(),
-            f"{RATES[name]} A line breaks where the rate is undefined.",
+            f"{RATES[name].formula} A line breaks where the rate is undefined.",
             {"{{group}}": by_group(name)},
             unit="percentunit",
             span=8,
-            empty=panels.NO_DATA if name == "favourable_rate" else NO_OUTCOMES,
+            empty=NO_OUTCOMES if RATES[name].needs_outcomes else panels.NO_DATA,
         )
         for name in (
             *("favourable_rate", "true_positive_rate", "false_positive_rate"),

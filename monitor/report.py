@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from monitor.config.checks import Metric, Severity
+from monitor.config.checks import Severity
 from monitor.config.model import Model
 from monitor.counts import Counts
 from monitor.health import EventCounts, Health
@@ -22,18 +22,6 @@ Reason = Literal[
     "overlapping_versions",
 ]
 Ending = Literal["recovered", "no_data", "retired", "unchecked"]
-RATE_NAMES = (
-    "favourable_rate",
-    "base_rate",
-    "coverage",
-    "true_positive_rate",
-    "false_negative_rate",
-    "false_positive_rate",
-    "true_negative_rate",
-    "positive_predictive_value",
-    "negative_predictive_value",
-    "accuracy",
-)
 
 
 @keys(
@@ -57,7 +45,7 @@ class GroupRow:
     fn: int
     tn: int
     rates: Mapping[str, float | None]
-    """Every name in `RATE_NAMES`; None where it is undefined."""
+    """Every name in `PUBLISHED_RATES`; None where it is undefined."""
 
 
 @keys(
@@ -71,7 +59,7 @@ class DisparityRow:
     window: str
     attribute: str
     group: str
-    metric: Metric
+    metric: str
     reference: str | None
     """A group's name, or `rest`; None where no group can be the reference."""
     value: float | None
@@ -82,7 +70,7 @@ class DisparityRow:
     """None where nothing is checked, and in the reference's own row."""
     reason: Reason | None
     rate: str
-    """The rate compared: for `equalized_odds`, the worse of its two."""
+    """The rate compared: of a metric's two, the worse."""
     hits: int
     trials: int
     reference_hits: int
@@ -114,7 +102,7 @@ class Incident:
     """One model, check and attribute that on-call is told about."""
 
     model: str
-    metric: Metric
+    metric: str
     attribute: str
     groups: tuple[str, ...]
     versions: tuple[str, ...]
@@ -132,7 +120,7 @@ class Incident:
 @keys("name severity model part summary since")
 @dataclass(frozen=True, slots=True)
 class HealthAlert:
-    """A fault in the agent's own sight."""
+    """Something that keeps the agent itself from measuring or paging."""
 
     name: str
     """The alert's name in the Prometheus rules and the runbook, such as `FairmonLagging`."""

@@ -3,26 +3,19 @@
 Everything here is plain text on one line. Whoever shows it escapes it for their own medium.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from monitor.config.checks import Metric
+from monitor import metrics
 from monitor.config.model import Model
 from monitor.config.values import UNITS, format_duration
 from monitor.counts import ALL_VERSIONS, WHOLE
+from monitor.metrics import RATES
 from monitor.report import DisparityRow, Ending, Incident, Reason
 
 LONGEST_NAME = 80
-METRICS: Mapping[Metric, str] = {
-    "disparate_impact": "disparate impact",
-    "demographic_parity": "demographic parity",
-    "equal_opportunity": "equal opportunity",
-    "false_positive_parity": "false positive parity",
-    "equalized_odds": "equalized odds",
-    "ppv_parity": "positive predictive value parity",
-    "npv_parity": "negative predictive value parity",
-    "accuracy_parity": "accuracy parity",
-}
+METRICS = {name: metric.title for name, metric in metrics.METRICS.items()}
 REASONS: Mapping[Reason, str] = {
     "too_few": "The group or its reference has too few cases to judge.",
     "no_trials": "There is nothing to divide by: a side has no cases, or the reference no hits.",
@@ -42,30 +35,21 @@ ENDINGS: Mapping[Ending, str] = {
     "retired": "Closed because the version stopped serving. Its past decisions stand.",
     "unchecked": "Closed by a change of config. The disparity may still be there.",
 }
-# A rate's trials, then its hits.
-RATES: Mapping[str, tuple[str, str]] = {
-    "favourable_rate": ("", "gets favourable decisions"),
-    "base_rate": ("", "has favourable outcomes"),
-    "coverage": ("", "has known outcomes"),
-    "true_positive_rate": ("whose outcome was {positive}", "gets {positive} decisions"),
-    "false_negative_rate": ("whose outcome was {positive}", "gets {negative} decisions"),
-    "false_positive_rate": ("whose outcome was {negative}", "gets {positive} decisions"),
-    "true_negative_rate": ("whose outcome was {negative}", "gets {negative} decisions"),
-    "positive_predictive_value": ("whose decision was {positive}", "has {positive} outcomes"),
-    "negative_predictive_value": ("whose decision was {negative}", "has {negative} outcomes"),
-    "accuracy": ("", "gets correct decisions"),
-}
 
 
 def disparity(row: DisparityRow, model: Model) -> str:
     """Such as: "female" gets favourable decisions at 62% of the rate of "male", limit 80%."""
     if row.value is None or row.reference is None:
         return f"{quote(row.group)} cannot be compared. {why_unknown(row)}"
-    among, hits = (words.format(**sides(model)) for words in RATES[row.rate])
-    who = f"Among those {among}, {quote(row.group)}" if among else quote(row.group)
+    rate, side = RATES[row.rate], sides(model)
+    who, hits = quote(row.group), rate.phrase.format(**side)
+    if outcome := rate.given(model.positive):
+        who = f"Among those whose outcome was {outcome}, {who}"
+    elif rate.trials.decision:
+        who = f"Among those whose decision was {side[rate.trials.decision]}, {who}"
     limit = _limit(row, model)
     size = _percent(abs(row.value), apart_from=limit)
-    if row.metric == "disparate_impact":
+    if metrics.METRICS[row.metric].is_ratio:
         comparison, unit = f"at {size}% of the rate of", "%"
     elif row.value:
         comparison = f"{size} points {'more' if row.value > 0 else 'less'} often than"
@@ -170,12 +154,11 @@ def roughly(length: timedelta) -> str:
 
 
 def sides(model: Model) -> dict[str, str]:
-    negative = "unfavourable" if model.positive == "favourable" else "favourable"
-    return {"positive": model.positive, "negative": negative}
+    return metrics.sides(model.positive)
 
 
 def _is_above(row: DisparityRow) -> bool:
-    return (row.value or 0) > (1 if row.metric == "disparate_impact" else 0)
+    return (row.value or 0) > metrics.METRICS[row.metric].scale.parity
 
 
 def _reference(row: DisparityRow, model: Model) -> str:
@@ -186,9 +169,10 @@ def _reference(row: DisparityRow, model: Model) -> str:
 def _limit(row: DisparityRow, model: Model) -> float | None:
     """The threshold on the side where the value lies."""
     check = model.check(row.metric, row.attribute)
-    if check is None or row.group in check.except_groups:
+    if check is None or check.excepts(row.attribute, row.group):
         return None
-    return check.min if row.metric == "disparate_impact" and (row.value or 0) <= 1 else check.max
+    limit = abs(check.bounds.most if _is_above(row) else check.bounds.least)
+    return limit if math.isfinite(limit) else None
 
 
 def _percent(share: float, apart_from: float | None = None) -> str:
@@ -210,7 +194,7 @@ def _interval(row: DisparityRow) -> str:
         return ""
     if row.upper is None:
         return f"interval {row.lower:.1%} or more"
-    if row.metric == "disparate_impact":
+    if metrics.METRICS[row.metric].is_ratio:
         return f"interval {row.lower:.1%} to {row.upper:.1%}"
     return f"interval {100 * row.lower:+.1f} to {100 * row.upper:+.1f} points"
 
@@ -218,7 +202,7 @@ def _interval(row: DisparityRow) -> str:
 def _window(row: DisparityRow, model: Model) -> str:
     if row.window == WHOLE.name:
         return ""
-    moved_back = row.rate != "favourable_rate" and model.delay
+    moved_back = RATES[row.rate].needs_outcomes and model.delay
     return f"{row.window} window" + (
         f", moved back {format_duration(model.delay)} for outcomes" if moved_back else ""
     )

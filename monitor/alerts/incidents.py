@@ -9,14 +9,14 @@ from itertools import groupby
 from pydantic import BaseModel, ConfigDict
 
 from monitor.alerts.lifecycle import Alert, Change, Key, Open, follow, worth_keeping
-from monitor.config.checks import Metric, Severity
+from monitor.config.checks import Severity
 from monitor.config.streams import StreamName
-from monitor.fairness.disparities import limits
 from monitor.fairness.eligibility import EvaluationContext
 from monitor.keys import keys
+from monitor.metrics import RATES
 from monitor.report import DisparityRow, Ending, Incident, ModelReport
 
-Rows = Callable[[int, Metric, str], Iterable[DisparityRow]]
+Rows = Callable[[int, str, str], Iterable[DisparityRow]]
 """The rows of a look, holding at least those of this metric and attribute."""
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LEAST_REASSURING_FIRST: tuple[Ending, ...] = ("no_data", "unchecked", "retired", "recovered")
@@ -84,7 +84,7 @@ class IncidentTracker:
         self.ended: list[Incident] = []
 
     def record(self, changes: Iterable[Change], *, refresh: bool) -> AlertState:
-        def occasion(change: Change) -> tuple[int, Metric, str]:
+        def occasion(change: Change) -> tuple[int, str, str]:
             return change.look, change.key.metric, change.key.attribute
 
         for (look, metric, attribute), together in groupby(sorted(changes, key=occasion), occasion):
@@ -106,7 +106,7 @@ class IncidentTracker:
         )
 
     def _gather(
-        self, look: int, metric: Metric, attribute: str, ending: Ending, *, refresh: bool
+        self, look: int, metric: str, attribute: str, ending: Ending, *, refresh: bool
     ) -> None:
         opened = {
             key: alert.open
@@ -151,7 +151,7 @@ class IncidentTracker:
         )
 
     def _cite(
-        self, look: int, metric: Metric, attribute: str, alerts: Mapping[Key, Open]
+        self, look: int, metric: str, attribute: str, alerts: Mapping[Key, Open]
     ) -> dict[str, DisparityRow]:
         """Per group, the strongest row among those that prove its highest alert at this look."""
         minute = self.context.counts.times[look]
@@ -186,8 +186,7 @@ class IncidentTracker:
 
     def _margin(self, row: DisparityRow) -> float:
         """How far even the generous end of the interval is past the threshold."""
-        check = self.model.check(row.metric, row.attribute)
-        least, most = limits(self.model, check, row.attribute, row.rate)
+        least, most = self.model.limits(row.metric, row.attribute, RATES[row.rate])
         lower = -math.inf if row.lower is None else row.lower
         upper = math.inf if row.upper is None else row.upper
         return max(least - upper, lower - most)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from pydantic_core import to_json
 
-from monitor.config.checks import Check, Metric, Severity
+from monitor.config.checks import Check, Severity
 from monitor.config.model import Model
 from monitor.config.streams import Score, Sides
 from monitor.config.values import minutes
@@ -27,7 +27,7 @@ ZERO = timedelta(0)
 
 
 class Key(NamedTuple):
-    metric: Metric
+    metric: str
     attribute: str
     rate: str
     side: Side
@@ -203,7 +203,7 @@ def follow(
     for verdicts in verdicts_of(context):
         comparison = verdicts.comparison
         groups = comparison.groups
-        rule = (comparison.metric, comparison.attribute, comparison.rate, verdicts.rule.side)
+        rule = (comparison.metric, comparison.attribute, comparison.rate.name, verdicts.rule.side)
         places = {Key(*rule, versions[v], groups[g]): (v, g) for v, g in verdicts.alarming()}
         for key in [key for key in unvisited if key[:4] == rule]:
             if comparison.excepts(key.group):

@@ -1,30 +1,40 @@
-"""The thresholds that a model is held to."""
+"""The thresholds that a model is held to, and which of them applies to whom."""
 
-from typing import Annotated, Literal, Self
+import math
+import re
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
 from monitor.config.values import Duration, Name, Settings, Several, Value
+from monitor.metrics import METRICS, Rate
 
-Metric = Literal[
-    "disparate_impact",
-    "demographic_parity",
-    "equal_opportunity",
-    "false_positive_parity",
-    "equalized_odds",
-    "ppv_parity",
-    "npv_parity",
-    "accuracy_parity",
-]
+if TYPE_CHECKING:
+    MetricName = str
+else:
+    MetricName = Literal[*METRICS]
 Severity = Literal["warning", "critical"]
+PART = re.compile(r"(?:\\.|[^\\*])+")
+"""One part of an intersection's group, in which a backslash escapes `*` and itself."""
+
+
+class Limits(NamedTuple):
+    """The lowest and highest value allowed; infinite on a side that is not checked."""
+
+    least: float = -math.inf
+    most: float = math.inf
+
+    @property
+    def sides(self) -> int:
+        return sum(map(math.isfinite, self))
 
 
 class Check(Settings):
-    metric: Metric
+    metric: MetricName
     min: Annotated[float, Field(gt=0, le=1)] | None = None
-    """The lowest allowed disparate impact."""
+    """The lowest allowed ratio."""
     max: Annotated[float, Field(gt=0)] | None = None
-    """The highest allowed disparate impact, or the largest allowed size of a difference."""
+    """The highest allowed ratio, or the largest allowed size of a difference."""
     attributes: Annotated[Several[Name], Field(min_length=1)] | None = None
     """By default every attribute and intersection."""
     except_groups: Several[Value] = ()
@@ -36,24 +46,47 @@ class Check(Settings):
 
     @property
     def needs_outcomes(self) -> bool:
-        return self.metric not in ("disparate_impact", "demographic_parity")
+        return METRICS[self.metric].needs_outcomes
+
+    @property
+    def bounds(self) -> Limits:
+        """On both sides, whatever the reference."""
+        most = self.max or math.inf
+        return Limits((self.min or -math.inf) if METRICS[self.metric].is_ratio else -most, most)
+
+    def limits(self, rate: Rate, reference: str, positive: str) -> Limits:
+        """The bounds that apply: nobody is on the far side of the best-treated group."""
+        if reference != "best":
+            return self.bounds
+        least, most = self.bounds
+        return Limits(most=most) if rate.lowest_is_best(positive) else Limits(least=least)
 
     def covers(self, attribute: str) -> bool:
         return self.attributes is None or attribute in self.attributes
 
+    def excepts(self, attribute: str, group: str) -> bool:
+        """Whether `except_groups` names the group, or a part of it in an intersection."""
+        if not self.except_groups:
+            return False
+        parts = PART.findall(group) if "*" in attribute else []
+        names = {group, *(re.sub(r"\\(.)", r"\1", part) for part in parts)}
+        return not names.isdisjoint(self.except_groups)
+
     @model_validator(mode="after")
     def _bounds_fit_the_metric(self) -> Self:
-        if self.metric != "disparate_impact":
+        metric = METRICS[self.metric]
+        if not metric.is_ratio:
             if self.min is not None or self.max is None or self.max >= 1:
                 raise ValueError(
                     f"{self.metric} is a difference. Bound its size with `max` alone, "
                     "between 0 and 1, such as `max: 0.1`."
                 )
         elif self.min is None and self.max is None:
-            raise ValueError("disparate_impact needs a threshold, such as `min: 0.8`.")
+            usual = "max: 2" if metric.rates[0].lowest_is_best("favourable") else "min: 0.8"
+            raise ValueError(f"{self.metric} needs a threshold, such as `{usual}`.")
         elif self.max is not None and self.max < 1:
             raise ValueError(
-                "disparate_impact is a ratio, so `max` must be at least 1. Did you mean `min`?"
+                f"{self.metric} is a ratio, so `max` must be at least 1. Did you mean `min`?"
             )
         if self.hold is not None and self.page_on != "estimate":
             raise ValueError("`for` applies only with `page_on: estimate`. Add that, or remove it.")

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from monitor.config.checks import Check
+from monitor.config.checks import Check, Limits
 from monitor.config.streams import Outcomes, People, Predictions, Side, Stream, StreamName, Topic
 from monitor.config.values import (
     MINUTE,
@@ -25,6 +25,7 @@ from monitor.config.values import (
     shorthand_for_field,
     words,
 )
+from monitor.metrics import METRICS, Rate
 
 MISSING = "(missing)"
 OTHER = "(other)"
@@ -245,6 +246,10 @@ class Model(Settings):
     def check(self, metric: str, attribute: str) -> Check | None:
         return next((c for c in self.checks if c.metric == metric and c.covers(attribute)), None)
 
+    def limits(self, metric: str, attribute: str, rate: Rate) -> Limits:
+        check = self.check(metric, attribute)
+        return check.limits(rate, self.reference(attribute), self.positive) if check else Limits()
+
     @field_validator("attributes")
     @classmethod
     def _with_default_ranges(cls, attributes: dict[str, Attribute]) -> dict[str, Attribute]:
@@ -300,7 +305,8 @@ class Model(Settings):
             return f"{check.metric} needs `outcomes`. Add them, or remove the check."
         if any(self.check(check.metric, attribute) is not check for attribute in covered):
             return f"{check.metric} is checked twice. Give each check its own `attributes`."
-        only_best = all(self.reference(attribute) == "best" for attribute in covered)
-        if check.metric == "disparate_impact" and check.min is None and only_best:
-            return "No group is above the best one. Use `min`, or set a `reference`."
+        rates = METRICS[check.metric].rates
+        if not any(self.limits(check.metric, name, r).sides for name in covered for r in rates):
+            beyond, bound = ("below", "max") if check.min else ("above", "min")
+            return f"No group is {beyond} the best one. Use `{bound}`, or set a `reference`."
         return None

@@ -17,9 +17,9 @@ from monitor.config.values import minutes
 from monitor.counts import Floats, Ints
 from monitor.fairness.comparison import ROUNDING, Comparison
 from monitor.fairness.confusion import Bools
-from monitor.fairness.disparities import DISPARITIES
 from monitor.fairness.eligibility import EvaluationContext
 from monitor.fairness.evidence import Proportion, evidence, mirror
+from monitor.metrics import METRICS
 
 Side = Literal["below", "above"]
 Cells = tuple[Ints, ...]
@@ -242,7 +242,7 @@ def verdicts_of(context: EvaluationContext) -> Iterator[Verdicts]:
     """Of every rule of the model."""
     for check in context.model.checks:
         for attribute in filter(check.covers, context.tallies):
-            for rate in DISPARITIES[check.metric]:
+            for rate in METRICS[check.metric].rates:
                 yield from map(
                     Verdicts, rules_of(Comparison(context, attribute, check.metric, rate))
                 )

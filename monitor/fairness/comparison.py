@@ -1,45 +1,39 @@
 """One rate of every group against its reference: the value, and whether it can be judged."""
 
 import math
-import re
 from functools import cached_property
 from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.checks import Metric
 from monitor.counts import Floats, Ints
-from monitor.fairness.confusion import RATES, Bools
-from monitor.fairness.disparities import limits, lowest_is_best, scale_of
+from monitor.fairness.confusion import Bools
 from monitor.fairness.eligibility import EvaluationContext
 from monitor.fairness.evidence import Proportion, critical_value
+from monitor.metrics import METRICS, RATIO, Rate
 from monitor.report import Reason
 
 REASONS: tuple[Reason | None, ...] = (None, *get_args(Reason))
 NOBODY = -1
 ROUNDING = 1e-14
 """A value this near a threshold is on it."""
-PART = re.compile(r"(?:\\.|[^\\*])+")
-"""One part of an intersection's group, in which a backslash escapes `*` and itself."""
 
 
 class Comparison:
     """Arrays are [time, version, window, group] unless they say otherwise."""
 
-    def __init__(
-        self, context: EvaluationContext, attribute: str, metric: Metric, rate: str
-    ) -> None:
+    def __init__(self, context: EvaluationContext, attribute: str, metric: str, rate: Rate) -> None:
         self.context, self.attribute, self.metric, self.rate = context, attribute, metric, rate
         model, self.tally = context.model, context.tallies[attribute]
         counts = self.tally.counts
         self.groups = counts.groups
-        self.scale = scale_of(metric)
+        self.scale = METRICS[metric].scale
         self.check = model.check(metric, attribute)
-        self.least, self.most = limits(model, self.check, attribute, rate)
+        self.least, self.most = model.limits(metric, attribute, rate)
         self.against = model.reference(attribute)
-        self.needs_outcomes = rate != "favourable_rate"
-        self.hits, self.trials = RATES[rate].hits_and_trials(self.tally)
+        self.needs_outcomes = rate.needs_outcomes
+        self.hits, self.trials = self.tally.count(rate.hits), self.tally.count(rate.trials)
         self.repeats = counts.matured_repeats if self.needs_outcomes else counts.recent_repeats
         self.eligible = self.tally.named & (self.trials >= model.min_group_size)
         self.reference = self._choose_reference()
@@ -64,7 +58,7 @@ class Comparison:
         """NaN where undefined. One division of whole numbers, so 12/20 over 15/20 is just 0.8."""
         ours = np.multiply(self.hits, self.reference_trials, dtype=float)
         theirs = np.multiply(self.reference_hits, self.trials, dtype=float)
-        if self.scale == "ratio":
+        if self.scale == RATIO:
             above, below = ours, theirs
         else:
             above, below = (
@@ -106,12 +100,7 @@ class Comparison:
         return checked
 
     def excepts(self, group: str) -> bool:
-        """Whether `except_groups` names the group, or a part of it in an intersection."""
-        if self.check is None or not self.check.except_groups:
-            return False
-        parts = PART.findall(group) if "*" in self.attribute else []
-        names = {group, *(re.sub(r"\\(.)", r"\1", part) for part in parts)}
-        return not names.isdisjoint(self.check.except_groups)
+        return self.check is not None and self.check.excepts(self.attribute, group)
 
     @cached_property
     def judged(self) -> Bools:
@@ -137,7 +126,7 @@ class Comparison:
 
     @property
     def _selective(self) -> Bools:
-        return self.tally.selective if RATES[self.rate].mixes_decisions else np.array(False)
+        return self.tally.selective if self.rate.mixes_decisions else np.array(False)
 
     def _choose_reference(self) -> Ints:
         if self.against != "best" or not self.groups:
@@ -145,7 +134,7 @@ class Comparison:
             position = self.groups.index(self.against) if named else NOBODY
             return np.full((*self.trials.shape[:-1], 1), position)
         rate = self.hits / np.maximum(self.trials, 1)
-        merit = -rate if lowest_is_best(self.context.model, self.rate) else rate
+        merit = -rate if self.rate.lowest_is_best(self.context.model.positive) else rate
         merit = np.where(self.eligible, merit, -np.inf)
         best = self.eligible & (merit == merit.max(-1, keepdims=True))
         largest = (best * self.trials).argmax(-1, keepdims=True)

@@ -1,8 +1,6 @@
 """One attribute's counts as a confusion table, and the rates that are read from it."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +8,7 @@ from numpy.typing import NDArray
 from monitor.config.model import UNNAMED, Model
 from monitor.counts import FAVOURABLE, LOST, NO_OUTCOME, UNFAVOURABLE, GroupCounts, Ints
 from monitor.fairness.evidence import Proportion, evidence
+from monitor.metrics import KNOWN, RATIO, Cases, sides
 
 Bools = NDArray[np.bool_]
 SIDES = {"favourable": FAVOURABLE, "unfavourable": UNFAVOURABLE}
@@ -25,33 +24,34 @@ class ConfusionMatrix:
     ) -> None:
         self.model, self.counts, self._everyone = model, counts, everyone
         self.named = np.array([group not in UNNAMED for group in counts.groups], dtype=bool)
-        self.favourable = counts.recent[..., FAVOURABLE]
-        self.predictions = self.favourable + counts.recent[..., UNFAVOURABLE]
         self._matured = _assume_missing(model, counts.matured)
-        positive = SIDES[model.positive]
-        negative = 1 - positive
-        self.tp = self._matured[..., positive, positive]
-        self.fp = self._matured[..., positive, negative]
-        self.fn = self._matured[..., negative, positive]
-        self.tn = self._matured[..., negative, negative]
+        self._positions = {side: SIDES[meant] for side, meant in sides(model.positive).items()}
+        self._counted: dict[Cases, Ints] = {}
 
-    @cached_property
-    def outcomes(self) -> Ints:
-        return self.tp + self.fp + self.fn + self.tn
+    def count(self, cases: Cases) -> Ints:
+        if cases not in self._counted:
+            # Adding a few slices is several times faster than a sum over short last axes.
+            self._counted[cases] = reduce(np.add, self._cells(cases))
+        return self._counted[cases]
 
-    @cached_property
-    def matured(self) -> Ints:
-        return self.outcomes + self.with_result(NO_OUTCOME)
-
-    def with_result(self, result: int) -> Ints:
-        return self._matured[..., FAVOURABLE, result] + self._matured[..., UNFAVOURABLE, result]
+    def _cells(self, cases: Cases) -> list[Ints]:
+        both = (FAVOURABLE, UNFAVOURABLE)
+        decisions = (self._positions[cases.decision],) if cases.decision else both
+        if cases.outcome is None:
+            return [self.counts.recent[..., decision] for decision in decisions]
+        if cases.outcome == "as decided":
+            return [self._matured[..., decision, decision] for decision in decisions]
+        several = {"known": both, "due": (*both, NO_OUTCOME)}
+        results = several.get(cases.outcome) or (self._positions[cases.outcome],)
+        return [self._matured[..., d, result] for d in decisions for result in results]
 
     @cached_property
     def incomplete(self) -> Bools:
         """Where a known loss leaves a group, or its whole window, without outcomes."""
-        lost, empty = self.with_result(LOST) > 0, self.outcomes == 0
+        lost = self._matured[..., FAVOURABLE, LOST] + self._matured[..., UNFAVOURABLE, LOST] > 0
         if not lost.any():
             return lost
+        empty = self.count(KNOWN) == 0
         emptied = empty.all(-1, keepdims=True) & lost.any(-1, keepdims=True)
         incomplete: Bools = emptied | (empty & lost)
         return incomplete
@@ -74,7 +74,7 @@ class ConfusionMatrix:
             repeats = self.counts.matured_repeats[:, :, -1, :, None]
             coverage = Proportion(outcomes / repeats, matured / repeats)
             low, high = (coverage.at((time, version, group, d)) for d in (decision, 1 - decision))
-            proven = evidence("ratio", low, high, LEAST_COVERAGE_RATIO) >= COVERAGE_EVIDENCE
+            proven = evidence(RATIO, low, high, LEAST_COVERAGE_RATIO) >= COVERAGE_EVIDENCE
             found[time[proven], version[proven]] = True
         # A young version cannot show it yet, but its outcomes come the way that the pool's do.
         selective: Bools = (found | found[:, :1])[..., None, None]
@@ -93,23 +93,3 @@ def _assume_missing(model: Model, matured: Ints) -> Ints:
     matured[..., decisions, SIDES[assumed.result]] += matured[..., decisions, NO_OUTCOME]
     matured[..., decisions, NO_OUTCOME] = 0
     return matured
-
-
-class Rate(NamedTuple):
-    hits_and_trials: Callable[[ConfusionMatrix], tuple[Ints, Ints]]
-    mixes_decisions: bool = False
-    """Such a rate is wrong where only one decision gets outcomes."""
-
-
-RATES: Mapping[str, Rate] = {
-    "favourable_rate": Rate(lambda t: (t.favourable, t.predictions)),
-    "base_rate": Rate(lambda t: (t.with_result(FAVOURABLE), t.outcomes), mixes_decisions=True),
-    "coverage": Rate(lambda t: (t.outcomes, t.matured)),
-    "true_positive_rate": Rate(lambda t: (t.tp, t.tp + t.fn), mixes_decisions=True),
-    "false_negative_rate": Rate(lambda t: (t.fn, t.tp + t.fn), mixes_decisions=True),
-    "false_positive_rate": Rate(lambda t: (t.fp, t.fp + t.tn), mixes_decisions=True),
-    "true_negative_rate": Rate(lambda t: (t.tn, t.fp + t.tn), mixes_decisions=True),
-    "positive_predictive_value": Rate(lambda t: (t.tp, t.tp + t.fp)),
-    "negative_predictive_value": Rate(lambda t: (t.tn, t.tn + t.fn)),
-    "accuracy": Rate(lambda t: (t.tp + t.tn, t.outcomes), mixes_decisions=True),
-}

@@ -10,7 +10,7 @@ from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import NEVER, WHOLE, Counts, Floats, Ints
 from monitor.fairness.confusion import Bools, ConfusionMatrix
-from monitor.fairness.disparities import DISPARITIES
+from monitor.metrics import METRICS
 
 BATCH_ENDS_AFTER = timedelta(minutes=15)
 MOST_OVERLAP = 0.05
@@ -51,7 +51,7 @@ class EvaluationContext:
     def tests_per_window(self) -> Floats:
         """[time, 1, 1]: the rules, attributes and versions that share the false-page budget."""
         rules = sum(
-            len(DISPARITIES[check.metric])
+            len(METRICS[check.metric].rates)
             for check in self.model.checks
             for attribute in self.model.parts
             if check.covers(attribute)

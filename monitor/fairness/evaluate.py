@@ -12,19 +12,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.checks import Metric
 from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import NEVER, Counts, Floats
 from monitor.fairness.checks import rules_of
 from monitor.fairness.comparison import NOBODY, REASONS, ROUNDING, Comparison
-from monitor.fairness.confusion import RATES, ConfusionMatrix
-from monitor.fairness.disparities import DISPARITIES, scale_of
+from monitor.fairness.confusion import ConfusionMatrix
 from monitor.fairness.eligibility import EvaluationContext
-from monitor.fairness.evidence import Proportion, Scale, mirror
+from monitor.fairness.evidence import Proportion, mirror
 from monitor.fairness.intervals import fixed_sample_upper, sequential_upper
-from monitor.report import RATE_NAMES, DisparityRow, GroupRow, ModelReport, Reason, Status
+from monitor.metrics import (
+    ALL,
+    FN,
+    FP,
+    KNOWN,
+    METRICS,
+    PUBLISHED_RATES,
+    RATES,
+    TN,
+    TP,
+    Cases,
+    Scale,
+)
+from monitor.report import DisparityRow, GroupRow, ModelReport, Reason, Status
 
 STATUSES: tuple[Status | None, ...] = (None, "ok", "unknown", "suspect", "breach")
 """From the best to the worst."""
@@ -43,23 +54,23 @@ COLUMNS = np.dtype(
 )
 
 
-def findings(context: EvaluationContext, metrics: Sequence[Metric]) -> Table:
+def findings(context: EvaluationContext, metrics: Sequence[str]) -> Table:
     """`reference` is a position among the attribute's own groups, or `NOBODY`."""
-    halves = [(metric, rate) for metric in metrics for rate in DISPARITIES[metric]]
+    halves = [(metric, rate) for metric in metrics for rate in METRICS[metric].rates]
     edges = np.cumsum([0, *(len(tally.named) for tally in context.tallies.values())])
     counts = context.counts
     table = np.zeros((len(counts.versions), len(counts.windows), edges[-1], len(halves)), COLUMNS)
     for attribute, start, end in zip(context.tallies, edges, edges[1:], strict=False):
         for column, (metric, rate) in enumerate(halves):
             _fill(table[:, :, start:end, column], Comparison(context, attribute, metric, rate))
-    scales = np.array([scale_of(metric) for metric, _ in halves])
-    for scale in ("ratio", "difference"):
+    scales = np.array([METRICS[metric].scale for metric, _ in halves])
+    for scale in Scale:
         _add_intervals(table, scale, scales == scale, once=context.is_audit)
     _add_statuses(table)
 
-    firsts = [halves.index((metric, DISPARITIES[metric][0])) for metric in metrics]
+    firsts = [halves.index((metric, METRICS[metric].rates[0])) for metric in metrics]
     for metric, first in zip(metrics, firsts, strict=True):
-        if len(DISPARITIES[metric]) == 2:
+        if len(METRICS[metric].rates) == 2:
             _keep_worse(table[..., first], table[..., first + 1])
     table["status"][table["is_reference"]] = UNCHECKED
     return table[..., firsts]
@@ -71,7 +82,7 @@ def _fill(table: Table, comparison: Comparison) -> None:
         table[name] = getattr(comparison, name)[0]
     table["reference_hits"] = comparison.reference_hits[0]
     table["reference_trials"] = comparison.reference_trials[0]
-    table["rate"] = RATE_NAMES.index(comparison.rate)
+    table["rate"] = list(RATES).index(comparison.rate.name)
     table["least"], table["most"] = comparison.least, comparison.most
     table["status"] = np.where(comparison.checked, OK, UNCHECKED)
     # The only group that there is must show as unknown: without a status it would pass unseen.
@@ -153,7 +164,7 @@ def reference_names(table: Table, groups: Sequence[str], against: str) -> np.nda
     return chosen
 
 
-COUNT_NAMES = ("predictions", "favourable", "matured", "outcomes", "tp", "fp", "fn", "tn")
+COUNTED = (ALL, Cases("favourable"), Cases(outcome="due"), KNOWN, TP, FP, FN, TN)
 
 
 def measure(
@@ -162,9 +173,9 @@ def measure(
     """Rows come by version, window, attribute and group. `behind` is the streams catching up."""
     context = EvaluationContext(model, counts, behind)
     metrics = [
-        metric
-        for metric, rates in DISPARITIES.items()
-        if model.outcomes or rates == ("favourable_rate",)
+        metric.name
+        for metric in METRICS.values()
+        if metric.always and (model.outcomes or not metric.needs_outcomes)
     ]
     retired = zip(counts.versions, context.retired[0], strict=True)
     return ModelReport(
@@ -179,7 +190,7 @@ def measure(
 
 
 def disparity_rows(
-    name: str, context: EvaluationContext, metrics: Sequence[Metric]
+    name: str, context: EvaluationContext, metrics: Sequence[str]
 ) -> Iterator[DisparityRow]:
     table = findings(context, metrics)
     if not table.size:
@@ -194,7 +205,7 @@ def disparity_rows(
         *(_numbers(table[end]) for end in ("value", "lower", "upper")),
         _named(STATUSES, table["status"]),
         _named(REASONS, table["reason"] * explained),
-        _named(RATE_NAMES, table["rate"]),
+        _named(list(RATES), table["rate"]),
         *(table[count] for count in ("hits", "trials", "reference_hits", "reference_trials")),
     )
     places = (np.repeat(place, len(metrics)) for place in _places(context).T)
@@ -207,10 +218,10 @@ def disparity_rows(
     )
 
 
-def why_unjudged(context: EvaluationContext, metric: Metric, attribute: str) -> Counter[Reason]:
+def why_unjudged(context: EvaluationContext, metric: str, attribute: str) -> Counter[Reason]:
     """What kept a check from being judged at all the context's looks; empty if it was at any."""
     reasons: Counter[Reason] = Counter()
-    for rate in DISPARITIES[metric]:
+    for rate in METRICS[metric].rates:
         comparison = Comparison(context, attribute, metric, rate)
         if not comparison.judged.any():
             # The longest window of the pool has the most data, so its reason is the real one.
@@ -224,22 +235,22 @@ def _group_rows(name: str, context: EvaluationContext) -> Iterator[GroupRow]:
         return np.concatenate(parts, axis=3).reshape(-1, parts[0].shape[-1])
 
     tallies = context.tallies.values()
-    counts = side_by_side([np.stack([getattr(t, c) for c in COUNT_NAMES], -1) for t in tallies])
+    counts = side_by_side([np.stack([t.count(c) for c in COUNTED], -1) for t in tallies])
     rates = _numbers(side_by_side([_rates(tally) for tally in tallies]))
     for cells, values in zip(
         np.hstack([_places(context), counts]).tolist(), rates.tolist(), strict=True
     ):
-        fields: list[Any] = [*cells, dict(zip(RATE_NAMES, values, strict=True))]
+        fields: list[Any] = [*cells, dict(zip(PUBLISHED_RATES, values, strict=True))]
         yield GroupRow(name, *fields)
 
 
 def _rates(tally: ConfusionMatrix) -> Floats:
     """[time, version, window, group, rate]; NaN where undefined."""
-    values = np.full((*tally.predictions.shape, len(RATE_NAMES)), np.nan)
-    for column, name in enumerate(RATE_NAMES):
-        hits, trials = RATES[name].hits_and_trials(tally)
-        defined = (trials > 0) & ~(RATES[name].mixes_decisions & tally.selective)
-        if tally.model.outcomes or name == "favourable_rate":
+    values = np.full((*tally.count(ALL).shape, len(PUBLISHED_RATES)), np.nan)
+    for column, rate in enumerate(PUBLISHED_RATES.values()):
+        hits, trials = tally.count(rate.hits), tally.count(rate.trials)
+        defined = (trials > 0) & ~(rate.mixes_decisions & tally.selective)
+        if tally.model.outcomes or not rate.needs_outcomes:
             np.divide(hits, trials, out=values[..., column], where=defined)
     return values
 

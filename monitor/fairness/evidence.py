@@ -1,13 +1,13 @@
 """How strongly two samples show one rate too far below the other, and how much is enough."""
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from monitor.counts import Floats
+from monitor.metrics import RATIO, Scale
 
-Scale = Literal["ratio", "difference"]
 Limit = float | Floats
 EDGE = 1e-12
 """How near 0 or 1 a fitted rate may come, so that its logarithm stays finite."""
@@ -36,7 +36,7 @@ def critical_value(window: Limit, budget: float, tests: Limit) -> Floats:
 def mirror(scale: Scale, limit: Limit) -> Floats:
     """The same limit with the two sides swapped."""
     with np.errstate(divide="ignore"):
-        return np.asarray(np.divide(1, limit) if scale == "ratio" else np.negative(limit))
+        return np.asarray(np.divide(1, limit) if scale == RATIO else np.negative(limit))
 
 
 def evidence(scale: Scale, low: Proportion, high: Proportion, limit: Limit) -> Floats:
@@ -47,7 +47,7 @@ def evidence(scale: Scale, low: Proportion, high: Proportion, limit: Limit) -> F
     """
     low = Proportion(np.minimum(low.hits + 0.5, low.trials), low.trials)
     high = Proportion(np.maximum(high.hits - 0.5, 0), high.trials)
-    if scale == "ratio":
+    if scale == RATIO:
         fitted_high = fit_ratio(low, high, limit)
         fitted_low = limit * fitted_high
         allowed = limit * high.hits / high.trials

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from monitor.counts import Floats
-from monitor.fairness.evidence import Limit, Proportion, Scale, evidence, fit_ratio
+from monitor.fairness.evidence import Limit, Proportion, evidence, fit_ratio
+from monitor.metrics import RATIO, Scale
 
 Z_95 = 1.959963984540054
 BLOCK = 4096
@@ -28,7 +29,7 @@ def sequential_upper(scale: Scale, low: Proportion, high: Proportion, z: Floats)
 
 def fixed_sample_upper(scale: Scale, low: Proportion, high: Proportion) -> Floats:
     """The end of a 95% interval for one look: Miettinen-Nurminen for a ratio, else Newcombe."""
-    if scale == "ratio":
+    if scale == RATIO:
         return _least(scale, lambda limit: score_rejects(low, high, limit), len(low.hits), 48)
     rate, other = low.hits / low.trials, high.hits / high.trials
     reach = np.hypot(wilson(low, Z_95) - rate, other - wilson(high, -Z_95))
@@ -40,7 +41,7 @@ def _least(scale: Scale, rejected: Callable[[Floats], np.ndarray], size: int, st
     """Bisect for the least limit that is rejected; the scale's end where none is."""
 
     def limit(position: Floats) -> Floats:
-        return position / (1 - position) if scale == "ratio" else 2 * position - 1
+        return position / (1 - position) if scale == RATIO else 2 * position - 1
 
     position = np.ones(size)
     for step in range(1, steps + 1):

@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.config.checks import Metric
 from monitor.config.model import MISSING, Model
 from monitor.counts import (
     ALL_VERSIONS,
@@ -27,22 +26,22 @@ from monitor.counts import (
 )
 from monitor.fairness.checks import rules_of
 from monitor.fairness.comparison import Comparison
-from monitor.fairness.disparities import DISPARITIES
 from monitor.fairness.eligibility import EvaluationContext
 from monitor.investigate.estimates import auc
 from monitor.investigate.features import Feature, round_edges
 from monitor.investigate.study import Bools
 from monitor.keys import keys
+from monitor.metrics import METRICS
 
-ON_DECISIONS: tuple[Metric, ...] = ("disparate_impact", "demographic_parity")
+ON_DECISIONS = [name for name, m in METRICS.items() if m.always and not m.needs_outcomes]
 
 
 class Verdicts(NamedTuple):
     """Each array has an entry per set of decisions."""
 
-    worst: Mapping[Metric, Floats]
+    worst: Mapping[str, Floats]
     """Each disparity of the group that fares worst by it; NaN where none is judged."""
-    fails: Mapping[Metric, Bools]
+    fails: Mapping[str, Bools]
     """For the checks that can be judged."""
 
 
@@ -58,20 +57,24 @@ class Judge:
     """Whether the outcomes can be trusted to judge decisions other than those recorded."""
 
     @property
-    def metrics(self) -> list[Metric]:
-        checked = [check.metric for check in self.model.checks if check.covers(self.groups.name)]
-        shown = [*ON_DECISIONS, *(checked if self.with_outcomes else ())]
+    def metrics(self) -> list[str]:
+        checked = [
+            c.metric
+            for c in self.model.checks
+            if c.covers(self.groups.name) and (self.with_outcomes or not c.needs_outcomes)
+        ]
+        shown = [*ON_DECISIONS, *checked]
         return list(dict.fromkeys(shown))
 
     def comparisons(self, cells: Ints) -> Iterator[Comparison]:
         context = EvaluationContext(self.model, self._counts(cells), frozenset())
         for metric in self.metrics:
-            for rate in DISPARITIES[metric]:
+            for rate in METRICS[metric].rates:
                 yield Comparison(context, self.groups.name, metric, rate)
 
     def verdicts(self, cells: Ints) -> Verdicts:
-        values: dict[Metric, list[tuple[Floats, Floats]]] = {}
-        fails: dict[Metric, Bools] = {}
+        values: dict[str, list[tuple[Floats, Floats]]] = {}
+        fails: dict[str, Bools] = {}
         for compared in self.comparisons(np.concatenate([self.today, cells])):
             metric, judged = compared.metric, compared.judged[:, 0, 0]
             shown = compared.checked if compared.check else compared.tally.named
@@ -108,7 +111,7 @@ def cells_of(groups: Feature, favourable: Bools, result: Ints) -> Ints:
 
 def _badness(compared: Comparison, values: Floats) -> Floats:
     """How far past its check's limits a value is, or without a check, how far from parity."""
-    parity = 1.0 if compared.scale == "ratio" else 0.0
+    parity = compared.scale.parity
     least, most = (compared.least, compared.most) if rules_of(compared) else (parity, parity)
     past: Floats = np.maximum(least - values, values - most)
     return past
@@ -145,11 +148,11 @@ class Setting:
     """Of the score, measured from each group's cutoff."""
     mean_difference: float | None
     """The widest gap in favourable rate between a judged group and its reference."""
-    disparities: Mapping[Metric, float | None]
+    disparities: Mapping[str, float | None]
     """Each for the group that fares worst by it."""
     meets_checks: bool | None
     """By the estimates; None where no check can be judged."""
-    fails: tuple[Metric, ...]
+    fails: tuple[str, ...]
     cutoffs: Mapping[str, float]
     """By group. Groups too small to judge keep the common one."""
     cutoff: float | None = None

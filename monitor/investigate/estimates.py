@@ -14,6 +14,7 @@ from monitor.counts import Floats, Ints
 from monitor.fairness.evidence import Proportion
 from monitor.fairness.intervals import Z_95, fixed_sample_upper, wilson
 from monitor.keys import keys
+from monitor.metrics import DIFFERENCE
 
 FALSE_FINDINGS = 0.01
 """The chance that a section reports something in data where there is nothing."""
@@ -70,7 +71,7 @@ def difference(table: Ints | Floats, design_effect: float = 1) -> Estimate:
     """The group's rate less the reference's, with Newcombe's interval."""
     rate, their_rate = table[:, 0] / table[:, 1]
     sides = Proportion(*table.T / design_effect)
-    upper, mirrored = fixed_sample_upper("difference", sides, sides.at([1, 0])).tolist()
+    upper, mirrored = fixed_sample_upper(DIFFERENCE, sides, sides.at([1, 0])).tolist()
     return Estimate(float(rate - their_rate), -mirrored, upper)
 
 

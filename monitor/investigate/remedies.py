@@ -18,6 +18,7 @@ from monitor.fairness.comparison import ROUNDING, Comparison
 from monitor.investigate.cutoffs import Cost, Scored, Setting
 from monitor.investigate.features import round_edges
 from monitor.investigate.study import Bools
+from monitor.metrics import RATIO
 
 SLACKS = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3)
 """Multiples of the disparity that the checks allow, each of which gives a point on the curve."""
@@ -88,7 +89,7 @@ def _within(compared: Comparison, own: Place, theirs: Place, slack: float) -> Bo
     eligible = compared.eligible[:, 0, 0]
     is_reference = np.array([compared.against in ("best", "rest", g) for g in compared.groups])
     judged = (eligible & compared.checked)[own] & (eligible & is_reference)[theirs]
-    if compared.scale == "ratio":
+    if compared.scale == RATIO:
         least, most = max(compared.least, 0) ** slack, compared.most**slack
         with np.errstate(divide="ignore", invalid="ignore"):
             value = rates[own] / rates[theirs]

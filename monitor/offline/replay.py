@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from monitor.alerts.incidents import AlertState, advance_through
-from monitor.config.checks import Metric
 from monitor.config.values import format_duration, minutes
 from monitor.counts import NEVER, Counts, Ints
 from monitor.errors import ConfigError, InputError
@@ -100,7 +99,7 @@ class _Replay:
             raise InputError("\n".join([problem, *self.ingest.notes()]))
         self.state = AlertState()
         self.ended: list[Incident] = []
-        self.unjudged: dict[tuple[Metric, str], Counter[Reason]] = {
+        self.unjudged: dict[tuple[str, str], Counter[Reason]] = {
             (check.metric, attribute): Counter()
             for check in self.model.checks
             for attribute in filter(check.covers, self.model.parts)
@@ -150,7 +149,7 @@ class _Replay:
         return (int(minute) // self.step + 1) * self.step - 1
 
     def _rows(
-        self, counts: Counts, look: int, metric: Metric, attribute: str
+        self, counts: Counts, look: int, metric: str, attribute: str
     ) -> Iterable[DisparityRow]:
         context = EvaluationContext(self.model, counts.at(look, attribute), frozenset())
         return disparity_rows(self.dataset.name, context, [metric])

@@ -19,6 +19,7 @@ from monitor.health import MOST_REJECTED, EventCounts, too_many_superseded
 from monitor.ledger.join import append, distinct_on_record, superseded_on_record
 from monitor.ledger.schema import scratch_tables
 from monitor.ledger.sums import Timeline
+from monitor.metrics import METRICS
 from monitor.onboarding.fields import RECORD_TIME, read_events
 from monitor.onboarding.findings import Finding, Section, about, count, fault, note, warning
 from monitor.onboarding.sample import EventSample
@@ -89,14 +90,6 @@ def _findings(model: Model, name: str, counts: GroupCounts, *, sure: bool) -> It
         )
 
 
-MIX_BOTH_DECISIONS = {
-    "equalized_odds",
-    "equal_opportunity",
-    "false_positive_parity",
-    "accuracy_parity",
-}
-
-
 def join_findings(model: Model, predictions: Decoded, outcomes: Decoded) -> Iterator[Finding]:
     join = Join.of(model, predictions, outcomes)
     if not join.outcomes:
@@ -129,7 +122,7 @@ def join_findings(model: Model, predictions: Decoded, outcomes: Decoded) -> Iter
         return
     if lag and model.outcomes and model.outcomes.delay is not None:
         yield from _lag_findings(join, lag, model.delay)
-    blind = [check.metric for check in model.checks if check.metric in MIX_BOTH_DECISIONS]
+    blind = [check.metric for check in model.checks if METRICS[check.metric].mixes_decisions]
     assumed = model.outcomes and model.outcomes.if_missing
     if blind and not assumed and (covered := join.covered_side(model.delay)):
         metric = "ppv_parity" if covered == model.positive else "npv_parity"

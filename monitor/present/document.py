@@ -13,8 +13,9 @@ from typing import Any
 from monitor import wording
 from monitor.investigate.balance import BalanceRow, balance_rows
 from monitor.keys import keys_of
+from monitor.metrics import PUBLISHED_RATES
 from monitor.present.summary import standing_in, window_data
-from monitor.report import RATE_NAMES, DisparityRow, GroupRow, Incident, ModelReport, Report
+from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 
 LARGEST_GROUPS = 12
 """Pairs grow with the square of the groups, so only an attribute's largest are paired."""
@@ -130,7 +131,7 @@ def _iso(time: datetime) -> str:
 
 NUMBER = re.compile(r"-\d+(\.\d+)?")
 COUNTS = [keys_of(GroupRow)[field.name] for field in fields(GroupRow) if field.type is int]
-REPORT_COLUMNS = [*keys_of(DisparityRow).values(), *COUNTS, *RATE_NAMES, "sample"]
+REPORT_COLUMNS = [*keys_of(DisparityRow).values(), *COUNTS, *PUBLISHED_RATES, "sample"]
 REPLAY_COLUMNS = [
     *("model", "metric", "attribute", "groups", "versions", "severity"),
     *("opened_at", "resolved_at", "ending", "summary", "sample"),

@@ -13,6 +13,7 @@ from monitor.alerts.conditions import LAGGING
 from monitor.config.root import Config
 from monitor.config.values import format_duration
 from monitor.counts import ALL_VERSIONS
+from monitor.metrics import METRICS
 from monitor.present import plots, sections, words
 from monitor.present.sections import Section
 from monitor.present.summary import (
@@ -46,6 +47,7 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.globals.update(
+    METRICS=METRICS,
     wording=wording,
     words=words,
     plots=plots,

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from monitor.metrics import METRICS
 from monitor.present.sections import CheckRows
 
 HIGHEST_RATIO = 2
@@ -58,7 +59,7 @@ def check_axis(checked: CheckRows) -> Axis:
     values = [row.value for row in checked.rows]
     values += [end for row in judged for end in (row.lower, row.upper)]
     check = checked.check
-    if check.metric != "disparate_impact":
+    if not METRICS[check.metric].is_ratio:
         return axis_over(values, neutral=0, least=-(check.max or 0), most=check.max)
     ratios = [min(value, HIGHEST_RATIO) for value in values if value is not None]
     axis = axis_over(ratios, neutral=1, least=check.min, most=check.max)

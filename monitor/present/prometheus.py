@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.core import Metric as MetricFamily
 
-from monitor.config.checks import Metric
 from monitor.config.root import Config
 from monitor.health import EventCounts, Health, StreamHealth
+from monitor.metrics import METRICS, PUBLISHED_RATES
 from monitor.notify.messages import link_roots
 from monitor.present.document import live_balance
 from monitor.present.summary import standing_in, window_data
@@ -31,37 +31,20 @@ GROUP = (*ATTRIBUTE, "group")
 CHECK = (*GROUP, "metric")
 STREAM = ("model", "stream")
 
-RATES = {
-    "favourable_rate": "Favourable decisions over predictions.",
-    "base_rate": "Favourable outcomes over outcomes.",
-    "coverage": "Outcomes over matured predictions.",
-    "true_positive_rate": "TP / (TP + FN).",
-    "false_negative_rate": "FN / (TP + FN).",
-    "false_positive_rate": "FP / (FP + TN).",
-    "true_negative_rate": "TN / (FP + TN).",
-    "positive_predictive_value": "TP / (TP + FP).",
-    "negative_predictive_value": "TN / (TN + FN).",
-    "accuracy": "(TP + TN) / outcomes.",
-}
-DISPARITIES: Mapping[Metric, str] = {
-    metric: f"fairness_{metric}" + "_difference" * (metric != "disparate_impact")
-    for metric in get_args(Metric)
-}
-
 FAMILIES: Mapping[str, Family] = {
     "fairness_window_predictions": Family("Predictions in the window.", GROUP),
     "fairness_window_confusion": Family(
         "Predictions with an outcome, in the window moved back by the delay.", (*GROUP, "cell")
     ),
-    **{f"fairness_{rate}": Family(meaning, GROUP) for rate, meaning in RATES.items()},
+    **{f"fairness_{rate.name}": Family(rate.formula, GROUP) for rate in PUBLISHED_RATES.values()},
     **{
-        name: Family(
-            "The group's favourable rate over its reference's."
-            if metric == "disparate_impact"
-            else f"For {metric}, the group's rate minus its reference's.",
+        metric.gauge: Family(
+            f"The group's {metric.rates[0].title} over its reference's."
+            if metric.is_ratio
+            else f"For {metric.name}, the group's rate minus its reference's.",
             GROUP,
         )
-        for metric, name in DISPARITIES.items()
+        for metric in METRICS.values()
     },
     "fairness_check_value": Family("The checked disparity.", CHECK),
     "fairness_check_lower": Family("The lower end of its interval.", CHECK),
@@ -206,7 +189,7 @@ def _checks(model: ModelReport) -> Iterator[Sample]:
             continue
         where = (row.model, row.version, row.window, row.attribute)
         if row.window in model.settings.export_windows:
-            yield DISPARITIES[row.metric], (*where, row.group), row.value
+            yield METRICS[row.metric].gauge, (*where, row.group), row.value
         if row.status:
             labels = (*where, row.group, row.metric)
             yield "fairness_check_value", labels, row.value

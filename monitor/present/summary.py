@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
-from monitor.config.checks import Metric, Severity
+from monitor.config.checks import Severity
 from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.config.values import Window
 from monitor.counts import ALL_VERSIONS, LOST
 from monitor.health import Gap, StreamHealth, too_many_rejected
+from monitor.metrics import METRICS
 from monitor.report import DisparityRow, Incident, ModelReport, Report, Status
 
 Level = Status | Severity
@@ -25,7 +26,7 @@ class ModelStatus:
     """The longest one with a judged group. Some short window of a fair model is often suspect."""
     rows: tuple[DisparityRow, ...]
     """The checked rows of that window's serving versions."""
-    unjudged: tuple[tuple[Metric, str], ...]
+    unjudged: tuple[tuple[str, str], ...]
     """The metrics and attributes that are checked, but without one judged group."""
     incidents: tuple[Incident, ...]
     too_young: bool
@@ -93,7 +94,7 @@ def worst(levels: Iterable[Level]) -> Level:
     return min(levels, key=WORST_FIRST.index, default="unknown")
 
 
-def _unjudged(model: Model, rows: Sequence[DisparityRow]) -> tuple[tuple[Metric, str], ...]:
+def _unjudged(model: Model, rows: Sequence[DisparityRow]) -> tuple[tuple[str, str], ...]:
     judged = {(row.metric, row.attribute) for row in rows if row.status not in (None, "unknown")}
     return tuple(
         (check.metric, attribute)
@@ -105,7 +106,7 @@ def _unjudged(model: Model, rows: Sequence[DisparityRow]) -> tuple[tuple[Metric,
 
 def _strength(row: DisparityRow) -> tuple[bool, float]:
     """Whether it is proven, and how far from equal treatment its interval's near end is."""
-    equal = 1 if row.metric == "disparate_impact" else 0
+    equal = METRICS[row.metric].scale.parity
     lower, upper = (equal if end is None else end for end in (row.lower, row.upper))
     return row.status == "breach", max(lower - equal, equal - upper)
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from monitor import wording
 from monitor.config.model import Model
+from monitor.metrics import ACCURACY, FPR, METRICS, TPR
 from monitor.present import words
 from monitor.present.sections import CheckRows, Section, role, sections
 from monitor.present.summary import Level, ModelStatus, distinct_versions, standing, standing_in
@@ -67,7 +68,7 @@ def to_text(parts: Iterable[RenderableType], *, plain: bool) -> str:
 
 
 MOST_FINDINGS = 6
-RATES = {"TPR": "true_positive_rate", "FPR": "false_positive_rate", "Accuracy": "accuracy"}
+RATES = {rate.short: rate.name for rate in (TPR, FPR, ACCURACY)}
 
 
 def report_parts(report: Report) -> Iterator[RenderableType]:
@@ -149,7 +150,7 @@ def _section(model: Model, section: Section, scope: str) -> Iterator[RenderableT
 
 def _check(checked: CheckRows) -> Iterator[RenderableType]:
     check = checked.check
-    name = wording.METRICS[check.metric].capitalize()
+    name = METRICS[check.metric].title.capitalize()
     yield ""
     yield text(f"{name} against {checked.against}; allowed: {words.allowed(check)}")
     if not checked.has_values:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from monitor.config.checks import Metric
 from monitor.config.model import Model
 from monitor.investigate.cutoffs import Cost, Setting
 from monitor.investigate.whatif import WhatIf
+from monitor.metrics import METRICS
 from monitor.present.outline import (
     MARK,
     Block,
@@ -20,7 +20,7 @@ from monitor.present.outline import (
     points,
 )
 from monitor.present.words import NOT_PROOF, figure, percent
-from monitor.wording import METRICS, quote, some
+from monitor.wording import quote, some
 
 REMEDIES = {
     "common_cutoff": "Common cutoff",
@@ -32,16 +32,6 @@ MODELS = {
     "attribute_removed": "Attribute removed",
     "reject_option": "Reject option",
     "counterfactual": "Counterfactual",
-}
-SHORT: dict[Metric, str] = {
-    "disparate_impact": "Impact",
-    "demographic_parity": "Mean diff.",
-    "equal_opportunity": "TPR gap",
-    "false_positive_parity": "FPR gap",
-    "equalized_odds": "Odds gap",
-    "ppv_parity": "PPV gap",
-    "npv_parity": "NPV gap",
-    "accuracy_parity": "Acc. gap",
 }
 MOST_LINES = 10
 KEY = (
@@ -81,7 +71,7 @@ def _of(settings: Sequence[Setting] | None, today: Setting) -> list[Setting]:
     return [setting for setting in settings or () if setting.attribute == today.attribute]
 
 
-def _figure(setting: Setting, metric: Metric, model: Model) -> str:
+def _figure(setting: Setting, metric: str, model: Model) -> str:
     check = model.check(metric, setting.attribute)
     return figure(setting.disparities.get(metric), metric, check)
 
@@ -93,7 +83,9 @@ def _story(found: WhatIf, today: Setting, model: Model) -> Iterator[str]:
     elif today.meets_checks:
         yield f"{by} the recorded decisions meet the checks that can be judged."
     else:
-        failed = " and ".join(f"{METRICS[m]} ({_figure(today, m, model)})" for m in today.fails)
+        failed = " and ".join(
+            f"{METRICS[m].title} ({_figure(today, m, model)})" for m in today.fails
+        )
         yield f"{by} the recorded decisions fail {failed}."
         if cheapest:
             yield from _cheapest(cheapest, _of(found.fewest_changes, today)[0], today)
@@ -229,7 +221,7 @@ def _grid(settings: Sequence[Setting], model: Model) -> Grid:
         for s, failing in zip(settings, elsewhere, strict=True)
     ]
     headers = ["Setting", "Favoured", "Changed", *["Accuracy", "AUC"] * rated]
-    headers += [*(SHORT[metric] for metric in metrics), *["But fails on"] * any(elsewhere)]
+    headers += [*(METRICS[metric].short for metric in metrics), *["But fails on"] * any(elsewhere)]
     return Grid(headers, lines)
 
 
@@ -256,6 +248,6 @@ def _charts(curves: Sequence[tuple[str, Sequence[Setting]]], model: Model) -> It
         ]
         check = checks.get(metric)
         limits = (check.min, check.max) if check else (None, None)
-        across = METRICS[metric] + " gap" * (metric != "disparate_impact")
+        across = METRICS[metric].title + " gap" * (not METRICS[metric].is_ratio)
         if any(each.points for each in series):
             yield Chart(across.capitalize(), heights[height], series, *limits)

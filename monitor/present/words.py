@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from monitor import wording
-from monitor.config.checks import Check, Metric
+from monitor.config.checks import Check
 from monitor.config.model import MISSING, UNNAMED, Attribute, Model
 from monitor.config.streams import Sides, StreamName
 from monitor.config.values import format_duration
 from monitor.health import EventCounts, Gap, StreamHealth
+from monitor.metrics import METRICS, RATES
 from monitor.present import words
 from monitor.present.summary import Level, ModelStatus
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
@@ -21,17 +22,6 @@ LEVELS: Mapping[Level, str] = {
     "unknown": "Cannot tell",
     "ok": "OK",
 }
-MEANINGS: Mapping[Metric, str] = {
-    "disparate_impact": "Ratio of favourable rates",
-    "demographic_parity": "Difference in favourable rate",
-    "equal_opportunity": "Difference in true positive rate",
-    "false_positive_parity": "Difference in false positive rate",
-    "equalized_odds": "The worse difference in true (TPR) or false (FPR) positive rate",
-    "ppv_parity": "Difference in how often a positive decision is right",
-    "npv_parity": "Difference in how often a negative decision is right",
-    "accuracy_parity": "Difference in accuracy",
-}
-HALVES = {"true_positive_rate": "TPR", "false_positive_rate": "FPR"}
 LOSSES = {
     "before_first_read": "they were deleted before the topic was first read",
     "expired": "they expired before they were read",
@@ -63,7 +53,7 @@ def figure(value: float | None, metric: str, check: Check | None = None) -> str:
     limits = [limit for limit in (check.min, check.max) if limit] if check else []
     apart = [limit for limit in limits if abs(abs(value) - limit) > 1e-9]
     digits = next((n for n in range(2, 6) if round(abs(value), n) not in apart), 6)
-    signed = metric != "disparate_impact" and round(value, digits)
+    signed = not METRICS[metric].is_ratio and round(value, digits)
     return f"{value:{'+' if signed else 'z'}.{digits}f}"
 
 
@@ -75,14 +65,14 @@ def interval(row: DisparityRow, check: Check | None = None) -> str:
 
 
 def cases(row: DisparityRow) -> str:
-    """The group's hits and trials, and for equalized odds, of which of its two rates."""
+    """The group's hits and trials, and for a metric with two rates, of which."""
     if row.value is None and row.reason == "selective_outcomes":
         return UNDEFINED
     fraction = f"{row.hits:,} of {row.trials:,}"
-    if row.metric != "equalized_odds":
+    if len(METRICS[row.metric].rates) == 1:
         return fraction
     # The reference stands behind both rates, and either alone would mislead.
-    return "" if row.group == row.reference else f"{HALVES[row.rate]} {fraction}"
+    return "" if row.group == row.reference else f"{RATES[row.rate].short} {fraction}"
 
 
 def unnamed(groups: Sequence[GroupRow]) -> str:
@@ -91,7 +81,7 @@ def unnamed(groups: Sequence[GroupRow]) -> str:
 
 
 def allowed(check: Check) -> str:
-    if check.metric != "disparate_impact":
+    if not METRICS[check.metric].is_ratio:
         return f"within ±{check.max:g}"
     if check.min and check.max:
         return f"{check.min:g} to {check.max:g}"
@@ -119,21 +109,21 @@ def verdict(model: ModelReport, stands: ModelStatus) -> str:
 
 
 def why_unknown(row: DisparityRow, too_young: bool) -> str:
-    if too_young and row.reason == "no_trials" and row.rate != "favourable_rate":
+    if too_young and row.reason == "no_trials" and RATES[row.rate].needs_outcomes:
         return "There are no predictions whose outcomes are due yet."
     return wording.why_unknown(row)
 
 
 def unjudged(stands: ModelStatus) -> list[str]:
     """For each check that judges nobody, why."""
-    causes: dict[tuple[Metric, str], list[str]] = {}
+    causes: dict[tuple[str, str], list[str]] = {}
     for metric, attribute in stands.unjudged:
         rows = [r for r in stands.rows if (r.metric, r.attribute) == (metric, attribute)]
         reasons = dict.fromkeys(why_unknown(row, stands.too_young) for row in rows if row.reason)
         why = " ".join(reasons) or "There are no two groups to compare."
         causes.setdefault((metric, why), []).append(attribute)
     return [
-        f"No verdict on {wording.METRICS[metric]} by {', '.join(attributes)}. {why}"
+        f"No verdict on {METRICS[metric].title} by {', '.join(attributes)}. {why}"
         for (metric, why), attributes in causes.items()
     ]
 
@@ -228,7 +218,7 @@ def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]
     if crossed := ["*".join(parts) for parts in model.intersections]:
         yield "Intersections", f"{', '.join(crossed)}; against {REFERENCES['best']}"
     for check in model.checks:
-        yield wording.METRICS[check.metric].capitalize(), _check(check, audit=audit)
+        yield METRICS[check.metric].title.capitalize(), _check(check, audit=audit)
     yield "Smallest group judged", words.count(model.min_group_size, "case")
     if model.sample < 1:
         yield "Proportion", f"{100 * model.sample:g}% of ids"

@@ -4,8 +4,7 @@ from typing import get_args
 import pytest
 
 from monitor import wording
-from monitor.config.checks import Metric
-from monitor.report import RATE_NAMES, Ending, Reason
+from monitor.report import Ending, Reason
 from tests.support.alerts import ROW
 from tests.support.counts import cells, model_with, report_of
 
@@ -86,7 +85,5 @@ def test_a_name_cannot_forge_a_line_or_run_on():
 
 
 def test_everything_has_words():
-    assert wording.METRICS.keys() == set(get_args(Metric))
     assert wording.REASONS.keys() == set(get_args(Reason))
     assert wording.ENDINGS.keys() == set(get_args(Ending))
-    assert wording.RATES.keys() == set(RATE_NAMES)

@@ -7,8 +7,8 @@ import pytest
 from fairlearn import metrics as fairlearn
 from sklearn import metrics as sklearn
 
-from monitor.fairness.disparities import DISPARITIES
 from monitor.fairness.evaluate import measure
+from monitor.metrics import METRICS
 from tests.support.counts import cells, counts_of, model_with, report_of, rows
 from tests.support.public import public
 
@@ -191,7 +191,10 @@ def test_a_model_without_predictions_has_no_rows(audit):
 def test_every_group_has_a_row_for_every_disparity():
     report = report_of(model_with(outcomes=True), {"sex": {"f": (1, 2), "x": (0, 0)}})
     assert [(r.window, r.group, r.metric) for r in report.disparities] == [
-        (row.window, row.group, metric) for row in report.groups for metric in DISPARITIES
+        (row.window, row.group, metric)
+        for row in report.groups
+        for metric in METRICS
+        if METRICS[metric].always
     ]
 
 
@@ -230,7 +233,9 @@ def test_rates_and_gaps_agree_with_fairlearn():
         fairlearn.demographic_parity_ratio(**data)
     )
     for metric, value in worst.items():
-        assert -value == pytest.approx(frame.difference()[list(DISPARITIES[metric])].max())
+        assert -value == pytest.approx(
+            frame.difference()[[rate.name for rate in METRICS[metric].rates]].max()
+        )
 
 
 @pytest.mark.parametrize("data", ["german", "adult", "telco"])

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.present.prometheus import FAMILIES, RATES, exposition
-from monitor.report import RATE_NAMES
+from monitor.metrics import PUBLISHED_RATES
+from monitor.present.prometheus import FAMILIES, exposition
 from tests.support.counts import NOW, cells, model_with, report_of
 from tests.support.prometheus import promtool
 from tests.support.reports import AWKWARD, FAIR, config_of, live, whole
@@ -40,7 +40,7 @@ def test_promtool_finds_no_fault():
 
 def test_what_is_declared_is_what_is_exported(samples):
     assert {s.name for s in samples if not s.name.startswith("process_")} == FAMILIES.keys()
-    assert tuple(RATES) == RATE_NAMES
+    assert {f"fairness_{rate}" for rate in PUBLISHED_RATES} <= FAMILIES.keys()
 
 
 def test_every_family_is_declared_before_the_first_evaluation():

@@ -9,9 +9,9 @@ from rich.text import Text
 
 from monitor.errors import ConfigError
 from monitor.health import EventCounts
+from monitor.metrics import PUBLISHED_RATES
 from monitor.present.document import balance_document, document, to_csv, to_json
 from monitor.present.output import write_replay, write_report
-from monitor.report import RATE_NAMES
 from tests.support.agent import rows
 from tests.support.counts import cells, model_with, report_of
 from tests.support.reports import AWKWARD, FAIR, audit, live, replay, whole
@@ -34,7 +34,7 @@ def test_the_documents_rows_are_flat(printed):
     assert found["evaluated_at"] == "2026-05-01T12:00:00Z"
     [women] = rows(found["groups"], group="female", version="(all)", window="all")
     assert women.items() >= {"predictions": 1000, "favourable": 300, "tp": 270, "tn": 420}.items()
-    assert women.keys() >= set(RATE_NAMES)
+    assert women.keys() >= set(PUBLISHED_RATES)
     [impact] = rows(found["disparities"], group="female", metric="disparate_impact")
     assert impact.items() >= {"reference": "male", "status": "breach", "reason": None}.items()
     assert impact["lower"] < impact["value"] == pytest.approx(300 / 510)

@@ -1,0 +1,161 @@
+"""The table of rates and metrics. Each is one row, and no other module compares their names.
+
+A metric's config value, limits, gauge, wording, direction and needs all follow from its row.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Literal, NamedTuple, TypeVar
+
+Side = Literal["favourable", "unfavourable", "positive", "negative"]
+"""`positive` is whichever of the first two a model's config names, and `negative` the other."""
+
+
+class Cases(NamedTuple):
+    """The predictions with this decision and this outcome; None is any.
+
+    An outcome is `due` once its prediction has matured, and `as decided` if it bears that out.
+    """
+
+    decision: Side | None = None
+    outcome: Side | Literal["due", "known", "as decided"] | None = None
+
+
+class Rate(NamedTuple):
+    name: str
+    hits: Cases
+    trials: Cases
+    phrase: str
+    """What a group does at this rate."""
+    formula: str = ""
+    """Its gauge's help. A rate without one is only compared, and has no gauge or column."""
+    short: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("_", " ")
+
+    @property
+    def needs_outcomes(self) -> bool:
+        return self.trials.outcome is not None
+
+    @property
+    def mixes_decisions(self) -> bool:
+        """Such a rate is wrong where only one decision gets outcomes."""
+        return self.trials.decision is None and self.trials.outcome not in (None, "due")
+
+    def given(self, positive: str) -> str | None:
+        """The outcome of the people whom an error rate is about."""
+        return sides(positive).get(self.trials.outcome or "")
+
+    def lowest_is_best(self, positive: str) -> bool:
+        """The best-treated group is the one that is given the unfavourable decision least."""
+        decided = None if self.trials.decision else self.hits.decision
+        return decided is not None and sides(positive)[decided] == "unfavourable"
+
+
+class Scale(StrEnum):
+    RATIO = "ratio"
+    DIFFERENCE = "difference"
+
+    @property
+    def parity(self) -> float:
+        """The value of two groups that are treated alike."""
+        return 1.0 if self is Scale.RATIO else 0.0
+
+
+class Metric(NamedTuple):
+    """A disparity: a group's rate against its reference's. Of two rates, the worse counts."""
+
+    name: str
+    rates: tuple[Rate, ...]
+    scale: Scale
+    title: str
+    short: str
+    """For a column's head."""
+    meaning: str
+    always: bool = False
+    """Whether it has rows and a gauge even where it is not checked."""
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.scale is Scale.RATIO
+
+    @property
+    def needs_outcomes(self) -> bool:
+        return any(rate.needs_outcomes for rate in self.rates)
+
+    @property
+    def mixes_decisions(self) -> bool:
+        return any(rate.mixes_decisions for rate in self.rates)
+
+    @property
+    def gauge(self) -> str:
+        return f"fairness_{self.name}{'' if self.is_ratio else '_difference'}"
+
+
+def sides(positive: str) -> dict[str, str]:
+    """What each `Side` is for the person, in a model with this `positive`."""
+    negative = "unfavourable" if positive == "favourable" else "favourable"
+    return {"positive": positive, "negative": negative, positive: positive, negative: negative}
+
+
+Row = TypeVar("Row", Rate, Metric)
+
+
+def _by_name(*rows: Row) -> dict[str, Row]:
+    return {row.name: row for row in rows}
+
+
+RATIO, DIFFERENCE = Scale.RATIO, Scale.DIFFERENCE
+ALL, KNOWN = Cases(), Cases(outcome="known")
+TP, FP = Cases("positive", "positive"), Cases("positive", "negative")
+FN, TN = Cases("negative", "positive"), Cases("negative", "negative")
+POSITIVES, NEGATIVES = Cases(outcome="positive"), Cases(outcome="negative")
+
+# fmt: off
+RATES: Mapping[str, Rate] = _by_name(
+    FAVOURABLE_RATE := Rate("favourable_rate", Cases("favourable"), ALL,
+        "gets favourable decisions", "Favourable decisions over predictions."),
+    Rate("base_rate", Cases(outcome="favourable"), KNOWN,
+        "has favourable outcomes", "Favourable outcomes over outcomes."),
+    Rate("coverage", KNOWN, Cases(outcome="due"),
+        "has known outcomes", "Outcomes over matured predictions."),
+    TPR := Rate("true_positive_rate", TP, POSITIVES,
+        "gets {positive} decisions", "TP / (TP + FN).", "TPR"),
+    Rate("false_negative_rate", FN, POSITIVES,
+        "gets {negative} decisions", "FN / (TP + FN).", "FNR"),
+    FPR := Rate("false_positive_rate", FP, NEGATIVES,
+        "gets {positive} decisions", "FP / (FP + TN).", "FPR"),
+    Rate("true_negative_rate", TN, NEGATIVES,
+        "gets {negative} decisions", "TN / (FP + TN).", "TNR"),
+    PPV := Rate("positive_predictive_value", TP, Cases("positive", "known"),
+        "has {positive} outcomes", "TP / (TP + FP).", "PPV"),
+    NPV := Rate("negative_predictive_value", TN, Cases("negative", "known"),
+        "has {negative} outcomes", "TN / (TN + FN).", "NPV"),
+    ACCURACY := Rate("accuracy", Cases(outcome="as decided"), KNOWN,
+        "gets correct decisions", "(TP + TN) / outcomes.", "Accuracy"),
+)
+
+METRICS: Mapping[str, Metric] = _by_name(
+    Metric("disparate_impact", (FAVOURABLE_RATE,), RATIO, "disparate impact", "Impact",
+        "Ratio of favourable rates", always=True),
+    Metric("demographic_parity", (FAVOURABLE_RATE,), DIFFERENCE, "demographic parity", "Mean diff.",
+        "Difference in favourable rate", always=True),
+    Metric("equal_opportunity", (TPR,), DIFFERENCE, "equal opportunity", "TPR gap",
+        "Difference in true positive rate", always=True),
+    Metric("false_positive_parity", (FPR,), DIFFERENCE, "false positive parity", "FPR gap",
+        "Difference in false positive rate", always=True),
+    Metric("equalized_odds", (TPR, FPR), DIFFERENCE, "equalized odds", "Odds gap",
+        "The worse difference in true (TPR) or false (FPR) positive rate", always=True),
+    Metric("ppv_parity", (PPV,), DIFFERENCE, "positive predictive value parity", "PPV gap",
+        "Difference in how often a positive decision is right", always=True),
+    Metric("npv_parity", (NPV,), DIFFERENCE, "negative predictive value parity", "NPV gap",
+        "Difference in how often a negative decision is right", always=True),
+    Metric("accuracy_parity", (ACCURACY,), DIFFERENCE, "accuracy parity", "Acc. gap",
+        "Difference in accuracy", always=True),
+)
+# fmt: on
+
+PUBLISHED_RATES: Mapping[str, Rate] = {name: r for name, r in RATES.items() if r.formula}
+"""Those in every group's row."""
