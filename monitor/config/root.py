@@ -1,4 +1,4 @@
-"""The whole config: the models, the services that are reached, and who is told."""
+"""The whole config: the models, the services that are reached, and who is notified."""
 
 import re
 from datetime import timedelta
@@ -12,6 +12,11 @@ from monitor.config.checks import Severity
 from monitor.config.model import Model
 from monitor.config.values import Name, Period, Settings, Several
 from monitor.errors import ConfigError
+
+ReceiverKind = Literal["alertmanager", "pagerduty", "slack", "webhook"]
+KINDS: tuple[ReceiverKind, ...] = ("alertmanager", "pagerduty", "slack", "webhook")
+
+Link = Annotated[str, Field(pattern=r"^https?://\S+$")]
 
 
 class Files(Settings):
@@ -73,10 +78,6 @@ class SchemaRegistry(Settings):
         if self.password and not self.username:
             raise ValueError("`password` needs a `username`. Add it.")
         return self
-
-
-ReceiverKind = Literal["alertmanager", "pagerduty", "slack", "webhook"]
-KINDS: tuple[ReceiverKind, ...] = ("alertmanager", "pagerduty", "slack", "webhook")
 
 
 def _url(secret: SecretStr) -> SecretStr:
@@ -143,9 +144,6 @@ class Receiver(Settings):
         if self.expire_after < timedelta(seconds=4):
             raise ValueError("`expire_after` must be at least 4s, to leave time for a repeat.")
         return self
-
-
-Link = Annotated[str, Field(pattern=r"^https?://\S+$")]
 
 
 class Snapshots(Settings):

@@ -21,6 +21,9 @@ Side = Literal["favourable", "unfavourable"]
 OPPOSITES = {"1": "0", "0": "1", "yes": "no", "no": "yes"}
 PENDING = (*NO_VALUE, "unknown", "pending")
 
+StreamName = Literal["predictions", "outcomes", "people"]
+Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
 
 def _keep_others(value: Any) -> Any:
     return value if value == "others" or isinstance(value, list | tuple) else [value]
@@ -115,10 +118,6 @@ class Score(Settings):
         return ("{:.15g} or more" if self.favourable == "high" else "under {:.15g}").format(
             self.cutoff
         )
-
-
-StreamName = Literal["predictions", "outcomes", "people"]
-Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
 class Time(Settings):

@@ -18,7 +18,7 @@ ORDER = {
     "offset": pa.int64(),
     "item": pa.int32(),
 }
-"""Of several events with one id, the last in this order stands. `item` is the row in its event."""
+"""Of several events with one id, the last in this order counts. `item` is the row in its event."""
 
 
 def attribute_column(attribute: str) -> str:

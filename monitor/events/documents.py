@@ -56,8 +56,61 @@ SELECT is_binary OR deleted OR found[1] IS NOT NULL AS recognised,
 FROM parsed
 """
 
+WHOLE_EVENT = "$event"
+BAND = re.compile(r"\[\s*\d+\s*,\s*([2-9]|\d\d+)\s*\]")
+"""Such as [18, 25], which is sooner a group's name than an array."""
 
-def open_debezium(events: BatchBuilder) -> None:
+SHAPE = r"""
+SELECT CASE WHEN strlen(text) < size THEN 'bytes' WHEN NOT json_valid(text) THEN 'text'
+    WHEN text ^@ '{' THEN '{' ELSE regexp_extract(text, '^\s*(\[|\{|null)', 1) END
+FROM (SELECT octet_length(document) AS size, decode(document, 'ignore') AS text FROM events)
+"""
+"""It is `bytes` or `text` for what is not JSON, or else how it opens; empty for one value."""
+
+
+def unwrap(
+    records: Records, stream: Stream, registry: Registry | None, headers: Collection[str] = ()
+) -> BatchBuilder:
+    """Gives `document` and `deleted`. Only a deleted event may lack a document.
+
+    The attributes of a structured CloudEvent that `headers` names become headers.
+    """
+    events = BatchBuilder(records.table.rename_columns({"value": "document"}))
+    reject_large(events)
+    if stream.format != "json" and pc.any(pc.not_equal(events["partition"], IN_A_FILE)).as_py():
+        if registry is None:
+            raise ConfigError(f"`format: {stream.format}` needs `schema_registry.url`. Add it.")
+        unframe_values(events, registry)
+        reject_large(events)
+    _screen(events, arrays=stream.rows == WHOLE_EVENT)
+    events["deleted"] = events["document"].is_null()
+    if stream.envelope == "debezium":
+        _open_debezium(events)
+    elif stream.envelope == "cloudevents":
+        _open_cloudevents(events, headers)
+    if stream.envelope:
+        _screen(events, arrays=stream.rows == WHOLE_EVENT)
+    return events
+
+
+def documents(
+    records: Records, stream: Stream | None = None, registry: Registry | None = None
+) -> list[dict[str, Any]]:
+    """The readable events as the stream's fields see them, before `where` and `rows`."""
+    events = unwrap(records, stream or Stream(), registry)
+    parsed = (_loads(text) for text in events["document"].drop_null().to_pylist())
+    return [document for document in parsed if isinstance(document, dict)]
+
+
+def opened(value: object) -> object:
+    """For listing fields: the JSON that a string holds, with numbers as text, or else the value."""
+    if isinstance(value, str) and re.match(OPENS_JSON, value) and not BAND.match(value):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value, parse_float=str, parse_int=str)
+    return value
+
+
+def _open_debezium(events: BatchBuilder) -> None:
     """The document becomes the row: as it is after the change, or as it was before a delete.
 
     Gives `op`, `changed_ms`, and `tombstone` to tell a null value from a delete.
@@ -80,7 +133,7 @@ def open_debezium(events: BatchBuilder) -> None:
     )
 
 
-def open_cloudevents(events: BatchBuilder, headers: Collection[str]) -> None:
+def _open_cloudevents(events: BatchBuilder, headers: Collection[str]) -> None:
     """Make structured mode look like binary mode: the data alone, and attributes as headers."""
     names = [name for name in headers if name.startswith("ce_")]
     attributes = [pointers(name.removeprefix("ce_"))[0] for name in names]
@@ -92,60 +145,6 @@ def open_cloudevents(events: BatchBuilder, headers: Collection[str]) -> None:
         "not_a_cloudevent",
         "The event has neither `ce_` headers nor a `specversion`. Check `envelope`.",
     )
-
-
-WHOLE_EVENT = "$event"
-BAND = re.compile(r"\[\s*\d+\s*,\s*([2-9]|\d\d+)\s*\]")
-"""Such as [18, 25], which is sooner a group's name than an array."""
-
-SHAPE = r"""
-SELECT CASE WHEN strlen(text) < size THEN 'bytes' WHEN NOT json_valid(text) THEN 'text'
-    WHEN text ^@ '{' THEN '{' ELSE regexp_extract(text, '^\s*(\[|\{|null)', 1) END
-FROM (SELECT octet_length(document) AS size, decode(document, 'ignore') AS text FROM events)
-"""
-"""It is `bytes` or `text` for what is not JSON, or else how it opens; empty for one value."""
-
-
-def documents(
-    records: Records, stream: Stream | None = None, registry: Registry | None = None
-) -> list[dict[str, Any]]:
-    """The readable events as the stream's fields see them, before `where` and `rows`."""
-    events = unwrap(records, stream or Stream(), registry)
-    parsed = (_loads(text) for text in events["document"].drop_null().to_pylist())
-    return [document for document in parsed if isinstance(document, dict)]
-
-
-def opened(value: object) -> object:
-    """For listing fields: the JSON that a string holds, with numbers as text, or else the value."""
-    if isinstance(value, str) and re.match(OPENS_JSON, value) and not BAND.match(value):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value, parse_float=str, parse_int=str)
-    return value
-
-
-def unwrap(
-    records: Records, stream: Stream, registry: Registry | None, headers: Collection[str] = ()
-) -> BatchBuilder:
-    """Gives `document` and `deleted`. Only a deleted event may lack a document.
-
-    The attributes of a structured CloudEvent that `headers` names become headers.
-    """
-    events = BatchBuilder(records.table.rename_columns({"value": "document"}))
-    reject_large(events)
-    if stream.format != "json" and pc.any(pc.not_equal(events["partition"], IN_A_FILE)).as_py():
-        if registry is None:
-            raise ConfigError(f"`format: {stream.format}` needs `schema_registry.url`. Add it.")
-        unframe_values(events, registry)
-        reject_large(events)
-    _screen(events, arrays=stream.rows == WHOLE_EVENT)
-    events["deleted"] = events["document"].is_null()
-    if stream.envelope == "debezium":
-        open_debezium(events)
-    elif stream.envelope == "cloudevents":
-        open_cloudevents(events, headers)
-    if stream.envelope:
-        _screen(events, arrays=stream.rows == WHOLE_EVENT)
-    return events
 
 
 def _screen(events: BatchBuilder, *, arrays: bool) -> None:

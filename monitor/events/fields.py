@@ -22,6 +22,65 @@ MOST_CHARACTERS = 256
 STRING = r'"(?:[^"\\]|\\.)*"'
 STEP = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 
+NOT_A_VALUE = "\uffff"
+"""Stands for an object, an array or bytes that are not text. Unicode keeps it for such uses."""
+OPENS_JSON = r"^[ \t\r\n]*[\[{]"
+MAY_HOLD_JSON = r'"[\[{\\ ]'
+"""Found in every document that has a string which `OPENS_JSON` matches, and in few others."""
+
+
+def text_column(field: str) -> str:
+    return f"text:{field}"
+
+
+def read_columns(rows: Rows, fields: Collection[str], optional: Collection[str]) -> BatchBuilder:
+    """A text column for each field. An optional field that the table lacks is null."""
+    events = BatchBuilder(pa.table({"offset": rows.numbers}))
+    events.fill("partition", IN_A_FILE, pa.int32())
+    events.fill("record_ms", IN_A_FILE, pa.int64())
+    events.fill("item", 0, pa.int32())
+    events.fill("deleted", False, pa.bool_())
+    for field in fields:
+        if (texts := _read_field(rows, field)) is not None:
+            events[text_column(field)] = texts
+        elif field in optional:
+            events.fill(text_column(field), None, pa.string())
+        else:
+            raise no_such_column(field, fields, rows)
+    return events
+
+
+def require_any(rows: Rows, fields: Sequence[str]) -> None:
+    if all(_read_field(rows, field) is None for field in fields):
+        raise no_such_column(fields[0], fields, rows)
+
+
+def read_paths(documents: Column, paths: Mapping[str, str]) -> pa.Table:
+    """For each name, a column of the text at its path, which may go on into a string of JSON."""
+    found = _texts(documents, paths)
+    unfound = {name: path for name, path in paths.items() if found[name].null_count}
+    for inner, rests in held_in_strings(documents, unfound):
+        for name, texts in _texts(inner, rests).items():
+            found[name] = pc.coalesce(found[name], texts)
+    return pa.table(found)
+
+
+def read_header(headers: Column, name: str) -> Column:
+    """The bytes of each record's last header of this name."""
+    return query(
+        "SELECT list_filter(headers, lambda header: header.name = $name)[-1].value FROM events",
+        pa.table({"headers": headers}),
+        name=name,
+    )[0]
+
+
+def as_text(values: Column) -> Column:
+    return query(
+        f"""SELECT if(encode(text) <> value, '{NOT_A_VALUE}', text)
+        FROM (SELECT value, decode(value, 'ignore') AS text FROM events)""",
+        pa.table({"value": values}),
+    )[0]
+
 
 def reject_large(events: BatchBuilder) -> None:
     events.reject(
@@ -37,7 +96,7 @@ def reject_deep(events: BatchBuilder) -> None:
 
 
 def too_deep(documents: pa.ChunkedArray) -> Column:
-    # Few events have enough opening brackets to need a closer look.
+    # Few events have enough opening brackets to need their depth measured.
     opening = [_opening_brackets(chunk) for chunk in documents.chunks if len(chunk)]
     suspect = pa.chunked_array([each > MOST_DEPTH for each in opening], pa.bool_())
     suspect = pc.and_(suspect, documents.is_valid())
@@ -71,17 +130,6 @@ def _depth(outline: bytes) -> int:
     return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
 
 
-NOT_A_VALUE = "\uffff"
-"""Stands for an object, an array or bytes that are not text. Unicode keeps it for such uses."""
-OPENS_JSON = r"^[ \t\r\n]*[\[{]"
-MAY_HOLD_JSON = r'"[\[{\\ ]'
-"""Found in every document that has a string which `OPENS_JSON` matches, and in few others."""
-
-
-def text_column(field: str) -> str:
-    return f"text:{field}"
-
-
 def pointers(path: str) -> list[str]:
     """A path's JSON pointers, as one key and then as dotted steps. No path is the whole."""
     if not path:
@@ -95,16 +143,6 @@ def _one_key(path: str) -> str:
 
 def _stepwise(path: str) -> str:
     return _one_key(path).replace(".", "/")
-
-
-def read_paths(documents: Column, paths: Mapping[str, str]) -> pa.Table:
-    """For each name, a column of the text at its path, which may go on into a string of JSON."""
-    found = _texts(documents, paths)
-    unfound = {name: path for name, path in paths.items() if found[name].null_count}
-    for inner, rests in held_in_strings(documents, unfound):
-        for name, texts in _texts(inner, rests).items():
-            found[name] = pc.coalesce(found[name], texts)
-    return pa.table(found)
 
 
 def cuts(path: str) -> list[tuple[str, str]]:
@@ -164,45 +202,6 @@ def _at_each(function: str, documents: Column, wanted: list[str]) -> dict[str, C
     sql = f"SELECT {function}(document, $wanted) FROM events"
     lists = query(sql, pa.table({"document": documents}), wanted=wanted)[0]
     return {pointer: pc.list_element(lists, index) for index, pointer in enumerate(wanted)}
-
-
-def read_header(headers: Column, name: str) -> Column:
-    """The bytes of each record's last header of this name."""
-    return query(
-        "SELECT list_filter(headers, lambda header: header.name = $name)[-1].value FROM events",
-        pa.table({"headers": headers}),
-        name=name,
-    )[0]
-
-
-def as_text(values: Column) -> Column:
-    return query(
-        f"""SELECT if(encode(text) <> value, '{NOT_A_VALUE}', text)
-        FROM (SELECT value, decode(value, 'ignore') AS text FROM events)""",
-        pa.table({"value": values}),
-    )[0]
-
-
-def read_columns(rows: Rows, fields: Collection[str], optional: Collection[str]) -> BatchBuilder:
-    """A text column for each field. An optional field that the table lacks is null."""
-    events = BatchBuilder(pa.table({"offset": rows.numbers}))
-    events.fill("partition", IN_A_FILE, pa.int32())
-    events.fill("record_ms", IN_A_FILE, pa.int64())
-    events.fill("item", 0, pa.int32())
-    events.fill("deleted", False, pa.bool_())
-    for field in fields:
-        if (texts := _read_field(rows, field)) is not None:
-            events[text_column(field)] = texts
-        elif field in optional:
-            events.fill(text_column(field), None, pa.string())
-        else:
-            raise no_such_column(field, fields, rows)
-    return events
-
-
-def require_any(rows: Rows, fields: Sequence[str]) -> None:
-    if all(_read_field(rows, field) is None for field in fields):
-        raise no_such_column(fields[0], fields, rows)
 
 
 def _read_field(rows: Rows, field: str) -> Column | None:

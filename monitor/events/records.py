@@ -31,8 +31,74 @@ from monitor.sources.base import Records
 
 WHOLE_KEY = ""
 
+Place = Literal["$key", "$headers", "$event", "$row"]
+PLACES: tuple[Place, ...] = ("$key", "$headers", "$event", "$row")
 
-def read_key(
+
+class Location(NamedTuple):
+    place: Place
+    path: str
+
+
+def read_records(
+    records: Records, stream: Stream, fields: Collection[str], registry: Registry | None
+) -> BatchBuilder:
+    """One row for each event or element of `rows` that `where` admits, with a column per field.
+
+    Where they apply it also gives `key_id`, the id in a deletion's key, and `shares_id`, for rows
+    that all carry their event's id.
+    """
+    locations = {field: locate(field, in_rows=bool(stream.rows)) for field in fields}
+    paths = {
+        place: {field: at.path for field, at in locations.items() if at.place == place}
+        for place in PLACES
+    }
+    events = unwrap(records, stream, registry, paths["$headers"].values())
+    _read_documents(events, paths["$event"])
+    for field, name in paths["$headers"].items():
+        events[text_column(field)] = as_text(read_header(events["headers"], name))
+    for field, path in paths["$key"].items():
+        events[text_column(field)] = _read_key(events["key"], events["headers"], [path], registry)
+    keep_matching(events, stream, locations.keys() - paths["$row"].keys())
+    if stream.id:
+        _read_deleted_ids(events, stream, locations[stream.id], registry)
+    if stream.rows:
+        for field in locations.keys() - paths["$row"].keys():
+            # Each is about to be copied into every row.
+            reject_long(events, text_column(field), field)
+        _split_rows(events, stream.rows, locate(stream.rows, in_rows=False).path)
+        _read_documents(events, paths["$row"])
+        keep_matching(events, stream, paths["$row"])
+        if stream.id and locations[stream.id].place != "$row":
+            events.fill("shares_id", True, pa.bool_())
+    else:
+        events.fill("item", 0, pa.int32())
+    events.discard("document", "key", "headers")
+    return events
+
+
+def keep_matching(events: BatchBuilder, stream: Stream, fields: Collection[str]) -> None:
+    """Apply the part of `where` that is about these fields."""
+    for field, wanted in stream.where.items():
+        if field in fields:
+            values = respell(events[text_column(field)], fold_side)
+            # An erasure is never dropped, and a retraction only if it is known to be another's.
+            exempt = events["deleted"]
+            if not isinstance(stream, People):
+                exempt = pc.and_(exempt, pc.equal(values, ""))
+            matches = pc.is_in(values, pa.array(wanted, pa.string()))
+            events.skip(pc.invert(pc.or_(matches, exempt)), "where")
+
+
+def locate(field: str, *, in_rows: bool) -> Location:
+    prefix, _, path = field.partition(".")
+    for place in PLACES:
+        if prefix == place:
+            return Location(place if in_rows or place != "$row" else "$event", path)
+    return Location("$row" if in_rows else "$event", field)
+
+
+def _read_key(
     keys: Column, headers: Column, paths: Sequence[str], registry: Registry | None
 ) -> Column:
     """The text at the first of `paths` that each key has.
@@ -83,7 +149,7 @@ def _at(key: dict[str, Any], path: str) -> Any:
     return _at(key[first], rest) if rest and isinstance(key.get(first), dict) else None
 
 
-def split_rows(events: BatchBuilder, field: str, path: str) -> None:
+def _split_rows(events: BatchBuilder, field: str, path: str) -> None:
     """Each element of the array at `path` becomes a `document`, with its index as `item`."""
     arrays = [_json_at(events["document"], path)]
     for inner, rests in held_in_strings(events["document"], {field: path}):
@@ -130,73 +196,6 @@ def _select(expression: str, events: BatchBuilder) -> Column:
     return query(f"SELECT {expression} FROM events", documents)[0]
 
 
-def keep_matching(events: BatchBuilder, stream: Stream, fields: Collection[str]) -> None:
-    """Apply the part of `where` that is about these fields."""
-    for field, wanted in stream.where.items():
-        if field in fields:
-            values = respell(events[text_column(field)], fold_side)
-            # An erasure is never dropped, and a retraction only if it is known to be another's.
-            exempt = events["deleted"]
-            if not isinstance(stream, People):
-                exempt = pc.and_(exempt, pc.equal(values, ""))
-            matches = pc.is_in(values, pa.array(wanted, pa.string()))
-            events.skip(pc.invert(pc.or_(matches, exempt)), "where")
-
-
-Place = Literal["$key", "$headers", "$event", "$row"]
-PLACES: tuple[Place, ...] = ("$key", "$headers", "$event", "$row")
-
-
-class Location(NamedTuple):
-    place: Place
-    path: str
-
-
-def locate(field: str, *, in_rows: bool) -> Location:
-    prefix, _, path = field.partition(".")
-    for place in PLACES:
-        if prefix == place:
-            return Location(place if in_rows or place != "$row" else "$event", path)
-    return Location("$row" if in_rows else "$event", field)
-
-
-def read_records(
-    records: Records, stream: Stream, fields: Collection[str], registry: Registry | None
-) -> BatchBuilder:
-    """One row for each event or element of `rows` that `where` admits, with a column per field.
-
-    Where they apply it also gives `key_id`, the id in a deletion's key, and `shares_id`, for rows
-    that all carry their event's id.
-    """
-    locations = {field: locate(field, in_rows=bool(stream.rows)) for field in fields}
-    paths = {
-        place: {field: at.path for field, at in locations.items() if at.place == place}
-        for place in PLACES
-    }
-    events = unwrap(records, stream, registry, paths["$headers"].values())
-    _read_documents(events, paths["$event"])
-    for field, name in paths["$headers"].items():
-        events[text_column(field)] = as_text(read_header(events["headers"], name))
-    for field, path in paths["$key"].items():
-        events[text_column(field)] = read_key(events["key"], events["headers"], [path], registry)
-    keep_matching(events, stream, locations.keys() - paths["$row"].keys())
-    if stream.id:
-        _read_deleted_ids(events, stream, locations[stream.id], registry)
-    if stream.rows:
-        for field in locations.keys() - paths["$row"].keys():
-            # Each is about to be copied into every row.
-            reject_long(events, text_column(field), field)
-        split_rows(events, stream.rows, locate(stream.rows, in_rows=False).path)
-        _read_documents(events, paths["$row"])
-        keep_matching(events, stream, paths["$row"])
-        if stream.id and locations[stream.id].place != "$row":
-            events.fill("shares_id", True, pa.bool_())
-    else:
-        events.fill("item", 0, pa.int32())
-    events.discard("document", "key", "headers")
-    return events
-
-
 def _read_documents(events: BatchBuilder, paths: Mapping[str, str]) -> None:
     if paths:
         named = {text_column(field): path for field, path in paths.items()}
@@ -214,4 +213,4 @@ def _read_deleted_ids(
         # Debezium's keys name their columns, so there another name is another column.
         paths.append(WHOLE_KEY)
     keys = pc.if_else(events["deleted"], events["key"], None)
-    events["key_id"] = read_key(keys, events["headers"], paths, registry)
+    events["key_id"] = _read_key(keys, events["headers"], paths, registry)

@@ -21,6 +21,43 @@ from monitor.numerals import as_shares
 CHUNK_BYTES = 2**20
 _LOCK = Lock()
 
+NOTHING = ("", "NaN", "nan")
+NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+UUID = r"^\{?[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}\}?(#[0-9]+)?$"
+"""With or without hyphens, braces and a row's index. RE2 and Java read it alike."""
+FLAGS = dict.fromkeys(["1", "yes", "y", "t"], True) | dict.fromkeys(["0", "no", "n", "f"], False)
+
+EARLIEST = -2_208_988_800 * 10**6
+"""1900. Anything before it is a placeholder, or a year that has lost its century."""
+LATEST = 253_402_300_800 * 10**6
+"""The year 10000."""
+DAY_MICROS = 86_400 * 10**6
+SAMPLE = 20_586 * DAY_MICROS
+
+# DuckDB's casts also take `epoch` and the offset +99:00, so the shape is checked first.
+DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
+CLOCK = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
+ZONE = r"(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)"
+EPOCH_NUMBER = r"\d+(\.\d*)?([eE]\+?\d+)?"
+COMPACT_DATE = r"(19|20)\d{6}(\d{4}|\d{6})?(\.0+)?"
+
+RESPELLINGS = {
+    r"^(\d+)\.0+$": r"\1",
+    r"^((?:19|20)\d\d)(\d\d)(\d\d)T?": r"\1-\2-\3T",
+    r"T(\d\d)(\d\d)(\d\d)": r"T\1:\2:\3",
+    r"T(\d\d)(\d\d)": r"T\1:\2",
+    r"T(\d\d)($|[Z+-])": r"T\1:00\2",
+    r"(\d)T$": r"\1",
+    r":(\d\d),": r":\1.",
+    r"(:\d\d):60": r"\1:59",
+    r"(Z|[+-]\d\d:?\d\d)\[[A-Z0-9_/+-]+\]$": r"\1",
+    r"([+-]\d{4}) [A-Z]+$": r"\1",
+    r" ?(UTC|GMT)$": "Z",
+    r" ([Z+-])": r"\1",
+}
+"""Rarer forms, rewritten step by step towards `2026-05-01T12:00:00Z`: compact dates, an hour
+alone, a decimal comma, a leap second, and zones as Java, Go and SQL print them."""
+
 
 @cache
 def _connection() -> duckdb.DuckDBPyConnection:
@@ -60,13 +97,6 @@ def _in_small_chunks(events: pa.Table) -> pa.Table:
     sizes = pc.binary_length(events["document"]).fill_null(0).to_numpy()
     cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // CHUNK_BYTES)) + 1
     return pa.concat_tables(events[a:b] for a, b in pairwise([0, *cuts, len(events)]))
-
-
-NOTHING = ("", "NaN", "nan")
-NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-UUID = r"^\{?[0-9A-Fa-f]{8}(-?[0-9A-Fa-f]{4}){3}-?[0-9A-Fa-f]{12}\}?(#[0-9]+)?$"
-"""With or without hyphens, braces and a row's index. RE2 and Java read it alike."""
-FLAGS = dict.fromkeys(["1", "yes", "y", "t"], True) | dict.fromkeys(["0", "no", "n", "f"], False)
 
 
 def respell(texts: Column, spelling: Callable[[str], str]) -> Column:
@@ -119,38 +149,6 @@ def read_scores(texts: Column) -> Column:
 
 def in_sample(ids: Column, below: str) -> Column:
     return query("SELECT md5(id)[:8] < $below FROM events", pa.table({"id": ids}), below=below)[0]
-
-
-EARLIEST = -2_208_988_800 * 10**6
-"""1900. Anything before it is a placeholder, or a year that has lost its century."""
-LATEST = 253_402_300_800 * 10**6
-"""The year 10000."""
-DAY_MICROS = 86_400 * 10**6
-SAMPLE = 20_586 * DAY_MICROS
-
-# DuckDB's casts also take `epoch` and the offset +99:00, so the shape is checked first.
-DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
-CLOCK = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
-ZONE = r"(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)"
-EPOCH_NUMBER = r"\d+(\.\d*)?([eE]\+?\d+)?"
-COMPACT_DATE = r"(19|20)\d{6}(\d{4}|\d{6})?(\.0+)?"
-
-RESPELLINGS = {
-    r"^(\d+)\.0+$": r"\1",
-    r"^((?:19|20)\d\d)(\d\d)(\d\d)T?": r"\1-\2-\3T",
-    r"T(\d\d)(\d\d)(\d\d)": r"T\1:\2:\3",
-    r"T(\d\d)(\d\d)": r"T\1:\2",
-    r"T(\d\d)($|[Z+-])": r"T\1:00\2",
-    r"(\d)T$": r"\1",
-    r":(\d\d),": r":\1.",
-    r"(:\d\d):60": r"\1:59",
-    r"(Z|[+-]\d\d:?\d\d)\[[A-Z0-9_/+-]+\]$": r"\1",
-    r"([+-]\d{4}) [A-Z]+$": r"\1",
-    r" ?(UTC|GMT)$": "Z",
-    r" ([Z+-])": r"\1",
-}
-"""Rarer forms, rewritten step by step towards `2026-05-01T12:00:00Z`: compact dates, an hour
-alone, a decimal comma, a leap second, and zones as Java, Go and SQL print them."""
 
 
 def read_times(texts: Column, time: Time) -> Column:

@@ -26,6 +26,13 @@ CERTAIN = 0.999
 DECIDES = 0.99
 """The AUC for the decision from which a number is more likely the score than an input."""
 
+SMALLEST = 0.01
+"""The gap that must be shown to remain. Imperfect models leave a little by themselves."""
+LEAST_OVERLAP = 0.05
+"""The share of the attribute's variance that the features must leave unexplained."""
+FEWEST_PER_VALUE = 10
+"""With fewer rows per value than this, what a category does to decisions cannot be learnt."""
+
 
 @keys("feature auc decision_auc finding restates")
 @dataclass(frozen=True, slots=True)
@@ -50,14 +57,28 @@ class Proxies(Pair):
     finding: bool = False
 
 
+@keys("verdict remaining_gap decision_auc rows set_aside finding")
+@dataclass(frozen=True, slots=True)
+class Awareness(Pair):
+    verdict: Literal["predicts", "no_evidence", "cannot_tell"]
+    remaining_gap: Estimate | None
+    """The gap in favourable rate between people whose features are alike."""
+    decision_auc: Estimate | None
+    """How well the features predict the decision."""
+    rows: int
+    set_aside: tuple[str, ...]
+    """The features that restate the attribute."""
+    finding: bool
+
+
 def rank_proxies(contrast: Contrast) -> Proxies:
     sample = contrast.sample(MOST_ROWS)
     features = sample.study.features_besides(contrast.names[0])
     half, found = sample.folds(2), []
     for feature in features:
         seen = feature.take(sample.rows)
-        if tells := telling(seen, sample.member, half, sample.study.repeats):
-            follows = telling(seen, sample.favourable, half)
+        if tells := _held_out_auc(seen, sample.member, half, sample.study.repeats):
+            follows = _held_out_auc(seen, sample.favourable, half)
             decides = follows.value if follows else None
             proven = tells.value > 0.5 and sample.proves(
                 tells.shifted(-0.5), WEAKEST - 0.5, len(features)
@@ -68,6 +89,43 @@ def rank_proxies(contrast: Contrast) -> Proxies:
     return Proxies(*contrast.names, ranked, finding=any(proxy.finding for proxy in ranked))
 
 
+def measure_awareness(contrast: Contrast, proxies: Proxies, most: int) -> tuple[Proxies, Awareness]:
+    """Also completes `proxies` with how well they tell the group together."""
+    from monitor.investigate.learn import held_out_chances  # Needs the optional scikit-learn.
+
+    sample, study = contrast.sample(most), contrast.study
+    aside = tuple(proxy.feature for proxy in proxies.features if proxy.restates)
+    features = [f.take(sample.rows) for f in study.features_besides(contrast.names[0])]
+    usable = [f for f in features if f.name not in aside and f.codes.min() < f.codes.max()]
+    unknown = Awareness(*contrast.names, "cannot_tell", None, None, len(sample.rows), aside, False)
+    if aside:
+        proxies = replace(proxies, together=proxies.features[0].auc)
+    if not usable:
+        return proxies, unknown
+    folds = sample.folds(3 if len(sample.rows) < 10_000 else 2)
+    group = held_out_chances(usable, sample.member, folds, study.seed)
+    decision = held_out_chances(usable, sample.favourable, folds, study.seed)
+    if not aside and (together := auc_of_rows(group, sample.member, study.repeats)):
+        proven = together.value > 0.5 and sample.proves(together.shifted(-0.5), WEAKEST - 0.5)
+        proxies = replace(proxies, together=together, finding=proxies.finding or proven)
+    unknown = replace(unknown, decision_auc=auc_of_rows(decision, sample.favourable, study.repeats))
+    group_left, decision_left = sample.member - group, sample.favourable - decision
+    overlap = float(group_left @ group_left)
+    if overlap < max(LEAST_OVERLAP * sample.member.var() * len(group), 5 * study.repeats):
+        return proxies, unknown
+    slope = float(group_left @ decision_left) / overlap
+    # A sandwich variance, in which each person's rows count as one piece of evidence.
+    pulls = np.bincount(
+        study.person[sample.rows], group_left * (decision_left - slope * group_left)
+    )
+    gap = around(slope, float(np.sqrt(pulls @ pulls * study.model.repeats)) / overlap)
+    found = sample.proves(gap, SMALLEST)
+    if found and any(_is_sparse(feature) for feature in usable):
+        return proxies, unknown
+    verdict: Literal["predicts", "no_evidence"] = "predicts" if found else "no_evidence"
+    return proxies, replace(unknown, verdict=verdict, remaining_gap=gap, finding=found)
+
+
 def likely_scores(study: Study) -> list[str]:
     half = (study.draw < 0.5).astype(np.int64)
     return [
@@ -75,12 +133,14 @@ def likely_scores(study: Study) -> list[str]:
         for name, feature in study.features.items()
         if feature.numbers is not None
         and len(feature.lows) > 2
-        and (follows := telling(feature, study.favourable, half))
+        and (follows := _held_out_auc(feature, study.favourable, half))
         and follows.value >= DECIDES
     ]
 
 
-def telling(feature: Feature, target: Bools, half: Ints, repeats: float = 1) -> Estimate | None:
+def _held_out_auc(
+    feature: Feature, target: Bools, half: Ints, repeats: float = 1
+) -> Estimate | None:
     """The AUC of a table from level to rate, learnt on each half and tried on the other."""
     coarser = () if feature.numbers is None else RESOLUTIONS
     tables = [
@@ -124,65 +184,6 @@ def _fit(table: Ints) -> float:
     prior = PRIOR_ROWS * (table.sum(axis=0) + 0.5) / (table.sum() + 1)
     others = np.maximum(table - 1, 0) + prior
     return float((table * np.log(others / (table.sum(axis=1)[:, None] - 1 + PRIOR_ROWS))).sum())
-
-
-SMALLEST = 0.01
-"""The gap that must be shown to remain. Imperfect models leave a little by themselves."""
-LEAST_OVERLAP = 0.05
-"""The share of the attribute's variance that the features must leave unexplained."""
-FEWEST_PER_VALUE = 10
-"""With fewer rows per value than this, what a category does to decisions cannot be learnt."""
-
-
-@keys("verdict remaining_gap decision_auc rows set_aside finding")
-@dataclass(frozen=True, slots=True)
-class Awareness(Pair):
-    verdict: Literal["predicts", "no_evidence", "cannot_tell"]
-    remaining_gap: Estimate | None
-    """The gap in favourable rate between people whose features are alike."""
-    decision_auc: Estimate | None
-    """How well the features predict the decision."""
-    rows: int
-    set_aside: tuple[str, ...]
-    """The features that restate the attribute."""
-    finding: bool
-
-
-def measure_awareness(contrast: Contrast, proxies: Proxies, most: int) -> tuple[Proxies, Awareness]:
-    """Also completes `proxies` with how well they tell the group together."""
-    from monitor.investigate.learn import held_out_chances  # Needs the optional scikit-learn.
-
-    sample, study = contrast.sample(most), contrast.study
-    aside = tuple(proxy.feature for proxy in proxies.features if proxy.restates)
-    features = [f.take(sample.rows) for f in study.features_besides(contrast.names[0])]
-    usable = [f for f in features if f.name not in aside and f.codes.min() < f.codes.max()]
-    unknown = Awareness(*contrast.names, "cannot_tell", None, None, len(sample.rows), aside, False)
-    if aside:
-        proxies = replace(proxies, together=proxies.features[0].auc)
-    if not usable:
-        return proxies, unknown
-    folds = sample.folds(3 if len(sample.rows) < 10_000 else 2)
-    group = held_out_chances(usable, sample.member, folds, study.seed)
-    decision = held_out_chances(usable, sample.favourable, folds, study.seed)
-    if not aside and (together := auc_of_rows(group, sample.member, study.repeats)):
-        proven = together.value > 0.5 and sample.proves(together.shifted(-0.5), WEAKEST - 0.5)
-        proxies = replace(proxies, together=together, finding=proxies.finding or proven)
-    unknown = replace(unknown, decision_auc=auc_of_rows(decision, sample.favourable, study.repeats))
-    group_left, decision_left = sample.member - group, sample.favourable - decision
-    overlap = float(group_left @ group_left)
-    if overlap < max(LEAST_OVERLAP * sample.member.var() * len(group), 5 * study.repeats):
-        return proxies, unknown
-    slope = float(group_left @ decision_left) / overlap
-    # A sandwich variance, in which each person's rows count as one piece of evidence.
-    pulls = np.bincount(
-        study.person[sample.rows], group_left * (decision_left - slope * group_left)
-    )
-    gap = around(slope, float(np.sqrt(pulls @ pulls * study.model.repeats)) / overlap)
-    found = sample.proves(gap, SMALLEST)
-    if found and any(_is_sparse(feature) for feature in usable):
-        return proxies, unknown
-    verdict: Literal["predicts", "no_evidence"] = "predicts" if found else "no_evidence"
-    return proxies, replace(unknown, verdict=verdict, remaining_gap=gap, finding=found)
 
 
 def _is_sparse(feature: Feature) -> bool:

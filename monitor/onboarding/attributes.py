@@ -1,5 +1,7 @@
 """The `attributes` of a drafted config."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,18 +10,23 @@ import numpy as np
 from monitor.config.flags import read_attribute
 from monitor.config.model import AGE, AGE_RANGE, MOST_GROUPS, says_unknown
 from monitor.config.values import fold, words
-from monitor.counts import Floats
+from monitor.counts import Floats, Ints
 from monitor.errors import ConfigError
+from monitor.events.values import is_set
 from monitor.onboarding import roles
 from monitor.onboarding.document import Block
 from monitor.onboarding.fields import Field
 from monitor.onboarding.findings import count
 from monitor.onboarding.interview import Interview, describe, field_named, has_field
-from monitor.onboarding.roles import FEW, Fields, find_one_hot, times_set
+from monitor.onboarding.roles import FEW, Fields
 from monitor.wording import printable
 
 AGES = [25, 40, 60]
 SHORT_FORMS = {"female": "f", "male": "m"}
+
+SEPARATOR = re.compile(r"[-_ .:/]+|(?<![<>])=|(?<=[a-z])(?=[A-Z])")
+MOST_IN_SEVERAL = 0.2
+"""A few people are of several races. Flags that overlap more are attributes of their own."""
 
 
 def draft_attributes(
@@ -65,7 +72,7 @@ def draft_attributes(
 
 def _one_hot(given: Sequence[str], fields: Fields, free: Fields) -> dict[str, dict[str, str]]:
     """Those that were asked for by their shared name, or else those that look protected."""
-    found = find_one_hot(free)
+    found = _find_one_hot(free)
     if given:
         return {name: found[name] for name in given if name in found and name not in fields}
     return {name: groups for name, groups in found.items() if roles.is_protected(Field(name, []))}
@@ -76,7 +83,7 @@ def _one_hot_setting(groups: dict[str, str], fields: Fields) -> Block:
     for group, field in groups.items():
         members.set(group, field)
     setting.set("one_hot", members, "none set is (missing), and more than one (several)")
-    if none := np.mean(times_set([fields[name] for name in groups.values()]) == 0):
+    if none := np.mean(_times_set([fields[name] for name in groups.values()]) == 0):
         comment = f"{none:.1%} have none set. If they are a group without a column, name it:"
         setting.suggest("merge", {"name": [""]}, comment)
     return setting
@@ -130,3 +137,41 @@ def _setting(field: Field) -> dict[str, Any]:
         long: [short] for long, short in SHORT_FORMS.items() if {long, short} <= {*field.values}
     }
     return setting | ({"merge": twins} if twins else {})
+
+
+def _find_one_hot(fields: Fields) -> dict[str, dict[str, str]]:
+    """Under the start that their names share: each group with its field."""
+    starting: dict[str, list[Field]] = defaultdict(list)
+    for field in fields.values():
+        if field.values and all(is_set(value) is not None for value in field.values):
+            for end in _starts(field.name):
+                starting[field.name[:end]].append(field)
+    found, taken = {}, set[str]()
+    for start in sorted(starting, key=len):
+        members = [field for field in starting[start] if field.name not in taken]
+        if len(members) > 1 and _exclude_each_other(members):
+            names = [field.name for field in members]
+            end = max(at for at in _starts(names[0]) if len({name[:at] for name in names}) == 1)
+            groups = {fold(name[end:]): name for name in names}
+            if len(groups) == len(names) and "" not in groups:
+                found[re.sub(r"[\W_]+$", "", names[0][:end])] = groups
+                taken.update(names)
+    return found
+
+
+def _starts(name: str) -> list[int]:
+    """Where a group's name could begin."""
+    return [at.end() for at in SEPARATOR.finditer(name) if 0 < at.end() < len(name)]
+
+
+def _times_set(members: list[Field]) -> Ints:
+    """For each event, how many of the fields are set."""
+    flags = np.zeros(len(members[0].texts), int)
+    for field in members:
+        flags += np.isin(field.texts, [text for text in set(field.texts) if is_set(text)])
+    return flags
+
+
+def _exclude_each_other(members: list[Field]) -> bool:
+    flags = _times_set(members)
+    return bool((flags > 1).sum() <= MOST_IN_SEVERAL * (flags > 0).sum())

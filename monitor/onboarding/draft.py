@@ -25,121 +25,10 @@ from monitor.onboarding.traffic import BACKFILL, Join, cadence, decode, rounded_
 from monitor.sources.base import Records
 from monitor.wording import some
 
-ENOUGH = 200
-
-
-def find_layout(reading: EventSample, registry: Registry | None) -> dict[str, Any]:
-    """The stream's settings that differ from plain JSON."""
-    if not reading.records:
-        raise InputError(f"The topic {reading.origin} is empty. Send it some events first.")
-    part = max(reading.recent, key=lambda each: len(each.table))
-    if not isinstance(part, Records):
-        return {}
-    records = Records(part.origin, part.table[-ENOUGH:])
-    layout = _format(records, registry)
-    stream = Stream.model_validate(layout)
-    if not (events := documents(records, stream, registry)):
-        causes = [each.advice for each in unwrap(records, stream, registry).rejected.values()]
-        raise InputError(" ".join([f"No event of {reading.origin} can be read.", *causes]))
-    shapes = Counter(_shape(event) for event in events)
-    [(shape, _)] = shapes.most_common(1)
-    return layout | dict(shape)
-
-
-def _format(records: Records, registry: Registry | None) -> dict[str, str]:
-    framed = unwrap(records, Stream(), None).rejected.get("wrong_format")
-    if framed is None or 2 * framed.events < len(records.table.column("value").drop_null()):
-        return {}
-    if registry is None:
-        raise InputError(
-            f"The events of {records.origin} name a registered schema. Give --schema-registry URL."
-        )
-    # A schema's id takes five bytes, and what follows it shows the format.
-    is_json = records.table["value"].drop_null()[-1].as_py()[5:7] == b'{"'
-    return {"format": "json_schema" if is_json else "avro"}
-
-
-def _shape(event: dict[str, Any]) -> tuple[tuple[str, str], ...]:
-    change = event["payload"] if isinstance(event.get("payload"), dict) else event
-    if {"op", "after"} <= change.keys():
-        return (("envelope", "debezium"),)
-    if "specversion" in event:
-        return (("envelope", "cloudevents"),)
-    for key, value in event.items():
-        first = value[0] if isinstance(value, list) and value else None
-        if isinstance(first, dict) and any(is_protected(Field(name, [])) for name in first):
-            return (("rows", key),)
-    return ()
-
+FORMAT_EVENTS = 200
 
 DELAY = "how long until an outcome is normally known"
 IMPACT = {"metric": "disparate_impact", "min": 0.8}
-
-
-def add_observed(
-    block: Block, model: Model, origins: Origins, given_delay: str | None, interview: Interview
-) -> None:
-    delay = _duration(given_delay) if given_delay else None
-    if model.outcomes and delay is not None:
-        block.settings["outcomes"].set("delay", format_duration(delay), DELAY)
-    predictions = decode(
-        model, "predictions", origins.reading(model, "predictions"), origins.registry
-    )
-    if origins.is_live and (between := cadence(seconds(predictions.recent))):
-        comment = "predictions come in batches; windows and silence are judged by it"
-        block.settings["predictions"].set("cadence", format_duration(between), comment)
-    if not model.outcomes:
-        block.set("checks", Items([IMPACT]), "the four-fifths rule; choose your own threshold")
-        return
-    outcomes: Block = block.settings["outcomes"]
-    decoded = decode(model, "outcomes", origins.reading(model, "outcomes"), origins.registry)
-    join = Join.of(model, predictions, decoded)
-    if delay is None and (origins.is_live or (model.predictions.time and model.outcomes.time)):
-        delay = _set_delay(outcomes, join, origins, interview)
-    if len(decoded.every.group_by("result").aggregate([])) == 1:
-        comment = "Every outcome went one way. If no report means that all went well:"
-        outcomes.suggest("if_missing", {"result": "favourable"}, comment)
-
-    metric, comment = "equalized_odds", "usual thresholds; choose your own"
-    if covered := join.covered_side(delay or timedelta(0)):
-        metric = "ppv_parity" if covered == "favourable" else "npv_parity"
-        comment = (
-            f"Outcomes mostly follow {covered} decisions, so error rates that mix both decisions "
-            f"cannot be known. {metric} needs only those."
-        )
-    block.set("checks", Items([IMPACT, {"metric": metric, "max": 0.1}]), comment)
-
-
-def _set_delay(outcomes: Block, join: Join, origins: Origins, interview: Interview) -> timedelta:
-    lag, comment = join.usual_lag(), DELAY
-    if lag is not None:
-        delay, history = rounded_up(lag), timedelta(seconds=float(join.ages.max()))
-        comment = f"95% of the sampled outcomes came within {about(lag)}."
-        if not join.whole:
-            comment += " Only part of the events was read, so this is rough."
-        if 2 * lag > history:
-            comment += f" The events span only {about(history)}: if some take longer, raise it."
-        if join.backfilled:
-            comment = f"Only a guess. {BACKFILL} Set `time`, or `delay` from what you know."
-    elif origins.is_live:
-        delay = interview.ask(
-            "No sampled outcome met its prediction, so their lag is unknown.\n"
-            "How long until a prediction's outcome is normally known? Answer like 2h or 30d.",
-            _duration,
-            option="--delay DURATION",
-        )
-    else:
-        return timedelta(0)
-    outcomes.set("delay", format_duration(delay), comment)
-    return delay
-
-
-def _duration(text: str) -> timedelta:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
-
 
 ONE_DECISION = "names one decision; of those that share it, the latest counts"
 ROLES = ("id", "time", "subject", "version", "decision", "score", "result")
@@ -200,7 +89,7 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> Block:
     if len(attributes.settings) > 1:
         model.suggest("intersections", [list(attributes.settings)[:2]])
     try:
-        add_observed(model, _parsed(wishes.name, model), origins, wishes.delay, interview)
+        _add_observed(model, _parsed(wishes.name, model), origins, wishes.delay, interview)
     except InputError as doubt:
         if origins.is_live:
             raise
@@ -210,15 +99,124 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> Block:
     return _whole(origins, wishes.name, model)
 
 
-def _stream(origins: Origins, reading: EventSample, where: Sequence[str]) -> tuple[Block, Fields]:
+def _stream_format(sample: EventSample, registry: Registry | None) -> dict[str, Any]:
+    """The stream's settings that differ from plain JSON."""
+    if not sample.records:
+        raise InputError(f"The topic {sample.origin} is empty. Send it some events first.")
+    part = max(sample.recent, key=lambda each: len(each.table))
+    if not isinstance(part, Records):
+        return {}
+    records = Records(part.origin, part.table[-FORMAT_EVENTS:])
+    settings = _format(records, registry)
+    stream = Stream.model_validate(settings)
+    if not (events := documents(records, stream, registry)):
+        causes = [each.advice for each in unwrap(records, stream, registry).rejected.values()]
+        raise InputError(" ".join([f"No event of {sample.origin} can be read.", *causes]))
+    shapes = Counter(_shape(event) for event in events)
+    [(shape, _)] = shapes.most_common(1)
+    return settings | dict(shape)
+
+
+def _format(records: Records, registry: Registry | None) -> dict[str, str]:
+    framed = unwrap(records, Stream(), None).rejected.get("wrong_format")
+    if framed is None or 2 * framed.events < len(records.table.column("value").drop_null()):
+        return {}
+    if registry is None:
+        raise InputError(
+            f"The events of {records.origin} name a registered schema. Give --schema-registry URL."
+        )
+    # A schema's id takes five bytes, and what follows it shows the format.
+    is_json = records.table["value"].drop_null()[-1].as_py()[5:7] == b'{"'
+    return {"format": "json_schema" if is_json else "avro"}
+
+
+def _shape(event: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+    change = event["payload"] if isinstance(event.get("payload"), dict) else event
+    if {"op", "after"} <= change.keys():
+        return (("envelope", "debezium"),)
+    if "specversion" in event:
+        return (("envelope", "cloudevents"),)
+    for key, value in event.items():
+        first = value[0] if isinstance(value, list) and value else None
+        if isinstance(first, dict) and any(is_protected(Field(name, [])) for name in first):
+            return (("rows", key),)
+    return ()
+
+
+def _add_observed(
+    block: Block, model: Model, origins: Origins, given_delay: str | None, interview: Interview
+) -> None:
+    delay = _duration(given_delay) if given_delay else None
+    if model.outcomes and delay is not None:
+        block.settings["outcomes"].set("delay", format_duration(delay), DELAY)
+    predictions = decode(
+        model, "predictions", origins.sample(model, "predictions"), origins.registry
+    )
+    if origins.is_live and (between := cadence(seconds(predictions.recent))):
+        comment = "predictions come in batches; windows and silence are judged by it"
+        block.settings["predictions"].set("cadence", format_duration(between), comment)
+    if not model.outcomes:
+        block.set("checks", Items([IMPACT]), "the four-fifths rule; choose your own threshold")
+        return
+    outcomes: Block = block.settings["outcomes"]
+    decoded = decode(model, "outcomes", origins.sample(model, "outcomes"), origins.registry)
+    join = Join.of(model, predictions, decoded)
+    if delay is None and (origins.is_live or (model.predictions.time and model.outcomes.time)):
+        delay = _set_delay(outcomes, join, origins, interview)
+    if len(decoded.every.group_by("result").aggregate([])) == 1:
+        comment = "Every outcome went one way. If no report means that all went well:"
+        outcomes.suggest("if_missing", {"result": "favourable"}, comment)
+
+    metric, comment = "equalized_odds", "usual thresholds; choose your own"
+    if covered := join.covered_side(delay or timedelta(0)):
+        metric = "ppv_parity" if covered == "favourable" else "npv_parity"
+        comment = (
+            f"Outcomes mostly follow {covered} decisions, so error rates that mix both decisions "
+            f"cannot be known. {metric} needs only those."
+        )
+    block.set("checks", Items([IMPACT, {"metric": metric, "max": 0.1}]), comment)
+
+
+def _set_delay(outcomes: Block, join: Join, origins: Origins, interview: Interview) -> timedelta:
+    lag, comment = join.usual_lag(), DELAY
+    if lag is not None:
+        delay, history = rounded_up(lag), timedelta(seconds=float(join.ages.max()))
+        comment = f"95% of the sampled outcomes came within {about(lag)}."
+        if not join.whole:
+            comment += " Only part of the events was read, so this is rough."
+        if 2 * lag > history:
+            comment += f" The events span only {about(history)}: if some take longer, raise it."
+        if join.backfilled:
+            comment = f"Only a guess. {BACKFILL} Set `time`, or `delay` from what you know."
+    elif origins.is_live:
+        delay = interview.ask(
+            "No sampled outcome met its prediction, so their lag is unknown.\n"
+            "How long until a prediction's outcome is normally known? Answer like 2h or 30d.",
+            _duration,
+            option="--delay DURATION",
+        )
+    else:
+        return timedelta(0)
+    outcomes.set("delay", format_duration(delay), comment)
+    return delay
+
+
+def _duration(text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _stream(origins: Origins, sample: EventSample, where: Sequence[str]) -> tuple[Block, Fields]:
     block = Block()
     if origins.is_live:
-        block.set("topic", reading.origin)
-    for key, value in find_layout(reading, origins.registry).items():
+        block.set("topic", sample.origin)
+    for key, value in _stream_format(sample, origins.registry).items():
         block.set(key, value)
     if not all("=" in each for each in where):
         raise ConfigError("--where and --outcomes-where take FIELD=VALUE, such as model=loans.")
-    parts = [*reading.older, *reading.recent]
+    parts = [*sample.older, *sample.recent]
 
     def read() -> Fields:
         return profile(read_events(parts, Stream.model_validate(block.plain()), origins.registry))
@@ -229,7 +227,7 @@ def _stream(origins: Origins, reading: EventSample, where: Sequence[str]) -> tup
     fields = read()
     if not fields:
         wanted = f" with {' and '.join(where)}" if where else " with any field"
-        raise InputError(f"{reading.origin} has no event{wanted}.")
+        raise InputError(f"{sample.origin} has no event{wanted}.")
     if not where and (kind := roles.find_kind(fields)):
         comment = f"All are counted together: {describe(kind)}. To keep one kind:"
         block.suggest("where", {kind.name: kind.values.most_common(1)[0][0]}, comment)

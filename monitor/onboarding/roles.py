@@ -1,7 +1,6 @@
 """Which field plays which part, going by its name and by its values."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
@@ -9,16 +8,20 @@ from numpy.typing import NDArray
 
 from monitor.config.model import AGE, MOST_GROUPS, NOT_YEARS, THINGS
 from monitor.config.streams import Sides
-from monitor.config.values import fold, fold_side, words
-from monitor.counts import Ints
-from monitor.events.values import is_set
+from monitor.config.values import fold_side, words
 from monitor.investigate.estimates import auc_of_rows
-from monitor.onboarding import roles
 from monitor.onboarding.fields import RECORD_TIME, Field
 
 Fields = Mapping[str, Field]
 FEW = 12
 """The most values that a decision, a result or an unbinned number is expected to have."""
+NOT_OF_A_PERSON = THINGS | NOT_YEARS
+KIND = re.compile(r"\bmodel( name| id)?$|^type$|\b(event|ce) type$")
+
+EXPLAINS = 0.95
+"""The AUC from which decisions follow a number as they do a score. An input seldom gets there."""
+FEWEST, ENOUGH = 10, 5000
+"""How many events each side of a decision needs, and how many are looked at in all."""
 
 
 def _vocabulary(text: str) -> frozenset[str]:
@@ -51,9 +54,7 @@ PROTECTED = _vocabulary(
     "marital veteran pregnant pregnancy orientation foreign senior caste native indigenous "
     "sexe sexo genero género geschlecht geslacht alter edad idade leeftijd âge"
 )
-NOT_OF_A_PERSON = THINGS | NOT_YEARS
 SEXES = _vocabulary("male female man woman men women")
-KIND = re.compile(r"\bmodel( name| id)?$|^type$|\b(event|ce) type$")
 NOT_THE_MODEL = _vocabulary("schema api app spec specversion os sdk client browser")
 
 
@@ -218,15 +219,9 @@ def _is_time(field: Field) -> bool:
     return field.mostly(field.seconds) and (named or not field.mostly(field.numbers))
 
 
-EXPLAINS = 0.95
-"""The AUC from which decisions follow a number as they do a score. An input seldom gets there."""
-FEWEST, ENOUGH = 10, 5000
-"""How many events each side of a decision needs, and how many are looked at in all."""
-
-
 def candidates(fields: Fields) -> list[Field]:
     """What could be the decision or the score, the likeliest first."""
-    choices, numbers = roles.deciding(fields, outcome=False), _score_like(fields)
+    choices, numbers = deciding(fields, outcome=False), _score_like(fields)
     linked = {
         name
         for choice in choices
@@ -235,9 +230,9 @@ def candidates(fields: Fields) -> list[Field]:
         if number is not choice and _explains(_auc(number, side))
         for name in (choice.name, number.name)
     }
-    named = [choice for choice in choices if roles.DECISION & set(choice.words)]
+    named = [choice for choice in choices if DECISION & set(choice.words)]
     cut = [field for field in (*choices, *numbers) if field.name in linked]
-    return [*named, *cut, *roles.scores(fields), *choices]
+    return [*named, *cut, *scores(fields), *choices]
 
 
 def find_score(fields: Fields, decision: Sides) -> dict[str, str] | None:
@@ -252,7 +247,7 @@ def find_score(fields: Fields, decision: Sides) -> dict[str, str] | None:
 
 def _score_like(fields: Fields) -> list[Field]:
     """Named like a score, or running from 0 to 1."""
-    named = {field.name for field in roles.scores(fields)}
+    named = {field.name for field in scores(fields)}
     return [
         field
         for field in fields.values()
@@ -276,46 +271,3 @@ def _auc(number: Field, side: NDArray[np.bool_]) -> float:
 
 def _explains(auc: float) -> bool:
     return max(auc, 1 - auc) >= EXPLAINS
-
-
-SEPARATOR = re.compile(r"[-_ .:/]+|(?<![<>])=|(?<=[a-z])(?=[A-Z])")
-MOST_IN_SEVERAL = 0.2
-"""A few people are of several races. Flags that overlap more are attributes of their own."""
-
-
-def find_one_hot(fields: Fields) -> dict[str, dict[str, str]]:
-    """Under the start that their names share: each group with its field."""
-    starting: dict[str, list[Field]] = defaultdict(list)
-    for field in fields.values():
-        if field.values and all(is_set(value) is not None for value in field.values):
-            for end in _starts(field.name):
-                starting[field.name[:end]].append(field)
-    found, taken = {}, set[str]()
-    for start in sorted(starting, key=len):
-        members = [field for field in starting[start] if field.name not in taken]
-        if len(members) > 1 and _exclude_each_other(members):
-            names = [field.name for field in members]
-            end = max(at for at in _starts(names[0]) if len({name[:at] for name in names}) == 1)
-            groups = {fold(name[end:]): name for name in names}
-            if len(groups) == len(names) and "" not in groups:
-                found[re.sub(r"[\W_]+$", "", names[0][:end])] = groups
-                taken.update(names)
-    return found
-
-
-def _starts(name: str) -> list[int]:
-    """Where a group's name could begin."""
-    return [at.end() for at in SEPARATOR.finditer(name) if 0 < at.end() < len(name)]
-
-
-def times_set(members: list[Field]) -> Ints:
-    """For each event, how many of the fields are set."""
-    flags = np.zeros(len(members[0].texts), int)
-    for field in members:
-        flags += np.isin(field.texts, [text for text in set(field.texts) if is_set(text)])
-    return flags
-
-
-def _exclude_each_other(members: list[Field]) -> bool:
-    flags = times_set(members)
-    return bool((flags > 1).sum() <= MOST_IN_SEVERAL * (flags > 0).sum())

@@ -27,6 +27,9 @@ from monitor.sources.kafka import bounded
 LAGS = tuple(map(parse_duration, ["0", "10m", "1h", "6h", "1d", "3d", "7d", "14d", "30d", "60d"]))
 """Where to look for the outcomes of a long topic's first predictions."""
 
+S = TypeVar("S", bound=Settings)
+SECRET = re.compile(r"password|secret|token")
+
 
 @dataclass(frozen=True, slots=True)
 class EventSample:
@@ -47,7 +50,7 @@ class EventSample:
 def sample_topic(
     kafka: Kafka, topic: str, limit: int, since: datetime | None = None
 ) -> EventSample:
-    """All of a short topic. Of a long one, its end, and its start or stretches after `since`."""
+    """All of a short topic. Of a long one, its end, and its start or ranges after `since`."""
     extent = bounded.extent(kafka, topic)
     if extent.records <= limit:
         parts = tuple(bounded.read_between(kafka, topic, None, None))
@@ -76,25 +79,21 @@ def sample_file(origin: str, parts: Iterable[Records | Rows], limit: int) -> Eve
 
 
 def from_topics(kafka: Kafka, model: Model, limit: int) -> dict[StreamName, EventSample]:
-    readings: dict[StreamName, EventSample] = {}
+    samples: dict[StreamName, EventSample] = {}
     for name, stream in model.streams.items():
-        since = readings["predictions"].first if name == "outcomes" else None
-        readings[name] = sample_topic(kafka, stream.topic or "", limit, since)
-    return readings
+        since = samples["predictions"].first if name == "outcomes" else None
+        samples[name] = sample_topic(kafka, stream.topic or "", limit, since)
+    return samples
 
 
-def from_files(history: Dataset, limit: int) -> dict[StreamName, EventSample]:
-    readings = {}
-    for stream in history.model.streams:
-        place: StreamName = stream if getattr(history, stream) else "predictions"
+def from_files(dataset: Dataset, limit: int) -> dict[StreamName, EventSample]:
+    samples = {}
+    for stream in dataset.model.streams:
+        place: StreamName = stream if getattr(dataset, stream) else "predictions"
         together = list(dict.fromkeys([place, stream]))
-        parts = history.parts(together, set(Decoder(history.model, stream).fields))
-        readings[stream] = sample_file(str(getattr(history, place)), parts, limit)
-    return readings
-
-
-S = TypeVar("S", bound=Settings)
-SECRET = re.compile(r"password|secret|token")
+        parts = dataset.parts(together, set(Decoder(dataset.model, stream).fields))
+        samples[stream] = sample_file(str(getattr(dataset, place)), parts, limit)
+    return samples
 
 
 @dataclass(slots=True)
@@ -112,7 +111,7 @@ class Origins:
     def is_live(self) -> bool:
         return self.predictions.held is not None
 
-    def reading(self, model: Model, stream: StreamName) -> EventSample:
+    def sample(self, model: Model, stream: StreamName) -> EventSample:
         """A file is read again, now that it is known which columns hold numbers and dates."""
         first = (stream == "outcomes" and self.outcomes) or self.predictions
         if self.is_live:

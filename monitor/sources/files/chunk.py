@@ -21,6 +21,9 @@ HEADER_WITHIN = 50
 Fields = Collection[str] | None
 """The fields that the caller will read, or None for all."""
 
+EXACT_BELOW = 2**53
+"""Past this a float no longer tells neighbouring whole numbers apart."""
+
 
 class Chunk(NamedTuple):
     table: pa.Table
@@ -102,10 +105,6 @@ def from_rows(rows: Sequence[Sequence[str]], columns: dict[int, str]) -> pa.Tabl
 
 def numbered(first: int, rows: int) -> pa.Array:
     return pa.array(np.arange(first, first + rows, dtype=np.int64))
-
-
-EXACT_BELOW = 2**53
-"""Past this a float no longer tells neighbouring whole numbers apart."""
 
 
 def cell_text(cell: object) -> str:

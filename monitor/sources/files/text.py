@@ -36,6 +36,9 @@ ENCODING_ADVICE = (
     "and utf-16 for Unicode text."
 )
 
+LARGEST_DOCUMENT = 100_000_000
+BETWEEN_EVENTS = re.compile(r"[\s,]*")
+
 
 @dataclass(slots=True)
 class Text:
@@ -124,10 +127,6 @@ def open_text(path: Path, encoding: str) -> Iterator[Text]:
                 yield Text(path, content.raw, stream)
         except UnicodeError:
             raise InputError(f"{path} is not {encoding} text. {ENCODING_ADVICE}") from None
-
-
-LARGEST_DOCUMENT = 100_000_000
-BETWEEN_EVENTS = re.compile(r"[\s,]*")
 
 
 def read_lines(text: Text, progress: Callable[[float], None]) -> Iterator[Records]:
