@@ -12,7 +12,13 @@ import pyarrow.compute as pc
 from rich.console import Console
 from rich.progress import Progress
 
-from monitor.config.flags import Rule, read_attribute, read_labels, read_rule, score_setting
+from monitor.config.flags import (
+    Criterion,
+    read_attribute,
+    read_criterion,
+    read_labels,
+    score_setting,
+)
 from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config, parse_config
 from monitor.config.root import Config, Files
 from monitor.config.streams import OPPOSITES, Stream
@@ -73,19 +79,21 @@ def first_look(
     encoding: str | None,
 ) -> Config:
     # The file's settings are checked like any config's, before the file is read with them.
-    stand_in = {"predictions": {"score": score_setting(Rule("score", "<", "0"))}}
+    stand_in = {"predictions": {"score": score_setting(Criterion("score", "<", "0"))}}
     settings = {"files": {"encoding": encoding}} if encoding else {}
     models = {name: stand_in | {"attributes": {"group": "group"}}}
     preview = Preview(file, parse_config(settings | {"models": models}).files)
 
     rule = _rule("--decision", decision, preview)
     deciding = (
-        {"decision": _sides(rule, preview)} if rule.sign == "=" else {"score": score_setting(rule)}
+        {"decision": _sides(rule, preview)}
+        if rule.operator == "="
+        else {"score": score_setting(rule)}
     )
     model: dict[str, Any] = {"predictions": deciding}
     if outcome:
         rule = _rule("--outcome", outcome, preview)
-        if rule.sign != "=":
+        if rule.operator != "=":
             raise ConfigError(
                 f"--outcome takes no cutoff. List the good values, such as {rule.field}=1,2."
             )
@@ -97,8 +105,8 @@ def first_look(
     return parse_config(settings | {"models": {name: model}})
 
 
-def _rule(flag: str, given: str, preview: Preview) -> Rule:
-    rule = read_rule(given, preview.has)
+def _rule(flag: str, given: str, preview: Preview) -> Criterion:
+    rule = read_criterion(given, preview.has)
     if rule is None:
         raise ConfigError(
             f"{flag} needs the values that are good for the person too, such as "
@@ -108,7 +116,7 @@ def _rule(flag: str, given: str, preview: Preview) -> Rule:
     return rule
 
 
-def _sides(rule: Rule, preview: Preview) -> dict[str, object]:
+def _sides(rule: Criterion, preview: Preview) -> dict[str, object]:
     field = rule.field.strip()
     favourable = read_labels(rule.value, preview.labels(field) if "," in rule.value else ())
     folded = set(map(fold_side, favourable))

@@ -8,33 +8,48 @@ from typing import Any, NamedTuple
 from monitor.config.values import fold_side
 from monitor.errors import ConfigError
 
-SIGN = re.compile(r"(?=([<>]=|[<>=]))")
+OPERATOR = re.compile(r"(?=([<>]=|[<>=]))")
 Exists = Callable[[str], bool]
 """Whether the events have a field. It is asked only where a flag can be read in several ways."""
 
 
-class Rule(NamedTuple):
+class Criterion(NamedTuple):
     field: str
-    sign: str
+    operator: str
     value: str
 
 
-def read_rule(given: str, exists: Exists) -> Rule | None:
+def read_criterion(given: str, exists: Exists) -> Criterion | None:
     """`field=values` or `field>=cutoff`. Of the fields that it could name, the longest."""
-    found = [Rule(given[: at.start()], at[1], given[at.end(1) :]) for at in SIGN.finditer(given)]
-    rules = [rule for rule in found if rule.sign == "=" or _number(rule.value) is not None]
-    if len(rules) > 1:
-        rules = [rule for rule in reversed(rules) if exists(rule.field)] or rules
-    return next((rule for rule in rules if rule.field.strip() and rule.value.strip()), None)
+    found = [
+        Criterion(given[: at.start()], at[1], given[at.end(1) :]) for at in OPERATOR.finditer(given)
+    ]
+    criteria = [
+        criterion
+        for criterion in found
+        if criterion.operator == "=" or _number(criterion.value) is not None
+    ]
+    if len(criteria) > 1:
+        criteria = [
+            criterion for criterion in reversed(criteria) if exists(criterion.field)
+        ] or criteria
+    return next(
+        (
+            criterion
+            for criterion in criteria
+            if criterion.field.strip() and criterion.value.strip()
+        ),
+        None,
+    )
 
 
-def score_setting(rule: Rule) -> dict[str, Any]:
+def score_setting(criterion: Criterion) -> dict[str, Any]:
     """A score at the cutoff is on the high side, so `>` and `<=` cut at the next number."""
-    cutoff = float(rule.value)
-    if rule.sign in (">", "<="):
+    cutoff = float(criterion.value)
+    if criterion.operator in (">", "<="):
         cutoff = math.nextafter(cutoff, math.inf)
-    favourable = "high" if rule.sign[0] == ">" else "low"
-    return {"field": rule.field.strip(), "favourable": favourable, "cutoff": cutoff}
+    favourable = "high" if criterion.operator[0] == ">" else "low"
+    return {"field": criterion.field.strip(), "favourable": favourable, "cutoff": cutoff}
 
 
 def read_labels(given: str, seen: Container[str]) -> list[str]:

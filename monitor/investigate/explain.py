@@ -28,7 +28,7 @@ from monitor.investigate.proxies import (
 )
 from monitor.investigate.scores import GroupScore, ScoreGap, group_scores, score_feature, score_gap
 from monitor.investigate.study import EXTRA, Progress, Study, selective
-from monitor.investigate.subgroups import Slice, find_slices
+from monitor.investigate.subgroups import Subgroup, find_subgroups
 from monitor.keys import keys
 from monitor.report import ModelReport
 
@@ -56,7 +56,7 @@ class Explanation:
     """None without scikit-learn."""
     conditional: list[Conditional] | None = None
     """None without a field to stratify by."""
-    slices: list[Slice] = field(default_factory=list)
+    slices: list[Subgroup] = field(default_factory=list)
     scores: list[GroupScore] | None = None
     """None without a score, or without outcomes that can be trusted."""
     score_gaps: list[ScoreGap] | None = None
@@ -96,7 +96,7 @@ def explain(
             proxies, awareness = measure_awareness(contrast, proxies, most)
             found.awareness.append(awareness)
         found.proxies.append(proxies)
-        found.slices += find_slices(contrast)
+        found.slices += find_subgroups(contrast)
     if study.model.predictions.score and not given:
         _add_scores(found, study, report, attributes, chosen)
     return found

@@ -1,4 +1,4 @@
-"""Slices: the feature ranges and versions where a gap concentrates.
+"""Subgroups, published as slices: the feature ranges and versions where a gap concentrates.
 
 A search always finds something. So it sees half of the people, and a slice is reported only if
 the other half shows the same; every figure reported is from that other half.
@@ -37,7 +37,7 @@ SMALLEST = 0.02
     "gap_elsewhere",
 )
 @dataclass(frozen=True, slots=True)
-class Slice(Pair):
+class Subgroup(Pair):
     where: str
     features: tuple[str, ...]
     share: float
@@ -50,14 +50,14 @@ class Slice(Pair):
     gap_elsewhere: Estimate
 
 
-class Condition(NamedTuple):
+class LevelRange(NamedTuple):
     feature: int
     first: int
     last: int
     """With `first`, the run of levels that it holds."""
 
 
-def find_slices(contrast: Contrast) -> list[Slice]:
+def find_subgroups(contrast: Contrast) -> list[Subgroup]:
     features = [
         feature.coarse(VALUES if feature.numbers is None else RANGES)
         for feature in contrast.study.features_besides(contrast.names[0])
@@ -78,7 +78,7 @@ def find_slices(contrast: Contrast) -> list[Slice]:
     return found
 
 
-def _search(contrast: Contrast, features: Sequence[Feature]) -> list[Condition]:
+def _search(contrast: Contrast, features: Sequence[Feature]) -> list[LevelRange]:
     """The best single condition, with a second one if that sharpens it."""
     every = range(len(features))
     if not (first := _best(contrast, features, every, [], PROMISING)):
@@ -101,9 +101,9 @@ def _best(
     contrast: Contrast,
     features: Sequence[Feature],
     among: Sequence[int],
-    given: list[Condition],
+    given: list[LevelRange],
     bar: float,
-) -> Condition | None:
+) -> LevelRange | None:
     """The condition that, with those given, has the gap that most clearly exceeds the rest's."""
     [total] = contrast.tally(contrast.favourable)
     part = contrast.where(_inside(contrast, features, given))
@@ -123,7 +123,7 @@ def _best(
             excess[inside[..., 1].sum(axis=-1) > MOST_KEPT * total[:, 1].sum()] = 0
         if excess.max() > highest:
             highest, at = excess.max(), excess.argmax()
-            best = Condition(index, int(firsts[at]), int(lasts[at]))
+            best = LevelRange(index, int(firsts[at]), int(lasts[at]))
     return best
 
 
@@ -138,7 +138,7 @@ def _excess(contrast: Contrast, inside: Ints, outside: Ints) -> Floats:
     return np.where(enough & (abs(here) > abs(elsewhere)), abs(here - elsewhere) / error, 0)
 
 
-def _inside(contrast: Contrast, features: Sequence[Feature], all_of: list[Condition]) -> Bools:
+def _inside(contrast: Contrast, features: Sequence[Feature], all_of: list[LevelRange]) -> Bools:
     inside = np.ones(len(contrast.rows), bool)
     for index, first, last in all_of:
         codes = features[index].codes[contrast.rows]
@@ -158,11 +158,13 @@ def _confirmed(contrast: Contrast, inside: Bools) -> bool:
     )
 
 
-def _report(contrast: Contrast, features: Sequence[Feature], conditions: list[Condition]) -> Slice:
+def _report(
+    contrast: Contrast, features: Sequence[Feature], conditions: list[LevelRange]
+) -> Subgroup:
     inside = _inside(contrast, features, conditions)
     elsewhere, here = contrast.tally(contrast.favourable, inside.astype(np.int64), 2)
     (hits, trials), (their_hits, their_trials) = here.tolist()
-    return Slice(
+    return Subgroup(
         *contrast.names,
         where=" and ".join(features[n].describe(first, last) for n, first, last in conditions),
         features=tuple(features[condition.feature].name for condition in conditions),

@@ -14,7 +14,7 @@ from monitor.counts import Floats, Ints
 from monitor.errors import ConfigError
 from monitor.events.values import is_set
 from monitor.onboarding import roles
-from monitor.onboarding.document import Block
+from monitor.onboarding.document import YamlBlock
 from monitor.onboarding.fields import Field
 from monitor.onboarding.findings import count
 from monitor.onboarding.interview import Interview, describe, field_named, has_field
@@ -31,7 +31,7 @@ MOST_IN_SEVERAL = 0.2
 
 def draft_attributes(
     given: Sequence[str], fields: Fields, taken: set[str], interview: Interview
-) -> Block:
+) -> YamlBlock:
     free = {name: field for name, field in fields.items() if name not in taken}
     one_hot = _one_hot(given, fields, free)
     grouped = {name for groups in one_hot.values() for name in groups.values()}
@@ -52,7 +52,7 @@ def draft_attributes(
             lambda answer: [_usable(name.strip(), fields) for name in answer.split(",")],
             option="--attribute FIELD",
         )
-    block, named = Block(), {field.name: field for field in chosen}
+    block, named = YamlBlock(), {field.name: field for field in chosen}
     for field in named.values():
         setting = _setting(field)
         if edges.get(field.name):
@@ -78,8 +78,8 @@ def _one_hot(given: Sequence[str], fields: Fields, free: Fields) -> dict[str, di
     return {name: groups for name, groups in found.items() if roles.is_protected(Field(name, []))}
 
 
-def _one_hot_setting(groups: dict[str, str], fields: Fields) -> Block:
-    setting, members = Block(), Block()
+def _one_hot_setting(groups: dict[str, str], fields: Fields) -> YamlBlock:
+    setting, members = YamlBlock(), YamlBlock()
     for group, field in groups.items():
         members.set(group, field)
     setting.set("one_hot", members, "none set is (missing), and more than one (several)")
@@ -109,7 +109,7 @@ def _usable(name: str, fields: Fields) -> Field:
     return field
 
 
-def _name(field: str, block: Block) -> str:
+def _name(field: str, block: YamlBlock) -> str:
     """The last step of its path, or all of it where that is taken."""
     names = ("_".join(words(each)) for each in (field.rpartition(".")[2], field))
     free = (name for name in names if name and not name.isdecimal() and name not in block.settings)

@@ -18,7 +18,7 @@ OLD_BOOLEANS = ("yes", "no", "on", "off", "y", "n")
 
 
 @dataclass(slots=True)
-class Block:
+class YamlBlock:
     """A mapping that is written one key a line, with comments between."""
 
     settings: dict[str, Any] = field(default_factory=dict)
@@ -35,14 +35,14 @@ class Block:
         """A setting that is commented out."""
         if comment:
             self.comment(comment)
-        setting = Block()
+        setting = YamlBlock()
         setting.set(key, value)
         for line in setting._written(""):
             self.comment(line)
 
     def plain(self) -> dict[str, Any]:
         return {
-            key: value.plain() if isinstance(value, Block) else value
+            key: value.plain() if isinstance(value, YamlBlock) else value
             for key, value in self.settings.items()
         }
 
@@ -56,7 +56,7 @@ class Block:
                 yield f"{indent}# {comment}" if comment else ""
                 continue
             value, line = self.settings[key], f"{indent}{flow(key)}:"
-            if not isinstance(value, Block | Items):
+            if not isinstance(value, YamlBlock | Items):
                 line += f" {flow(value)}"
             if comment and len(line) + len(comment) + 4 <= WIDTH:
                 line += f"  # {comment}"
@@ -66,7 +66,7 @@ class Block:
                     comment, WIDTH, initial_indent=start, subsequent_indent=start
                 )
             yield line
-            if isinstance(value, Block):
+            if isinstance(value, YamlBlock):
                 yield from value._written(indent + "  ")
             elif isinstance(value, Items):
                 yield from (f"{indent}  - {flow(item)}" for item in value)

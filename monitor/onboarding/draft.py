@@ -15,7 +15,7 @@ from monitor.events.documents import documents, unwrap
 from monitor.events.registry import Registry
 from monitor.onboarding import roles
 from monitor.onboarding.attributes import draft_attributes
-from monitor.onboarding.document import Block, Items
+from monitor.onboarding.document import Items, YamlBlock
 from monitor.onboarding.fields import Field, profile, read_events
 from monitor.onboarding.findings import about
 from monitor.onboarding.interview import Interview, ask_decision, ask_result, describe, field_named
@@ -49,7 +49,7 @@ class Wishes:
     outcomes_where: Sequence[str] = ()
 
 
-def draft(origins: Origins, wishes: Wishes, interview: Interview) -> Block:
+def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
     predictions, fields = _stream(origins, origins.predictions, wishes.where)
     outcomes, outcome_fields = None, None
     if origins.outcomes:
@@ -68,13 +68,13 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> Block:
     elif wishes.outcome:
         if origins.is_live:
             raise ConfigError("--outcome needs --outcomes-topic.")
-        outcomes, outcome_fields = Block(), fields
+        outcomes, outcome_fields = YamlBlock(), fields
         if "id" in predictions.settings:
             outcomes.set("id", predictions.settings["id"])
     if outcomes and outcome_fields:
         outcomes.set("result", ask_result(wishes.outcome, outcome_fields, interview))
 
-    model, taken = Block(), _fields_in(predictions)
+    model, taken = YamlBlock(), _fields_in(predictions)
     model.set("predictions", predictions)
     if outcomes:
         model.set("outcomes", outcomes)
@@ -144,7 +144,7 @@ def _shape(event: dict[str, Any]) -> tuple[tuple[str, str], ...]:
 
 
 def _add_observed(
-    block: Block, model: Model, origins: Origins, given_delay: str | None, interview: Interview
+    block: YamlBlock, model: Model, origins: Origins, given_delay: str | None, interview: Interview
 ) -> None:
     delay = _duration(given_delay) if given_delay else None
     if model.outcomes and delay is not None:
@@ -158,7 +158,7 @@ def _add_observed(
     if not model.outcomes:
         block.set("checks", Items([IMPACT]), "the four-fifths rule; choose your own threshold")
         return
-    outcomes: Block = block.settings["outcomes"]
+    outcomes: YamlBlock = block.settings["outcomes"]
     decoded = decode(model, "outcomes", origins.sample(model, "outcomes"), origins.registry)
     join = Join.of(model, predictions, decoded)
     if delay is None and (origins.is_live or (model.predictions.time and model.outcomes.time)):
@@ -177,7 +177,9 @@ def _add_observed(
     block.set("checks", Items([IMPACT, {"metric": metric, "max": 0.1}]), comment)
 
 
-def _set_delay(outcomes: Block, join: Join, origins: Origins, interview: Interview) -> timedelta:
+def _set_delay(
+    outcomes: YamlBlock, join: Join, origins: Origins, interview: Interview
+) -> timedelta:
     lag, comment = join.usual_lag(), DELAY
     if lag is not None:
         delay, history = rounded_up(lag), timedelta(seconds=float(join.ages.max()))
@@ -208,8 +210,10 @@ def _duration(text: str) -> timedelta:
         raise ConfigError(str(error)) from None
 
 
-def _stream(origins: Origins, sample: EventSample, where: Sequence[str]) -> tuple[Block, Fields]:
-    block = Block()
+def _stream(
+    origins: Origins, sample: EventSample, where: Sequence[str]
+) -> tuple[YamlBlock, Fields]:
+    block = YamlBlock()
     if origins.is_live:
         block.set("topic", sample.origin)
     for key, value in _stream_format(sample, origins.registry).items():
@@ -262,7 +266,7 @@ def _ids(
 
 
 def _describe_predictions(
-    block: Block, fields: Fields, origins: Origins, decision: str | None, interview: Interview
+    block: YamlBlock, fields: Fields, origins: Origins, decision: str | None, interview: Interview
 ) -> None:
     _set_time(block, fields, origins)
     if subject := roles.find_subject(fields, block.settings.get("id")):
@@ -279,7 +283,7 @@ def _describe_predictions(
         block.suggest("score", score, comment)
 
 
-def _set_time(block: Block, fields: Fields, origins: Origins) -> None:
+def _set_time(block: YamlBlock, fields: Fields, origins: Origins) -> None:
     if block.settings.get("envelope") == "debezium":
         return
     names = [field.name for field in roles.time_fields(fields)]
@@ -292,17 +296,17 @@ def _set_time(block: Block, fields: Fields, origins: Origins) -> None:
         block.comment(doubt + (f" `time` could be {some(names)}." if names else ""))
 
 
-def _fields_in(block: Block) -> set[str]:
+def _fields_in(block: YamlBlock) -> set[str]:
     settings: list[Any] = [block.settings.get(key) for key in ROLES]
     return {each["field"] if isinstance(each, dict) else each for each in settings if each}
 
 
-def _parsed(name: str, model: Block) -> Model:
+def _parsed(name: str, model: YamlBlock) -> Model:
     return parse_config({"models": {name: model.plain()}}).choose(None)[1]
 
 
-def _whole(origins: Origins, name: str, model: Block) -> Block:
-    config, models = origins.settings, Block()
+def _whole(origins: Origins, name: str, model: YamlBlock) -> YamlBlock:
+    config, models = origins.settings, YamlBlock()
     if origins.is_live:
         config.set("state_dir", "./state", "the ledger; keep it on a lasting, private disk")
         config.set("listen", "127.0.0.1:9788", "the status page, and /metrics for Prometheus")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from monitor.config.flags import Rule, read_labels, read_rule, score_setting
+from monitor.config.flags import Criterion, read_criterion, read_labels, score_setting
 from monitor.config.streams import OPPOSITES, PENDING
 from monitor.config.values import fold, fold_side
 from monitor.errors import ConfigError
@@ -69,16 +69,16 @@ def ask_decision(given: str | None, fields: Fields, interview: Interview) -> dic
                 option=option,
             )
         return {"decision": _ask_sides(field, interview, option)}
-    rule = _rule("--decision", given, fields)
-    return _deciding(field_named(rule.field, fields), rule)
+    criterion = _criterion("--decision", given, fields)
+    return _deciding(field_named(criterion.field, fields), criterion)
 
 
 def ask_result(given: str | None, fields: Fields, interview: Interview) -> dict[str, Any]:
     if given is not None:
-        rule = _rule("--outcome", given, fields)
-        if rule.sign != "=":
+        criterion = _criterion("--outcome", given, fields)
+        if criterion.operator != "=":
             raise ConfigError("--outcome takes no cutoff. List the good values: repaid=1,2.")
-        return _sides(field_named(rule.field, fields), rule.value, PENDING)
+        return _sides(field_named(criterion.field, fields), criterion.value, PENDING)
     option = "--outcome FIELD=GOOD"
     question = "Which field holds what really happened?"
     field = _choose(question, roles.deciding(fields, outcome=True), fields, interview, option)
@@ -131,24 +131,26 @@ def _holds(field: Field) -> str:
     return f"{printable(field.name)} holds {describe(field)}."
 
 
-def _rule(option: str, given: str, fields: Fields) -> Rule:
-    if rule := read_rule(given, has_field(fields)):
-        return rule
+def _criterion(option: str, given: str, fields: Fields) -> Criterion:
+    if criterion := read_criterion(given, has_field(fields)):
+        return criterion
     raise ConfigError(f"{option} takes a field and its favourable value, such as verdict=yes.")
 
 
 def _answered(field: Field, answer: str) -> dict[str, Any]:
-    rule = read_rule(field.name + answer, lambda name: name == field.name)
-    is_cutoff = rule and rule.field == field.name
-    return _deciding(field, rule if rule and is_cutoff else Rule(field.name, "=", answer))
+    criterion = read_criterion(field.name + answer, lambda name: name == field.name)
+    is_cutoff = criterion and criterion.field == field.name
+    return _deciding(
+        field, criterion if criterion and is_cutoff else Criterion(field.name, "=", answer)
+    )
 
 
-def _deciding(field: Field, rule: Rule) -> dict[str, Any]:
-    if rule.sign == "=":
-        return {"decision": _sides(field, rule.value)}
+def _deciding(field: Field, criterion: Criterion) -> dict[str, Any]:
+    if criterion.operator == "=":
+        return {"decision": _sides(field, criterion.value)}
     if not field.mostly(field.numbers):
         raise ConfigError(f"{field.name!r} holds no numbers, so it takes no cutoff.")
-    return {"score": score_setting(rule._replace(field=field.name))}
+    return {"score": score_setting(criterion._replace(field=field.name))}
 
 
 def _sides(field: Field, answer: str, pending: Collection[str] = ()) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from monitor.errors import ConfigError
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
 from monitor.offline.dataset import Dataset
-from monitor.onboarding.document import Block
+from monitor.onboarding.document import YamlBlock
 from monitor.sources.base import Records, Rows
 from monitor.sources.files.source import read_file
 from monitor.sources.kafka import bounded
@@ -101,7 +101,7 @@ class Origins:
     predictions: EventSample
     outcomes: EventSample | None
     """None where there are none, or they are columns of the predictions' file."""
-    settings: Block
+    settings: YamlBlock
     registry: Registry | None = None
     files: Files = field(default_factory=Files)
     secrets: list[str] = field(default_factory=list)
@@ -126,7 +126,7 @@ class Origins:
         cls, path: Path, outcomes: Path | None, options: dict[str, object], limit: int
     ) -> Self:
         given = {key: value for key, value in options.items() if value}
-        files, settings = _validated(Files, given), Block()
+        files, settings = _validated(Files, given), YamlBlock()
         if given:
             settings.set("files", given)
 
@@ -150,9 +150,9 @@ class Origins:
         kafka = _validated(Kafka, {"bootstrap_servers": hosts, "options": filled})
         predictions = sample_topic(kafka, topics[0], limit)
         outcomes = sample_topic(kafka, topics[1], limit, predictions.first) if topics[1] else None
-        origins = cls(predictions, outcomes, Block())
+        origins = cls(predictions, outcomes, YamlBlock())
 
-        block, written = Block(), Block()
+        block, written = YamlBlock(), YamlBlock()
         origins.settings.set("kafka", block)
         block.set("bootstrap_servers", hosts if len(hosts) > 1 else hosts[0])
         for key, value in given.items():

@@ -9,7 +9,7 @@ from monitor.investigate.estimates import Estimate
 from monitor.investigate.explain import Explanation
 from monitor.investigate.proxies import CERTAIN, Awareness, Proxies
 from monitor.investigate.scores import ScoreGap
-from monitor.investigate.subgroups import Slice
+from monitor.investigate.subgroups import Subgroup
 from monitor.keys import keys
 from monitor.present.outline import gap, points
 from monitor.wording import quote, some
@@ -166,7 +166,7 @@ def _awareness(row: Awareness) -> str:
     ) + " The features settle nearly every decision: check that none is an output." * bool(settled)
 
 
-def _slice(row: Slice) -> str:
+def _slice(row: Subgroup) -> str:
     return (
         f"The gap for {quote(row.group)} concentrates where {row.where}: "
         f"{points(row.gap.value)} points there, {points(row.gap_elsewhere.value)} elsewhere."

@@ -7,7 +7,7 @@ from monitor.config.load import load_config
 from monitor.config.root import SchemaRegistry
 from monitor.errors import ConfigError, InputError
 from monitor.events.registry import Registry
-from monitor.onboarding.document import Block
+from monitor.onboarding.document import YamlBlock
 from monitor.onboarding.draft import Wishes, draft
 from monitor.onboarding.interview import Interview
 from monitor.onboarding.sample import EventSample, Origins
@@ -32,7 +32,7 @@ def drafted(tmp_path):
     """The model, as it loads from the text that was drafted."""
 
     def run(predictions, outcomes=None, *, typed=None, registry=None, **wishes):
-        origins = Origins(topic(predictions), outcomes and topic(outcomes), Block(), registry)
+        origins = Origins(topic(predictions), outcomes and topic(outcomes), YamlBlock(), registry)
         answers = iter(typed or ())
         prompt = typed and (lambda _, default: next(answers) or default)
         config = draft(origins, Wishes("m", **wishes), Interview(prompt, lambda _: None))

@@ -52,7 +52,7 @@ csv = _own_csv()
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class CsvShape:
     delimiter: str
     header: list[str]
     columns: dict[int, str]
@@ -71,15 +71,15 @@ def read_delimited(path: Path, settings: Files, fields: Fields) -> Iterator[Chun
         header, last_line = list(settings.columns), 0
     else:
         header, last_line = rows[find_header(cells, fields)]
-    layout = Layout(delimiter, header, choose_columns(header, fields))
+    shape = CsvShape(delimiter, header, choose_columns(header, fields))
 
     with open_text(path, settings.encoding) as text:
         for _ in range(last_line):
             text.line()
         while block := text.block():
             first = last_line + 1
-            parsed = _regular(block, first, text.lines_read - last_line, layout)
-            table, numbers = parsed or _row_by_row(block, first, text, layout)
+            parsed = _regular(block, first, text.lines_read - last_line, shape)
+            table, numbers = parsed or _row_by_row(block, first, text, shape)
             last_line = text.lines_read
             yield Chunk(table, numbers, text.share, semicolons=delimiter == ";")
 
@@ -102,38 +102,38 @@ def _sniff(top: list[str], fields: Fields) -> str:
 
 
 def _regular(
-    block: str, first: int, lines: int, layout: Layout
+    block: str, first: int, lines: int, shape: CsvShape
 ) -> tuple[pa.Table, pa.Array] | None:
     """Arrow's quick reading, if every line is one row with as many cells as the header."""
-    if '"' in block and (f'{layout.delimiter} "' in block or '\n "' in f"\n{block}"):
+    if '"' in block and (f'{shape.delimiter} "' in block or '\n "' in f"\n{block}"):
         return None  # Arrow would keep quotes that follow a space.
-    names = [str(position) for position in range(len(layout.header))]
+    names = [str(position) for position in range(len(shape.header))]
     # An open quote swallows the empty line that is added here, so the count of rows shows it.
     data = block.encode() + (b"\n" if block.endswith("\n") else b"\n\n")
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
-            pyarrow.csv.ParseOptions(delimiter=layout.delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(delimiter=shape.delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(names, pa.string()),
-                include_columns=[names[position] for position in layout.columns],
+                include_columns=[names[position] for position in shape.columns],
             ),
         )
     except pa.ArrowInvalid:
         return None
     if len(table) != lines + 1:
         return None
-    table = table.slice(0, lines).rename_columns(list(layout.columns.values()))
+    table = table.slice(0, lines).rename_columns(list(shape.columns.values()))
     numbers = numbered(first, lines)
     if not (doubtful := _blank_or_header(table)):
         return table, numbers
     text = block.split("\n")
     keep = [True] * lines
     for index in doubtful:
-        [row] = csv.reader([text[index]], delimiter=layout.delimiter, skipinitialspace=True)
-        keep[index] = _holds_data(row, layout)
+        [row] = csv.reader([text[index]], delimiter=shape.delimiter, skipinitialspace=True)
+        keep[index] = _holds_data(row, shape)
     return table.filter(keep), numbers.filter(keep)
 
 
@@ -146,32 +146,32 @@ def _blank_or_header(table: pa.Table) -> list[int]:
     return list(doubtful.to_pylist())
 
 
-def _holds_data(row: list[str], layout: Layout) -> bool:
+def _holds_data(row: list[str], shape: CsvShape) -> bool:
     """Files that were joined end to end repeat their header."""
-    return row != layout.header and bool("".join(row).strip())
+    return row != shape.header and bool("".join(row).strip())
 
 
-def _row_by_row(block: str, first: int, text: Text, layout: Layout) -> tuple[pa.Table, pa.Array]:
+def _row_by_row(block: str, first: int, text: Text, shape: CsvShape) -> tuple[pa.Table, pa.Array]:
     """Read a block with uneven rows or cells of several lines, going on to its last row's end."""
     rows, tables, numbers = (
-        _even_rows(block, first, text, layout),
-        [from_rows([], layout.columns)],
+        _even_rows(block, first, text, shape),
+        [from_rows([], shape.columns)],
         [],
     )
     # As Python's strings, a whole block would take ten times its size.
     while some := list(islice(rows, 10_000)):
         numbers += [number for number, _ in some]
-        tables.append(from_rows([row for _, row in some], layout.columns))
+        tables.append(from_rows([row for _, row in some], shape.columns))
     return pa.concat_tables(tables).combine_chunks(), pa.array(numbers, pa.int64())
 
 
 def _even_rows(
-    block: str, first: int, text: Text, layout: Layout
+    block: str, first: int, text: Text, shape: CsvShape
 ) -> Iterator[tuple[int, list[str]]]:
-    lines, width = text.lines_read - first + 1, len(layout.header)
+    lines, width = text.lines_read - first + 1, len(shape.header)
     reader = csv.reader(
         chain(io.StringIO(block), iter(text.line, "")),
-        delimiter=layout.delimiter,
+        delimiter=shape.delimiter,
         skipinitialspace=True,
         strict=True,
     )
@@ -186,12 +186,12 @@ def _even_rows(
                 f"{where}: A quote opens here and does not close at the end of a cell. Close it, "
                 'and double any quote inside the cell (""). If the file is cut off, copy it again.'
             ) from None
-        if not _holds_data(row, layout):
+        if not _holds_data(row, shape):
             continue
         if "".join(row[width:]).strip():
             raise InputError(
                 f"{where}: This row has {len(row)} cells and the header has {width}. Put quotes "
-                f"around any cell that holds {layout.delimiter!r}, or set `files.delimiter`."
+                f"around any cell that holds {shape.delimiter!r}, or set `files.delimiter`."
             )
         if len(row) < width:
             # Some programs leave out a row's last cells when they are empty.
