@@ -32,7 +32,7 @@ class Pair:
 
 @keys("predictions rate reference_predictions reference_rate ratio gap finding")
 @dataclass(frozen=True, slots=True)
-class Gap(Pair):
+class RateGap(Pair):
     predictions: int
     rate: float
     reference_predictions: int
@@ -83,13 +83,13 @@ class Contrast:
         """Whether the estimate is further than `floor` from zero, beyond chance."""
         return estimate is not None and estimate.beyond(floor, critical(self.rivals * tests))
 
-    def gap(self) -> Gap:
+    def gap(self) -> RateGap:
         [table] = self.tally(self.favourable)
         (hits, trials), (their_hits, their_trials) = table.tolist()
         rate, their_rate = hits / trials, their_hits / their_trials
         gap = difference(table, self.study.repeats)
         ratio = rate / their_rate if their_rate else None
-        return Gap(
+        return RateGap(
             *self.names, trials, rate, their_trials, their_rate, ratio, gap, self.proves(gap, 0)
         )
 

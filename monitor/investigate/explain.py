@@ -14,7 +14,7 @@ from monitor.investigate.contrasts import (
     MOST_CONTRASTS,
     Conditional,
     Contrast,
-    Gap,
+    RateGap,
     contrasts,
     stratify,
 )
@@ -47,7 +47,7 @@ class Explanation:
     predictions: int
     given: Side | None
     """The outcome that the comparisons of decisions were kept to."""
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[RateGap] = field(default_factory=list)
     balance: list[BalanceRow] = field(default_factory=list)
     proxies: list[Proxies] = field(default_factory=list)
     likely_scores: list[str] = field(default_factory=list)

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from monitor.investigate.contrasts import Conditional, Gap, Pair
+from monitor.investigate.contrasts import Conditional, Pair, RateGap
 from monitor.investigate.estimates import Estimate
 from monitor.investigate.explain import Explanation
 from monitor.investigate.proxies import CERTAIN, Awareness, Proxies
@@ -44,17 +44,17 @@ def summary(found: Explanation) -> list[str]:
     if not found.gaps:
         return ["Nothing could be compared: no group and its reference are both large enough."]
     proven = findings(found)
-    telling = {row.attribute for row in proven}
-    telling |= {row.attribute for row in found.conditional or () if row.reverses}
-    leads: dict[str, Gap] = {}
+    notable = {row.attribute for row in proven}
+    notable |= {row.attribute for row in found.conditional or () if row.reverses}
+    leads: dict[str, RateGap] = {}
     # An intersection mostly repeats what its parts say, so it comes after them.
     for row in sorted(found.gaps, key=lambda row: ("*" in row.attribute, -row.gap.clarity)):
         leads.setdefault(row.attribute, row)
-    ranked = [lead for lead in leads.values() if lead.attribute in telling]
+    ranked = [lead for lead in leads.values() if lead.attribute in notable]
     paragraphs = [" ".join(_story(found, lead, proven)) for lead in ranked[:MOST_PARAGRAPHS]]
     if more := [lead.attribute for lead in ranked[MOST_PARAGRAPHS:]]:
         paragraphs.append(f"There are findings by {some(more)} too.")
-    if quiet := [attribute for attribute in leads if attribute not in telling]:
+    if quiet := [attribute for attribute in leads if attribute not in notable]:
         paragraphs.append(
             f"No finding by {some(quiet)}: nothing stands out from chance. "
             "That is no proof of fairness."
@@ -79,7 +79,7 @@ def stratified(row: Conditional) -> str:
     )
 
 
-def _story(found: Explanation, lead: Gap, proven: list[Finding]) -> Iterator[str]:
+def _story(found: Explanation, lead: RateGap, proven: list[Finding]) -> Iterator[str]:
     """The lead group's gap, then each section's finding on that group, or else on another."""
     own = [row for row in proven if row.attribute == lead.attribute]
     own.sort(key=lambda row: row.group != lead.group)
@@ -106,7 +106,7 @@ def _reference(pair: Pair) -> str:
     return "everyone else" if pair.reference == "rest" else quote(pair.reference)
 
 
-def _gap(row: Gap, found: Explanation) -> str:
+def _gap(row: RateGap, found: Explanation) -> str:
     among = f" where the outcome was {found.given}" if found.given else ""
     return (
         f"{quote(row.group)} gets favourable decisions {row.rate:.1%} of the time{among} and "
