@@ -80,7 +80,7 @@ def parse_config(
     settings: Mapping[str, Any], environment: Mapping[str, str] = os.environ
 ) -> Config:
     try:
-        return Config.model_validate(_filled(settings, environment, ()))
+        return Config.model_validate(with_variables(settings, environment))
     except ValidationError as error:
         raise ConfigError(describe(error)) from None
 
@@ -140,11 +140,16 @@ _AsTyped.add_constructor("tag:yaml.org,2002:float", _AsTyped.number)
 _AsTyped.add_constructor("tag:yaml.org,2002:timestamp", _AsTyped.construct_yaml_str)
 
 
-def _filled(value: Any, environment: Mapping[str, str], path: tuple[object, ...]) -> Any:
+def with_variables(
+    value: Any, environment: Mapping[str, str] = os.environ, path: tuple[object, ...] = ()
+) -> Any:
+    """With each `${NAME}` in its texts replaced."""
     if isinstance(value, Mapping):
-        return {key: _filled(item, environment, (*path, key)) for key, item in value.items()}
+        return {key: with_variables(item, environment, (*path, key)) for key, item in value.items()}
     if isinstance(value, list):
-        return [_filled(item, environment, (*path, index)) for index, item in enumerate(value)]
+        return [
+            with_variables(item, environment, (*path, index)) for index, item in enumerate(value)
+        ]
     if not isinstance(value, str):
         return value
     try:

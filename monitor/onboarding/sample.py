@@ -1,6 +1,5 @@
 """Bounded samples of a model's topics or files, and the settings that lead back to them."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
-from monitor.config.load import VARIABLE, describe
+from monitor.config.load import VARIABLE, describe, with_variables
 from monitor.config.model import Model
 from monitor.config.root import Files, Kafka, SchemaRegistry
 from monitor.config.streams import StreamName
@@ -145,9 +144,8 @@ class Origins:
         limit: int,
     ) -> Self:
         given = dict(map(_option, options))
-        filled = {key: _filled(value) for key, value in given.items()}
         hosts = [host.strip() for host in servers.split(",")]
-        kafka = _validated(Kafka, {"bootstrap_servers": hosts, "options": filled})
+        kafka = _validated(Kafka, {"bootstrap_servers": hosts, "options": given})
         predictions = sample_topic(kafka, topics[0], limit)
         outcomes = sample_topic(kafka, topics[1], limit, predictions.first) if topics[1] else None
         origins = cls(predictions, outcomes, YamlBlock())
@@ -162,7 +160,7 @@ class Origins:
         if given:
             block.set("options", written, "passed to kafka-python")
         if registry_url:
-            origins.registry = Registry(_validated(SchemaRegistry, {"url": _filled(registry_url)}))
+            origins.registry = Registry(_validated(SchemaRegistry, {"url": registry_url}))
             url = registry_url
             if _is_secret("url", url):
                 url = origins._hide("schema_registry_url", url)
@@ -191,16 +189,8 @@ def _option(given: str) -> tuple[str, Any]:
     return key, int(text) if text.isdecimal() else {"true": True, "false": False}.get(text, text)
 
 
-def _filled(value: object) -> object:
-    if not isinstance(value, str) or not (variable := VARIABLE.fullmatch(value)):
-        return value
-    if variable[1] not in os.environ:
-        raise ConfigError(f"The environment variable {variable[1]} is not set. Set it.")
-    return os.environ[variable[1]]
-
-
 def _validated(kind: type[S], settings: dict[str, Any]) -> S:
     try:
-        return kind.model_validate(settings)
+        return kind.model_validate(with_variables(settings))
     except ValidationError as error:
         raise ConfigError(describe(error)) from None
