@@ -221,7 +221,7 @@ def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]
         yield METRICS[check.metric].title.capitalize(), _check(check, audit=audit)
     yield "Smallest group judged", words.count(model.min_group_size, "case")
     if model.sample < 1:
-        yield "Proportion", f"{100 * model.sample:g}% of ids"
+        yield "Sample", f"{100 * model.sample:g}% of ids"
     if model.predictions.subject:
         yield "Repeats", f"measured per {model.predictions.subject}"
     elif model.repeats > 1:
