@@ -16,7 +16,7 @@ from typing import Protocol
 from monitor.agent.evaluator import Evaluator
 from monitor.agent.flink import FlinkIntake
 from monitor.agent.intake import EventIntake, remember
-from monitor.agent.upkeep import Schedule, Snapshotter
+from monitor.agent.upkeep import Schedule, Snapshotter, Watchdog
 from monitor.config.root import Config
 from monitor.errors import StateError
 from monitor.flink.contract import check_flink_models, counts_topic
@@ -58,8 +58,6 @@ def stop_on_signals(after: timedelta | None = None) -> Event:
 
 
 log = logging.getLogger(__name__)
-STUCK_AFTER = timedelta(minutes=5)
-UPKEEP_STUCK_AFTER = timedelta(hours=1)
 TIDY_EVERY = timedelta(hours=1)
 SNAPSHOT_RETRY = timedelta(minutes=15)
 BYTES_PER_SECOND_OF_PAUSE = 100e6
@@ -95,12 +93,14 @@ def run_agent(
         stack.enter_context(closing(server)).start()
         notifier = stack.enter_context(closing(Notifier(config, config_path)))
         notifier.start()
-        ledger = Ledger(
-            config.state_dir / LEDGER_FILE,
-            config.models,
-            memory_mb=config.ledger_memory_mb,
-            allow_data_loss=allow_data_loss,
-        )
+        stack.enter_context(agent.watchdog.paging(notifier))
+        with agent.watchdog.upkeep():
+            ledger = Ledger(
+                config.state_dir / LEDGER_FILE,
+                config.models,
+                memory_mb=config.ledger_memory_mb,
+                allow_data_loss=allow_data_loss,
+            )
         stack.enter_context(closing(ledger))
         _recall(cluster, config, ledger)
         intakes = _intakes(config, source, ledger, cluster)
@@ -142,6 +142,7 @@ class Agent:
 
     def __init__(self, config: Config, cluster: Cluster, stop: Event) -> None:
         self.report: Report | None = None
+        self.watchdog = Watchdog(config)
         self._cluster = cluster
         self._config, self._schedule = config, Schedule(stop)
         self._evaluation_failed = False
@@ -149,7 +150,7 @@ class Agent:
         self._ingest_due = 0.0
 
     def is_alive(self) -> bool:
-        return not (self._evaluation_failed or self._schedule.stuck)
+        return not (self._evaluation_failed or self.watchdog.stuck)
 
     def is_ready(self) -> bool:
         return self.report is not None or self._evaluation_failed
@@ -160,17 +161,20 @@ class Agent:
         self._ledger, self._intakes = ledger, intakes
         self._evaluator = Evaluator(config, ledger, notifier, snapshots)
         self._evaluated_at = time.monotonic()
-        schedule.every(config.evaluate_every, self._tick, limit=STUCK_AFTER)
-        schedule.every(TIDY_EVERY, lambda: ledger.tidy(_now()), limit=UPKEEP_STUCK_AFTER)
+        schedule.every(config.evaluate_every, self._tick)
+        self._keep_up(TIDY_EVERY, ledger.tidy)
         if config.snapshots and snapshots:
-            schedule.every(
-                min(config.snapshots.every, SNAPSHOT_RETRY),
-                lambda: snapshots.write_if_due(_now()),
-                limit=UPKEEP_STUCK_AFTER,
-            )
+            self._keep_up(min(config.snapshots.every, SNAPSHOT_RETRY), snapshots.write_if_due)
         for intake in intakes:
             intake.start(self._wake)
         schedule.run()
+
+    def _keep_up(self, interval: timedelta, upkeep: Callable[[datetime], None]) -> None:
+        def job() -> None:
+            with self.watchdog.upkeep():
+                upkeep(_now())
+
+        self._schedule.every(interval, job)
 
     def _tick(self) -> None:
         if time.monotonic() >= self._ingest_due:
@@ -180,7 +184,7 @@ class Agent:
     def _wake(self) -> None:
         if not self._woken:
             self._woken = True
-            self._schedule.soon(self._ingest_early, limit=STUCK_AFTER)
+            self._schedule.soon(self._ingest_early)
 
     def _ingest_early(self) -> None:
         self._woken = False
@@ -215,6 +219,7 @@ class Agent:
             self._evaluation_failed = True
         else:
             self._evaluation_failed = False
+            self.watchdog.evaluated()
 
     def _streams(self) -> list[StreamHealth]:
         return [stream for intake in self._intakes for stream in intake.health()]

@@ -1,19 +1,21 @@
-"""The jobs that use the ledger, one at a time on one thread, and its snapshots."""
+"""The jobs that use the ledger, one at a time on one thread: when they hang, and snapshots."""
 
 import logging
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from monitor.config.root import Snapshots
+from monitor.config.root import Config, Snapshots
+from monitor.errors import StateError
 from monitor.ledger.database import LEDGER_FILE, make_private
 from monitor.ledger.ledger import Ledger
 from monitor.notify.dispatcher import Notifier
@@ -21,6 +23,66 @@ from monitor.notify.dispatcher import Notifier
 log = logging.getLogger(__name__)
 Job = Callable[[], None]
 CLOCK_JUMP_SECONDS = 5
+STUCK_AFTER = timedelta(minutes=5)
+UPKEEP_STUCK_AFTER = timedelta(hours=1)
+SLOWEST_UPKEEP_BYTES_PER_SECOND = 1e6
+"""A large ledger's upkeep gets longer, or the liveness probe would restart it for ever."""
+NAME = "snapshot-%Y%m%dT%H%M%SZ"
+FINISHED = "snapshot-????????T??????Z"
+
+
+class Watchdog:
+    """Says when the agent is stuck: for the probe, the gauge and the receivers alike.
+
+    It is stuck once it has finished no evaluation for too long. Upkeep holds evaluations up, so
+    its time does not count, and it has a longer limit of its own.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._patience = max(STUCK_AFTER, 4 * config.evaluate_every).total_seconds()
+        self._ledger_file = config.state_dir / LEDGER_FILE
+        self.evaluated()
+
+    @property
+    def stuck(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def evaluated(self) -> None:
+        self._evaluated_at = time.monotonic()
+        self._deadline = self._evaluated_at + self._patience
+
+    @contextmanager
+    def upkeep(self) -> Iterator[None]:
+        """Around a snapshot, an expiry, a migration or a recount."""
+        start, deadline = time.monotonic(), self._deadline
+        size = self._ledger_file.stat().st_size if self._ledger_file.exists() else 0
+        if not self.stuck:
+            limit = UPKEEP_STUCK_AFTER.total_seconds() + size / SLOWEST_UPKEEP_BYTES_PER_SECOND
+            self._deadline = max(deadline, start + limit)
+        try:
+            yield
+        finally:
+            self._deadline = deadline + time.monotonic() - start
+
+    @contextmanager
+    def paging(self, notifier: Notifier) -> Iterator[None]:
+        """From a thread of its own, since an evaluation that hangs cannot report itself."""
+        done = Event()
+        thread = Thread(target=self._watch, args=(notifier, done), name="watchdog", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _watch(self, notifier: Notifier, done: Event) -> None:
+        while not done.wait(self._patience / 10):
+            if self.stuck:
+                try:
+                    notifier.report_stuck(timedelta(seconds=time.monotonic() - self._evaluated_at))
+                except StateError as error:
+                    log.error("The agent is stuck, and cannot queue the alert. %s", error)
 
 
 class _Every(BaseTrigger):  # type: ignore[misc]  # The library has no types.
@@ -39,28 +101,20 @@ class Schedule:
     def __init__(self, stop: Event) -> None:
         self._stop = stop
         self._failure: Exception | None = None
-        self._deadline = float("inf")
         self._scheduler = BackgroundScheduler(
             executors={"default": ThreadPoolExecutor(1)},
             job_defaults={"misfire_grace_time": None},
             timezone=UTC,
         )
 
-    @property
-    def stuck(self) -> bool:
-        return time.monotonic() > self._deadline
-
-    def every(self, interval: timedelta, job: Job, *, limit: timedelta) -> None:
-        """Run a job at the start and at intervals. A run longer than `limit` is stuck."""
+    def every(self, interval: timedelta, job: Job) -> None:
+        """Run a job at the start and at intervals."""
         self._scheduler.add_job(
-            self._run,
-            _Every(interval),
-            args=(job, limit),
-            next_run_time=datetime.now(UTC),
+            self._run, _Every(interval), args=[job], next_run_time=datetime.now(UTC)
         )
 
-    def soon(self, job: Job, *, limit: timedelta) -> None:
-        self._scheduler.add_job(self._run, args=(job, limit))
+    def soon(self, job: Job) -> None:
+        self._scheduler.add_job(self._run, args=[job])
 
     def run(self) -> None:
         """Return when stopped, once the running job has finished."""
@@ -77,20 +131,14 @@ class Schedule:
         if self._failure:
             raise self._failure
 
-    def _run(self, job: Job, limit: timedelta) -> None:
+    def _run(self, job: Job) -> None:
         if self._stop.is_set():
             return
-        self._deadline = time.monotonic() + limit.total_seconds()
         try:
             job()
         except Exception as error:
             self._failure = error
             self._stop.set()
-        self._deadline = float("inf")
-
-
-NAME = "snapshot-%Y%m%dT%H%M%SZ"
-FINISHED = "snapshot-????????T??????Z"
 
 
 class Snapshotter:

@@ -22,6 +22,9 @@ from monitor.wording import moment
 FIRST_RETRY_SECONDS = 1.0
 LONGEST_RETRY_SECONDS = 30.0
 REFUSAL_SHOWS_FOR = timedelta(days=1)
+STUCK = "FairmonEvaluationStuck"
+TEST = "FairmonTest"
+CLOSE_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
@@ -108,12 +111,6 @@ class DeliveryWorker(threading.Thread):
             log.warning("Cannot notify %s, and will keep trying: %s.", self.receiver.name, why)
 
 
-STUCK = "FairmonEvaluationStuck"
-STUCK_AFTER = timedelta(minutes=5)
-TEST = "FairmonTest"
-CLOSE_SECONDS = 2
-
-
 class Notifier:
     """`config_path` goes into the command that each incident's message suggests."""
 
@@ -124,9 +121,6 @@ class Notifier:
         self._workers = [DeliveryWorker(r, self._outbox, self._stopping) for r in receivers(config)]
         self._outbox.enrol([worker.id for worker in self._workers], datetime.now(UTC))
         self._publishing = threading.Lock()
-        self._published = time.monotonic()
-        self._stuck_after = max(STUCK_AFTER, 4 * config.evaluate_every)
-        self._watchdog = threading.Thread(target=self._watch, name="notify-watchdog", daemon=True)
 
     def recall(self) -> Mapping[str, str]:
         """The states of the last `publish`, in this process or an earlier one."""
@@ -142,11 +136,21 @@ class Notifier:
                 for c in self._workers
             }
             self._record(updates, states)
-            self._published = time.monotonic()
+
+    def report_stuck(self, silence: timedelta) -> None:
+        """Add this alert to those that are open. The next `publish` ends it."""
+        now = datetime.now(UTC)
+        summary = f"No evaluation has finished since {moment(now - silence)}, so nothing is judged."
+        stuck = self._composer.blind(HealthAlert(STUCK, "critical", "", "", summary, now))
+        with self._publishing:
+            updates = {}
+            for worker in self._workers:
+                current = {stuck.key: stuck} | self._outbox.told(worker.id)
+                updates[worker.id] = self._update(worker, [*current.values()], (), now)
+            self._record(updates, None)
 
     def start(self) -> None:
-        self._published = time.monotonic()
-        for thread in (*self._workers, self._watchdog):
+        for thread in self._workers:
             thread.start()
 
     def health(self) -> tuple[ReceiverHealth, ...]:
@@ -162,7 +166,7 @@ class Notifier:
         for worker in self._workers:
             worker.wake.set()
         deadline = time.monotonic() + CLOSE_SECONDS
-        for thread in (*self._workers, self._watchdog):
+        for thread in self._workers:
             if thread.is_alive():
                 thread.join(max(deadline - time.monotonic(), 0))
         self._outbox.store.close()
@@ -190,27 +194,6 @@ class Notifier:
         self._outbox.record(updates, states)
         for worker in self._workers:
             worker.wake.set()
-
-    def _watch(self) -> None:
-        """An evaluation that hangs or throws publishes nothing, so cannot report itself."""
-        while not self._stopping.wait(self._stuck_after.total_seconds() / 10):
-            with self._publishing:
-                silence = timedelta(seconds=time.monotonic() - self._published)
-                if silence > self._stuck_after:
-                    try:
-                        self._report_stuck(silence)
-                    except StateError as error:
-                        log.error("Cannot queue %s. %s", STUCK, error)
-
-    def _report_stuck(self, silence: timedelta) -> None:
-        now = datetime.now(UTC)
-        summary = f"No evaluation has finished since {moment(now - silence)}, so nothing is judged."
-        stuck = self._composer.blind(HealthAlert(STUCK, "critical", "", "", summary, now))
-        updates = {}
-        for worker in self._workers:
-            current = {stuck.key: stuck} | self._outbox.told(worker.id)
-            updates[worker.id] = self._update(worker, [*current.values()], (), now)
-        self._record(updates, None)
 
 
 def send_test(config: Config) -> dict[str, str | None]:

@@ -127,13 +127,13 @@ def test_a_broker_outage_pages_people_once(tmp_path):
     assert ended.startswith("[CLOSED] FairmonLagging.")
 
 
-def test_stuck_evaluation_pages_once_and_leaves_incidents_open(tmp_path, monkeypatch):
-    monkeypatch.setattr("monitor.notify.dispatcher.STUCK_AFTER", timedelta(seconds=0.5))
+def test_stuck_evaluation_pages_once_and_leaves_incidents_open(tmp_path):
     with StandIn() as hook:
-        config = notifying(tmp_path, {"webhook": hook.url}, evaluate_every="1ms")
-        with closing(Notifier(config)) as notifier:
+        config = notifying(tmp_path, {"webhook": hook.url})
+        with running(config) as notifier:
             notifier.publish(saying(PAGE), [], {"a": "1"})
-            notifier.start()
+            for minutes in (5, 6):
+                notifier.report_stuck(timedelta(minutes=minutes))
             wait_until(lambda: len(hook.accepted) == 2)
             assert notifier.recall() == {"a": "1"}
             notifier.publish(saying(PAGE), [], {})

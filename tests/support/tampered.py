@@ -15,7 +15,7 @@ from threading import Thread
 
 import time_machine
 
-from monitor.agent import agent, runner
+from monitor.agent import runner, upkeep
 from monitor.cli import main
 from monitor.ledger import layout, ledger
 
@@ -67,5 +67,5 @@ runner.measure = faulty(runner.measure)
 ledger.expire, ledger.compact = fatal(ledger.expire), fatal(ledger.compact)
 layout.recount = fatal(layout.recount)
 if read("impatient"):
-    agent.STUCK_AFTER = timedelta(seconds=5)
+    upkeep.STUCK_AFTER = timedelta(seconds=5)
 main()
