@@ -162,3 +162,5 @@ class Report:
     """Sentences on how the input was read: its name, the sides taken, a replay's step."""
     scoring: tuple[ScoringRow, ...] = ()
     """For an audit of a model with a score."""
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """The agent's models that an error keeps out of `models`, each with the cause in words."""

@@ -163,15 +163,13 @@ groups:
             {{ with query "last_over_time(fairmon:link{kind='runbook'}[1d])" -}}
             {{ first . | label "url" }}{{ else }}docs/runbook.md{{ end }}#fairmondown
 
-      # The time must have stood still too: its age alone would blame a wrong clock on evaluation.
+      # The agent says when it is stuck, unless it keeps dying before its first evaluation.
       - alert: FairmonEvaluationStuck
         expr: |
           group by (namespace, job, instance) (
-            changes(fairmon_last_evaluation_timestamp_seconds[5m]) == 0
-            and fairmon_last_evaluation_timestamp_seconds
-            and fairmon_last_evaluation_timestamp_seconds offset 5m
-            unless abs(time() - fairmon_last_evaluation_timestamp_seconds)
-              <= 4 * fairmon_evaluation_interval_seconds
+            fairmon_evaluation_stuck == 1
+            or max_over_time(fairmon_last_evaluation_timestamp_seconds[6m]) == 0
+              and changes(process_start_time_seconds[20m]) >= 2
           )
         keep_firing_for: 2m
         labels: *critical
@@ -192,6 +190,15 @@ groups:
           runbook_url: &runbook >-
             {{ with query "last_over_time(fairmon:link{kind='runbook'}[1d])" -}}
             {{ first . | label "url" }}{{ else }}docs/runbook.md{{ end }}#{{ toLower $labels.name }}
+
+      - alert: FairmonModelFailing
+        expr: fairmon:blind{name="FairmonModelFailing"}
+        labels: *critical
+        annotations:
+          summary: "{{ $labels.model }} is not judged: the agent meets an error in working on it."
+          description: *description
+          dashboard_url: *dashboard
+          runbook_url: *runbook
 
       - alert: FairmonPredictionsStale
         expr: fairmon:blind{name="FairmonPredictionsStale"}

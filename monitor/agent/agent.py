@@ -11,9 +11,10 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from threading import Event, Thread
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from monitor.agent.evaluator import Evaluator
+from monitor.agent.failures import Failures
 from monitor.agent.flink import FlinkIntake
 from monitor.agent.intake import EventIntake, remember
 from monitor.agent.upkeep import Schedule, Snapshotter, Watchdog
@@ -58,6 +59,7 @@ def stop_on_signals(after: timedelta | None = None) -> Event:
 
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 TIDY_EVERY = timedelta(hours=1)
 SNAPSHOT_RETRY = timedelta(minutes=15)
 BYTES_PER_SECOND_OF_PAUSE = 100e6
@@ -89,7 +91,7 @@ def run_agent(
     with ExitStack() as stack:
         stack.enter_context(locked(config.state_dir))
         # Serving and delivering start first: opening the ledger may mean a long recount.
-        server = Server(config, lambda: agent.report, agent.is_alive, agent.is_ready)
+        server = Server(config, agent)
         stack.enter_context(closing(server)).start()
         notifier = stack.enter_context(closing(Notifier(config, config_path)))
         notifier.start()
@@ -103,7 +105,7 @@ def run_agent(
             )
         stack.enter_context(closing(ledger))
         _recall(cluster, config, ledger)
-        intakes = _intakes(config, source, ledger, cluster)
+        intakes = _intakes(config, source, ledger, cluster, agent.failures)
         for intake in intakes:
             stack.enter_context(closing(intake))
         address = f"http://{config.listen.rpartition(':')[0]}:{server.port}"
@@ -128,13 +130,15 @@ def _recall(cluster: Cluster, config: Config, ledger: Ledger) -> None:
     cluster.recall(next(filter(None, stored), None), read)
 
 
-def _intakes(config: Config, source: Source, ledger: Ledger, cluster: Cluster) -> list[Intake]:
+def _intakes(
+    config: Config, source: Source, ledger: Ledger, cluster: Cluster, failures: Failures
+) -> list[Intake]:
     own = {name: model for name, model in config.models.items() if not model.flink}
     counted = (name for name in config.models if name not in own)
     intakes: list[Intake] = [
-        FlinkIntake(name, config.require_kafka(), ledger, cluster) for name in counted
+        FlinkIntake(name, config.require_kafka(), ledger, cluster, failures) for name in counted
     ]
-    return [EventIntake(config, own, source, ledger), *intakes] if own else intakes
+    return [EventIntake(config, own, source, ledger, failures), *intakes] if own else intakes
 
 
 class Agent:
@@ -142,24 +146,33 @@ class Agent:
 
     def __init__(self, config: Config, cluster: Cluster, stop: Event) -> None:
         self.report: Report | None = None
-        self.watchdog = Watchdog(config)
+        self.watchdog, self.failures = Watchdog(config), Failures()
         self._cluster = cluster
         self._config, self._schedule = config, Schedule(stop)
         self._evaluation_failed = False
         self._woken = False
         self._ingest_due = 0.0
 
-    def is_alive(self) -> bool:
-        return not (self._evaluation_failed or self.watchdog.stuck)
+    @property
+    def stuck(self) -> bool:
+        return self.watchdog.stuck
 
-    def is_ready(self) -> bool:
+    @property
+    def alive(self) -> bool:
+        return not (self._evaluation_failed or self.stuck)
+
+    @property
+    def ready(self) -> bool:
         return self.report is not None or self._evaluation_failed
+
+    def render(self, report: Report, output: Callable[[Report], T]) -> T:
+        return self.failures.render(report, output)
 
     def run(self, ledger: Ledger, notifier: Notifier, intakes: list[Intake]) -> None:
         config, schedule = self._config, self._schedule
         snapshots = Snapshotter(config.snapshots, ledger, notifier) if config.snapshots else None
         self._ledger, self._intakes = ledger, intakes
-        self._evaluator = Evaluator(config, ledger, notifier, snapshots)
+        self._evaluator = Evaluator(config, ledger, notifier, snapshots, self.failures)
         self._evaluated_at = time.monotonic()
         schedule.every(config.evaluate_every, self._tick)
         self._keep_up(TIDY_EVERY, ledger.tidy)
@@ -214,7 +227,7 @@ class Agent:
         except StateError:
             raise
         except Exception:
-            # Nothing is lost by trying again, and meanwhile the events are still taken in.
+            # No one model is at fault. Nothing is lost by trying again.
             log.exception("The evaluation failed, so the last values are withheld.")
             self._evaluation_failed = True
         else:

@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
+from monitor.agent.failures import EVALUATING, Failures
 from monitor.agent.runner import ModelRunner
 from monitor.agent.upkeep import Snapshotter
 from monitor.alerts.health import HealthState, advance_health
@@ -27,12 +29,17 @@ JITTER = timedelta(minutes=5)
 
 class Evaluator:
     def __init__(
-        self, config: Config, ledger: Ledger, notifier: Notifier, snapshots: Snapshotter | None
+        self,
+        config: Config,
+        ledger: Ledger,
+        notifier: Notifier,
+        snapshots: Snapshotter | None,
+        failures: Failures,
     ) -> None:
         self._config, self._ledger = config, ledger
         self._notifier, self._snapshots = notifier, snapshots
         self._runners = {name: ModelRunner(name, ledger) for name in config.models}
-        self._drift = Drift()
+        self._failures, self._drift = failures, Drift()
         recalled = notifier.recall()
         self._health_state = HealthState.model_validate_json(recalled.get(HEALTH, "{}"))
         self._states = {
@@ -50,12 +57,23 @@ class Evaluator:
         self, streams: Sequence[StreamHealth], now: datetime, elapsed: timedelta
     ) -> Report:
         """`elapsed` is the running time since the last evaluation."""
-        start, models, states = time.monotonic(), [], {}
+        start, models, ended = time.monotonic(), [], list[Incident]()
+        # A model that fails keeps its state, so its incidents neither end nor open again.
+        states = {name: self._states.get(name) or AlertState() for name in self._runners}
         for name, runner in self._runners.items():
             behind = frozenset(s.stream for s in streams if s.model == name and not s.caught_up)
-            before = self._states.get(name) or AlertState()
-            model_report, states[name] = runner.step(before, behind, now, elapsed)
-            models.append(model_report)
+            with self._failures.guard(name, EVALUATING):
+                model_report, state = runner.step(states[name], behind, now, elapsed)
+                # One message that cannot be worded would hold up every model's.
+                self._notifier.compose(state.incidents, now)
+                models.append(model_report)
+                ended += state.ended
+                states[name] = state
+        ended += [
+            replace(incident, resolved_at=now, ending="unchecked")
+            for removed in self._states.keys() - states.keys()
+            for incident in self._states[removed].incidents
+        ]
         report = Report(
             now,
             tuple(models),
@@ -63,14 +81,12 @@ class Evaluator:
             incidents=tuple(incident for state in states.values() for incident in state.incidents),
             health=self._health(streams, now, time.monotonic() - start),
         )
-        health_state = advance_health(self._health_state, report, elapsed=elapsed)
-        report = replace(report, blind=tuple(health_state.alerts))
-        ended = [incident for state in states.values() for incident in state.ended]
-        ended += [
-            replace(incident, resolved_at=now, ending="unchecked")
-            for removed in self._states.keys() - states.keys()
-            for incident in self._states[removed].incidents
-        ]
+        self._failures.retry(report)
+        health_state = self._failures.render(
+            self._failures.withhold(report),
+            partial(advance_health, self._health_state, elapsed=elapsed),
+        )
+        report = replace(self._failures.withhold(report), blind=health_state.alerts)
         stored = {MODEL + name: state.model_dump_json() for name, state in states.items()}
         self._notifier.publish(report, ended, stored | {HEALTH: health_state.model_dump_json()})
         self._log_changes(report, ended)

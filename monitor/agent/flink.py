@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from threading import Event, Thread
 
+from monitor.agent.failures import COUNTING, Failures
 from monitor.agent.intake import Progress
 from monitor.config.root import Kafka
 from monitor.config.streams import StreamName
@@ -41,7 +42,9 @@ class Refused(Exception):
 class FlinkIntake:
     """One model's `Intake`. Its streams are the job's inputs, as far as their counts have come."""
 
-    def __init__(self, name: str, kafka: Kafka, ledger: Ledger, cluster: Cluster) -> None:
+    def __init__(
+        self, name: str, kafka: Kafka, ledger: Ledger, cluster: Cluster, failures: Failures
+    ) -> None:
         self._name, self._kafka, self._ledger = name, kafka, ledger
         self._tables = ledger.tables[name]
         self._model = model = self._tables.model
@@ -57,6 +60,8 @@ class FlinkIntake:
         self._progress = dict.fromkeys(model.streams, Progress())
         self._written_at: datetime | None = None
         self._refused = False
+        self._failures = failures
+        self._uncounted: Fetched | None = None
 
     def start(self, wake: Callable[[], None]) -> None:
         self._source.start({self._key: Subscription(self._topic, self._job.position)}, wake)
@@ -65,24 +70,16 @@ class FlinkIntake:
     def ingest(self, now: datetime) -> None:
         if self._refused:
             return
-        sight, got = self._watch.sight, self._source.poll()[self._key]
-        try:
-            job = self._after(got, now)
-        except Refused as refusal:
-            # Nothing of it is stored, so a restart comes to the same records and refuses again.
-            self._refused = True
-            self._source.close()
-            self._withhold(str(refusal))
-            return
-        self._store(got, job, sight, now)
-        if len(got.records.table):
-            self._written_at = written_at(got.records.table)
-        if self._is_complete(sight, now):
+        sight = self._watch.sight
+        # What cannot be counted is kept, and nothing more is polled until it has been.
+        self._uncounted = self._uncounted or self._source.poll()[self._key]
+        with self._failures.guard(self._name, COUNTING):
+            self._count(self._uncounted, sight, now)
+            self._uncounted = None
+        if self._uncounted:
             self._report(
-                {stream: self._progress_of(stream, got, sight) for stream in self._progress}
+                dict.fromkeys(self._progress, Progress(problem="Its counts cannot be stored."))
             )
-        else:
-            self._withhold(f"The topic {self._topic} lacks some of what the job has counted.")
 
     def health(self) -> list[StreamHealth]:
         streams = []
@@ -100,6 +97,25 @@ class FlinkIntake:
         self._source.close()
         if self._watcher.is_alive():
             self._watcher.join(CLOSE_SECONDS)
+
+    def _count(self, got: Fetched, sight: Sight, now: datetime) -> None:
+        try:
+            job = self._after(got, now)
+        except Refused as refusal:
+            # Nothing of it is stored, so a restart comes to the same records and refuses again.
+            self._refused = True
+            self._source.close()
+            self._withhold(str(refusal))
+            return
+        self._store(got, job, sight, now)
+        if len(got.records.table):
+            self._written_at = written_at(got.records.table)
+        if self._is_complete(sight, now):
+            self._report(
+                {stream: self._progress_of(stream, got, sight) for stream in self._progress}
+            )
+        else:
+            self._withhold(f"The topic {self._topic} lacks some of what the job has counted.")
 
     def _after(self, got: Fetched, now: datetime) -> JobState:
         model, topic = self._model, self._topic

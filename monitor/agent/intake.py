@@ -2,22 +2,30 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from monitor.agent.failures import COUNTING, Failures
 from monitor.config.model import Model
 from monitor.config.root import Config, Kafka
+from monitor.errors import StateError
 from monitor.events.batch import Batch, attribute_column
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry, RegistryUnavailable
 from monitor.health import StreamHealth
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.streams import StreamState, written_at
-from monitor.sources.base import Fetched, Source, StreamKey, Subscription
+from monitor.sources.base import RECORDS, Fetched, Records, Source, StreamKey, Subscription
+
+log = logging.getLogger(__name__)
+QUIET_SECONDS = 60
+"""One stream's rejects for one reason are logged at most this often."""
+NO_RECORDS = Records("", pa.Table.from_batches([], RECORDS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,16 +85,17 @@ def remember(ledger: Ledger, streams: Iterable[StreamHealth], cluster_id: str | 
         ledger.record({}, states)
 
 
-log = logging.getLogger(__name__)
-QUIET_SECONDS = 60
-"""One stream's rejects for one reason are logged at most this often."""
-
-
 class EventIntake:
     def __init__(
-        self, config: Config, models: Mapping[str, Model], source: Source, ledger: Ledger
+        self,
+        config: Config,
+        models: Mapping[str, Model],
+        source: Source,
+        ledger: Ledger,
+        failures: Failures,
     ) -> None:
         self._kafka, self._source, self._ledger = config.require_kafka(), source, ledger
+        self._failures = failures
         registry = Registry(config.schema_registry) if config.schema_registry else None
         self._topics = {
             StreamKey(name, stream): settings.topic or ""
@@ -105,6 +114,7 @@ class EventIntake:
         self._progress = dict.fromkeys(self._topics, Progress())
         self._written_at: dict[StreamKey, datetime | None] = dict.fromkeys(self._topics)
         self._undecoded: dict[StreamKey, Fetched] = {}
+        self._uncounted: dict[StreamKey, tuple[Fetched, Batch | None]] = {}
         self._logged_at: dict[tuple[StreamKey, str], float] = {}
 
     def start(self, wake: Callable[[], None]) -> None:
@@ -115,26 +125,27 @@ class EventIntake:
         self._source.start(subscriptions, wake)
 
     def ingest(self, now: datetime) -> None:
-        """Store all that has been read. If this fails, the source has moved on: stop the agent."""
-        fetched = self._undecoded | self._source.poll(paused=self._undecoded.keys())
-        self._undecoded, batches, states = {}, {}, {}
-        while fetched:
-            key, got = fetched.popitem()
-            state = before = self._ledger.streams[key]
-            if len(got.records.table):
-                if (batch := self._decode(key, got, now)) is None:
-                    continue
-                batches[key], state = batch, state.after(batch, now)
-                self._written_at[key] = written_at(got.records.table)
-            state = state.at(got, now)
-            if state != before:
-                states[key] = state
-            self._progress[key] = Progress(got.reached_at, got.lag, got.problem).following(
-                self._progress[key]
-            )
-        if states:
-            self._ledger.record(batches, states)
-            self._source.commit({key: s.position for key, s in states.items() if s.position})
+        """Store all that has been read. If this raises, the source has moved on: stop the agent.
+
+        What cannot be decoded or counted waits here, with its stream paused, for the next call.
+        """
+        self._undecoded |= self._source.poll(paused={*self._undecoded, *self._uncounted})
+        for key in list(self._undecoded):
+            with self._failures.guard(key.model, f"Decoding its {key.stream}"):
+                self._decode(key, now)
+        models = {key.model for key in self._uncounted}
+        try:
+            # One transaction for all is the cheaper; only a failure needs them told apart.
+            self._count(models - self._failures.by_model().keys(), now)
+        except StateError:
+            raise
+        except Exception:
+            pass
+        for model in {key.model for key in self._uncounted}:
+            with self._failures.guard(model, COUNTING):
+                self._count({model}, now)
+        for key in self._uncounted:
+            self._hold_up(key, "Its events cannot be counted.")
 
     def health(self) -> list[StreamHealth]:
         return [
@@ -148,17 +159,46 @@ class EventIntake:
     def close(self) -> None:
         self._source.close()
 
-    def _decode(self, key: StreamKey, got: Fetched, now: datetime) -> Batch | None:
+    def _decode(self, key: StreamKey, now: datetime) -> None:
+        got = self._undecoded[key]
         try:
-            batch = self._decoders[key].decode(got.records, now)
+            batch = self._batch(key, got, now) if len(got.records.table) else None
         except RegistryUnavailable as error:
-            self._undecoded[key] = got
-            lag = (got.lag or 0) + len(got.records.table)
-            before = self._progress[key]
-            self._progress[key] = Progress(before.reached_at, lag, str(error)).following(before)
+            self._hold_up(key, str(error), (got.lag or 0) + len(got.records.table))
             if self._may_log(key, "registry"):
                 log.warning("The %s of %s are paused. %s", key.stream, key.model, error)
-            return None
+            return
+        except Exception:
+            self._hold_up(key, "Its events cannot be decoded.")
+            raise
+        if batch:
+            self._written_at[key] = written_at(got.records.table)
+        # The raw records are let go, since counting needs the memory.
+        self._uncounted[key] = replace(got, records=NO_RECORDS), batch
+        del self._undecoded[key]
+
+    def _count(self, models: Collection[str], now: datetime) -> None:
+        ready = {key: each for key, each in self._uncounted.items() if key.model in models}
+        batches, states = {key: batch for key, (_, batch) in ready.items() if batch}, {}
+        for key, (got, batch) in ready.items():
+            before = self._ledger.streams[key]
+            if (state := (before.after(batch, now) if batch else before).at(got, now)) != before:
+                states[key] = state
+        if states:
+            self._ledger.record(batches, states)
+        for key, (got, _) in ready.items():
+            del self._uncounted[key]
+            progress = Progress(got.reached_at, got.lag, got.problem)
+            self._progress[key] = progress.following(self._progress[key])
+        if states:
+            self._source.commit({key: s.position for key, s in states.items() if s.position})
+
+    def _hold_up(self, key: StreamKey, problem: str, lag: int | None = None) -> None:
+        before = self._progress[key]
+        self._progress[key] = Progress(before.reached_at, lag, problem).following(before)
+
+    def _batch(self, key: StreamKey, got: Fetched, now: datetime) -> Batch:
+        batch = self._decoders[key].decode(got.records, now)
         batch = self._ledger.without_too_old(key, batch, now)
         for reason, (events, partition, offset, advice) in batch.rejected.items():
             if self._may_log(key, reason):

@@ -23,6 +23,8 @@ class HealthRule(NamedTuple):
     keep_firing_for: timedelta = 5 * MINUTE
 
 
+# Seen at two evaluations, so that an error that the next attempt mends wakes nobody.
+FAILING = HealthRule("FairmonModelFailing", "critical", pending_for=timedelta(milliseconds=1))
 LAGGING = HealthRule("FairmonLagging", "critical", pending_for=10 * MINUTE)
 STALE: Mapping[StreamName, HealthRule] = {
     "predictions": HealthRule("FairmonPredictionsStale", "critical", keep_firing_for=timedelta(0)),
@@ -44,7 +46,7 @@ SNAPSHOT = HealthRule("FairmonSnapshotFailed")
 HEALTH_RULES = {
     fault.name: fault
     for fault in (
-        *(LAGGING, *STALE.values(), GAP, CLOCK, REJECTED, SUPERSEDED),
+        *(FAILING, LAGGING, *STALE.values(), GAP, CLOCK, REJECTED, SUPERSEDED),
         *(UNNAMED_JUMP, POOLED, LATE, UNKNOWN, DELIVERY, DISK, SNAPSHOT),
     )
 }

@@ -1,12 +1,13 @@
 """When the agent itself cannot see: a pure state machine over its reports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from monitor.alerts.conditions import HEALTH_RULES, Condition
+from monitor.alerts.conditions import FAILING, HEALTH_RULES, UNKNOWN, Condition
 from monitor.alerts.data_rules import Judged, Marks, watch_checks, watch_groups, watch_shares
 from monitor.alerts.stream_rules import (
     LagStates,
@@ -18,6 +19,8 @@ from monitor.alerts.stream_rules import (
 )
 from monitor.keys import keys
 from monitor.report import HealthAlert, Report
+
+T = TypeVar("T")
 
 
 @keys("alerts timers readings marks judged")
@@ -40,6 +43,7 @@ def advance_health(state: HealthState, report: Report, *, elapsed: timedelta) ->
     marks, share_signs = watch_shares(state.marks, report)
     judged, unknown_signs = watch_checks(state.judged, report)
     signs = [
+        *_watch_failures(state, report),
         *lag_signs,
         *watch_gaps(readings, report),
         *watch_silence(report),
@@ -50,7 +54,29 @@ def advance_health(state: HealthState, report: Report, *, elapsed: timedelta) ->
         *watch_host(state.alerts, report),
     ]
     alerts, timers = _settle(state, signs, report.evaluated_at, elapsed)
-    return HealthState(alerts=alerts, timers=timers, readings=readings, marks=marks, judged=judged)
+    failing = tuple(
+        f"{rule}{name}/" for name in report.failures for rule in ("", f"{UNKNOWN.name}/")
+    )
+
+    def kept(before: dict[str, T]) -> dict[str, T]:
+        return {key: value for key, value in before.items() if key.startswith(failing)}
+
+    return HealthState(
+        alerts=alerts,
+        timers=timers,
+        readings=kept(state.readings) | readings,
+        marks=kept(state.marks) | marks,
+        judged=kept(state.judged) | judged,
+    )
+
+
+def _watch_failures(state: HealthState, report: Report) -> Iterator[Condition]:
+    """Nothing else is known of a model that fails, so its other alerts stay as they are."""
+    for alert in state.alerts:
+        if alert.model in report.failures and alert.name != FAILING.name:
+            yield Condition(HEALTH_RULES[alert.name], alert.model, alert.part)
+    for name, cause in report.failures.items():
+        yield Condition(FAILING, name, summary=f"{name} is not judged. {cause}")
 
 
 def _settle(

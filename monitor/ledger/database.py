@@ -162,9 +162,15 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing. After a failure, the only thing left to do is `close`."""
+        """All or nothing. After a `StateError`, the only thing left to do is `close`."""
         self.run("BEGIN")
-        yield
+        try:
+            yield
+        except StateError:
+            raise
+        except Exception:
+            self.run("ROLLBACK")
+            raise
         self.run("COMMIT")
 
     def checkpoint(self) -> None:

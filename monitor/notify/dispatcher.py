@@ -126,10 +126,13 @@ class Notifier:
         """The states of the last `publish`, in this process or an earlier one."""
         return self._outbox.states()
 
+    def compose(self, incidents: Sequence[Incident], now: datetime) -> list[Message]:
+        return [self._composer.incident(incident, now) for incident in incidents]
+
     def publish(self, report: Report, ended: Sequence[Incident], states: Mapping[str, str]) -> None:
         """Store `states` and queue what has changed, together or not at all. It never sends."""
         now = report.evaluated_at
-        incidents = [self._composer.incident(incident, now) for incident in report.incidents]
+        incidents = self.compose(report.incidents, now)
         with self._publishing:
             updates = {
                 c.id: self._update(c, [*incidents, *self._blind(c, report.blind)], ended, now)

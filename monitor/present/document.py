@@ -14,7 +14,7 @@ from monitor import wording
 from monitor.investigate.balance import BalanceRow, balance_rows
 from monitor.keys import keys_of
 from monitor.metrics import PUBLISHED_RATES
-from monitor.present.summary import standing_in, window_data
+from monitor.present.summary import failing_levels, standing_in, window_data
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 
 LARGEST_GROUPS = 12
@@ -34,7 +34,7 @@ def document(report: Report, *, current: bool = True) -> Row:
     return {
         **_heading(report),
         "stale": not current,
-        "models": [_model(report, model) for model in models],
+        "models": [*(_model(report, model) for model in models), *_failing_models(report)],
         "incidents": [incident_row(report, incident) for incident in report.incidents],
         "blind_alerts": [row(alert) for alert in report.blind],
         "groups": [group_row(group) for model in models for group in model.groups],
@@ -111,6 +111,12 @@ def _model(report: Report, model: ModelReport) -> Row:
         "retired_versions": sorted(model.retired),
         "pooled_groups": {a: c.pooled for a, c in model.counts.attributes.items() if c.pooled},
     }
+
+
+def _failing_models(report: Report) -> Iterator[Row]:
+    empty: Row = {"window": None, "sample": None, "retired_versions": [], "pooled_groups": {}}
+    for name, level in failing_levels(report).items():
+        yield {"model": name, "status": level, **empty, "failure": report.failures[name]}
 
 
 def _windows(report: Report, model: ModelReport) -> list[Row]:

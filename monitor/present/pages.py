@@ -22,6 +22,7 @@ from monitor.present.summary import (
     ModelStatus,
     Outage,
     distinct_versions,
+    failing_levels,
     level_of,
     outages,
     standing_in,
@@ -114,7 +115,8 @@ class Overview:
 
     def headline(self) -> tuple[Level, str]:
         """What was found, and what cannot be seen: neither may hide the other."""
-        level = worst(stands.level for _, stands in self.models.values())
+        levels = [stands.level for _, stands in self.models.values()]
+        level = worst([*levels, *failing_levels(self.report).values()])
         if not self.outages:
             return self._finding(level)
         if level in ("suspect", "unknown"):
@@ -181,7 +183,7 @@ def status_page(config: Config, overview: Overview, view: View) -> bytes:
 
 
 def waiting_page(config: Config, report: Report | None, *, current: bool) -> bytes:
-    """For an agent that is starting or stuck: open alerts, and no value that could look current."""
+    """For an agent that is starting, stuck or failing throughout: open alerts, and no value."""
     alerts = report.blind if report else ()
     return _render("waiting.html", config, report, current=current, alerts=alerts)
 

@@ -16,7 +16,7 @@ from monitor.health import EventCounts, Health, StreamHealth
 from monitor.metrics import METRICS, PUBLISHED_RATES
 from monitor.notify.messages import link_roots
 from monitor.present.document import live_balance
-from monitor.present.summary import standing_in, window_data
+from monitor.present.summary import failing_levels, standing_in, window_data
 from monitor.report import ModelReport, Report
 
 
@@ -82,6 +82,8 @@ FAMILIES: Mapping[str, Family] = {
     ),
     "fairmon_link_info": Family("`dashboard_url` and `runbook_url`, for rules.", ("kind", "url")),
     "fairmon_current": Family("1 while evaluations succeed; at 0 their values are withheld."),
+    "fairmon_evaluation_stuck": Family("1 while evaluation or upkeep has taken far too long."),
+    "fairmon_model_failing": Family("1 while an error withholds the model's values.", ("model",)),
     "fairmon_last_evaluation_timestamp_seconds": Family("When the last one was; 0 before any."),
     "fairmon_evaluation_interval_seconds": Family("The setting `evaluate_every`."),
     "fairmon_evaluation_duration_seconds": Family("How long the last evaluation took."),
@@ -147,12 +149,16 @@ def value_samples(report: Report, *, balance: bool) -> Iterator[Sample]:
         yield from _checks(model)
         if balance:
             yield from _balance(model)
+    for name, level in failing_levels(report).items():
+        yield "fairmon_model_failing", (name,), 1
+        yield "fairness_model_status", (name,), CODES[level]
     if report.health:
         yield from _health(report.health)
 
 
 def _model(report: Report, model: ModelReport) -> Iterator[Sample]:
     yield "fairness_model_status", (model.name,), CODES[standing_in(report, model).level]
+    yield "fairmon_model_failing", (model.name,), 0
     yield "fairness_sample_ratio", (model.name,), model.settings.sample
     for data in window_data(report, model):
         yield "fairness_window_covered_ratio", (model.name, data.window), data.covered
@@ -256,8 +262,10 @@ def _epoch(time: datetime | None) -> float | None:
 KINDS = {"gauge": GaugeMetricFamily, "counter": CounterMetricFamily}
 
 
-def exposition(config: Config, report: Report | None, *, current: bool) -> bytes:
-    return generate_latest(_Collector(config, report, current))
+def exposition(
+    config: Config, report: Report | None, *, current: bool, stuck: bool = False
+) -> bytes:
+    return generate_latest(_Collector(config, report, current, stuck))
 
 
 @dataclass(frozen=True, slots=True)
@@ -265,6 +273,7 @@ class _Collector:
     config: Config
     report: Report | None
     current: bool
+    stuck: bool
 
     def collect(self) -> Iterator[MetricFamily]:
         series = defaultdict(list)
@@ -286,6 +295,7 @@ class _Collector:
         yield "fairmon_last_evaluation_timestamp_seconds", (), evaluated_at
         yield "fairmon_evaluation_interval_seconds", (), self.config.evaluate_every.total_seconds()
         yield "fairmon_current", (), self.current and report is not None
+        yield "fairmon_evaluation_stuck", (), self.stuck
         yield "fairmon_threads", (), threading.active_count()
         for kind, root in link_roots(self.config).items():
             yield "fairmon_link_info", (kind, root), 1

@@ -6,8 +6,9 @@ import socket
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from http import HTTPStatus
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 from urllib.parse import parse_qsl
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -29,6 +30,21 @@ HTML = "text/html; charset=utf-8"
 DOCUMENTS = {"/api/report": document, "/api/balance": balance_document}
 
 
+class Served(Protocol):
+    """What the routes ask of the agent, from their own threads."""
+
+    @property
+    def report(self) -> Report | None: ...
+    @property
+    def ready(self) -> bool: ...
+    @property
+    def alive(self) -> bool: ...
+    @property
+    def stuck(self) -> bool: ...
+    def render(self, report: Report, output: Callable[[Report], T]) -> T:
+        """An output of the report, less the models that break it."""
+
+
 class Answer(NamedTuple):
     body: bytes
     kind: str = TEXT
@@ -42,53 +58,51 @@ class _Drawing:
 
 
 class Routes:
-    def __init__(
-        self,
-        config: Config,
-        latest: Callable[[], Report | None],
-        alive: Callable[[], bool],
-        ready: Callable[[], bool],
-    ) -> None:
-        self._config, self._latest, self._alive, self._ready = config, latest, alive, ready
+    def __init__(self, config: Config, agent: Served) -> None:
+        self._config, self._agent = config, agent
         self._lock = threading.Lock()
         self._report: Report | None = None
         self._drawings: dict[Hashable, _Drawing] = {}
 
     def answer(self, path: str, query: Mapping[str, str]) -> Answer:
+        if report := self._agent.report:
+            return self._agent.render(report, partial(self._answer, path, query))
+        return self._answer(path, query, None)
+
+    def _answer(self, path: str, query: Mapping[str, str], report: Report | None) -> Answer:
         match path:
             case "/":
-                return Answer(self._page(query), HTML)
+                return Answer(self._page(report, query), HTML)
             case "/healthz":
-                return _probe(self._alive(), "The evaluation is stuck or failing. See the log.")
+                return _probe(self._agent.alive, "The evaluation is stuck or failing. See the log.")
             case "/readyz":
-                return _probe(self._ready(), "The state is not open yet.")
+                return _probe(self._agent.ready, "The state is not open yet.")
             case "/metrics":
-                return Answer(self._metrics(), METRICS)
+                return Answer(self._metrics(report), METRICS)
             case _ if path in DOCUMENTS:
-                return self._document(path)
+                return self._document(report, path)
             case _:
                 paths = ", ".join(["/", "/metrics", *DOCUMENTS, "/healthz", "/readyz"])
                 return Answer(f"Not found. Try {paths}.\n".encode(), TEXT, HTTPStatus.NOT_FOUND)
 
-    def _page(self, query: Mapping[str, str]) -> bytes:
-        report, current = self._latest(), self._alive()
+    def _page(self, report: Report | None, query: Mapping[str, str]) -> bytes:
+        current = self._agent.alive
         if report and report.models and current:
             overview = self._once(report, Overview, lambda: Overview(report))
             view = overview.view(query)
             return self._once(report, view, lambda: status_page(self._config, overview, view))
         return waiting_page(self._config, report, current=current)
 
-    def _metrics(self) -> bytes:
-        report = self._latest()
-        if report is None or not self._alive():
+    def _metrics(self, report: Report | None) -> bytes:
+        if report is None or not self._agent.alive:
             # Small, and drawn afresh so that a stuck agent's memory and CPU can be watched.
-            return exposition(self._config, report, current=False)
+            return exposition(self._config, report, current=False, stuck=self._agent.stuck)
         return self._once(
             report, "/metrics", lambda: exposition(self._config, report, current=True)
         )
 
-    def _document(self, path: str) -> Answer:
-        report, current = self._latest(), self._alive()
+    def _document(self, report: Report | None, path: str) -> Answer:
+        current = self._agent.alive
         if report is None:
             body = to_json({"error": "The agent is starting, and has no report yet."})
             return Answer(body.encode(), JSON, HTTPStatus.SERVICE_UNAVAILABLE)
@@ -128,14 +142,8 @@ HEADERS = [
 class Server:
     """Binds at once, so that a busy port stops the agent before it opens its state."""
 
-    def __init__(
-        self,
-        config: Config,
-        latest: Callable[[], Report | None],
-        alive: Callable[[], bool],
-        ready: Callable[[], bool],
-    ) -> None:
-        self._routes = Routes(config, latest, alive, ready)
+    def __init__(self, config: Config, agent: Served) -> None:
+        self._routes = Routes(config, agent)
         listener = _bind(config.listen)
         self.port: int = listener.getsockname()[1]
         # It warns whenever a request waits for a thread, which scrapers that come together do.

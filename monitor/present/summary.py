@@ -78,6 +78,14 @@ def standing_in(report: Report, model: ModelReport) -> ModelStatus:
     return stands
 
 
+def failing_levels(report: Report) -> dict[str, Level]:
+    """A model that fails has no values, but keeps its open incidents."""
+    return {
+        name: worst(incident.severity for incident in report.incidents if incident.model == name)
+        for name in report.failures
+    }
+
+
 def distinct_versions(model: ModelReport) -> tuple[str, ...]:
     """A lone version is left out: its counts are those of the pool."""
     versions = model.counts.versions
@@ -158,9 +166,13 @@ def outages(report: Report) -> list[Outage]:
     """Faults before mere backlogs, and then those that touch the most models."""
     by_problem: dict[str, list[StreamHealth]] = {}
     for stream in report.health.streams if report.health else ():
-        if not stream.caught_up:
+        if not (stream.caught_up or stream.model in report.failures):
             by_problem.setdefault(stream.problem or CATCHING_UP, []).append(stream)
     found = []
+    for failure in dict.fromkeys(report.failures.values()):
+        cause, _, advice = failure.partition(". ")
+        failing = tuple(name for name, each in report.failures.items() if each == failure)
+        found.append(Outage(f"{cause}.", advice, None, failing))
     for problem, streams in by_problem.items():
         cause, _, advice = problem.partition(". ")
         since = min((each.behind_since for each in streams if each.behind_since), default=None)

@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from monitor.agent.evaluator import Evaluator
+from monitor.agent.failures import Failures
 from monitor.config.root import Config
 from monitor.health import StreamHealth
 from monitor.notify.dispatcher import Notifier
@@ -26,7 +27,7 @@ def test_over_200_days_memory_and_file_level_off(tmp_path, size, steps_a_day, wi
     config, memory, disk = Config(models={"loans": model}, state_dir=tmp_path), [], []
     streams = [StreamHealth("loans", stream, stream, caught_up=True) for stream in model.streams]
     with closing(Books(tmp_path, model)) as books, closing(Notifier(config)) as notifier:
-        evaluator = Evaluator(config, books.ledger, notifier, None)
+        evaluator = Evaluator(config, books.ledger, notifier, None, Failures())
         for number in range(200 * steps_a_day):
             now = NOW + number * step
             predictions, outcomes = messy_history(size, seed=number, now=now)

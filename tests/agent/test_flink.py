@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
+from monitor.agent.failures import Failures
 from monitor.agent.flink import FlinkIntake
 from monitor.alerts.health import HealthState, advance_health
 from monitor.config.model import Model
@@ -52,7 +53,9 @@ class Play(ExitStack):
         cluster = cluster or Cluster()
         kafka = Kafka(bootstrap_servers=self.broker.address, group=None, caught_up_within="4s")
         self.ledger = self.enter_context(closing(Ledger(self.path, {"loans": self.model})))
-        self.intake = self.enter_context(closing(FlinkIntake("loans", kafka, self.ledger, cluster)))
+        self.intake = self.enter_context(
+            closing(FlinkIntake("loans", kafka, self.ledger, cluster, Failures()))
+        )
         self.intake.start(lambda: None)
         return self
 

@@ -43,8 +43,7 @@ def test_a_clock_jump_is_alerted_and_costs_no_event(agent, jump):
     assert [each.value for each in agent.gauges("fairmon_clock_offset_seconds")] == [0]
 
 
-@pytest.mark.parametrize("fault", ["throw", "hang"])
-def test_old_values_are_withheld_while_evaluation_fails(agent, fault):
+def test_old_values_are_withheld_while_evaluation_hangs(agent):
     def health():
         return agent.client.get("/healthz").status_code
 
@@ -53,14 +52,15 @@ def test_old_values_are_withheld_while_evaluation_fails(agent, fault):
     agent.start_tampered().caught_up()
     assert agent.gauges("fairness_check_status")
 
-    agent.switch(fault, "yes")
+    agent.switch("hang", "yes")
     wait_until(lambda: health() == 503, "/healthz to fail")
     assert not agent.gauges("fairness_check_status")
     assert agent.report()["stale"]
+    assert [each.value for each in agent.gauges("fairmon_evaluation_stuck")] == [1]
     assert agent.is_ready()
     agent.send(300)
 
-    agent.switch(fault, "")
+    agent.switch("hang", "")
     wait_until(lambda: health() == 200, "/healthz to recover")
     agent.assert_exact()
 

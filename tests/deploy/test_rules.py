@@ -17,6 +17,7 @@ RULES = ROOT / "deploy/prometheus/rules.yml"
 ALL = [rule for group in YAML(typ="safe").load(RULES)["groups"] for rule in group["rules"]]
 ALERTS = {rule["alert"]: rule for rule in ALL if "alert" in rule}
 EVALUATED = "fairmon_last_evaluation_timestamp_seconds"
+STARTED = "process_start_time_seconds"
 CHECK = {"model": "loans", "metric": "disparate_impact", "attribute": "sex"}
 PAGE = {"alertname": "FairnessDisparity", **CHECK, "severity": "critical"}
 WARNING = PAGE | {"severity": "warning"}
@@ -165,16 +166,23 @@ CASES = {
         {20: [PAGE | {"namespace": "trial"}]},
     ),
     "evaluation sticks, and comes back": (
-        agent(evaluated=lambda m: 600 if 10 <= m < 30 else 60 * m + 1),
-        {14: [], 16: [STUCK | A], 29: [STUCK | A], 35: []},
+        [*agent(), series("fairmon_evaluation_stuck", range(61), lambda m: int(15 <= m < 30))],
+        {14: [], 15: [STUCK | A], 29: [STUCK | A], 35: []},
     ),
-    "evaluation never starts": (
-        agent(AFTER, evaluated=lambda _: 0),
-        {20: [], 24: [], 25: [STUCK | A]},
+    "upkeep or a long interval is not stuck": (
+        agent(evaluated=lambda m: 600 if m >= 10 else 60 * m + 1),
+        {16: [], 59: []},
     ),
-    "a long interval is not stuck": (
-        agent(evaluated=lambda m: 900 * (m // 15) + 1, every=900),
-        {14: [], 29: []},
+    "a long recount at the start is not stuck": (
+        [*agent(evaluated=lambda _: 0), series(STARTED, range(61), lambda m: int(m >= 2))],
+        {6: [], 59: []},
+    ),
+    "the agent keeps dying before it evaluates": (
+        [
+            *agent(evaluated=lambda m: 0 if m < 30 else 60 * m),
+            series(STARTED, range(61), lambda m: min(m, 29) // 3),
+        ],
+        {5: [], 6: [STUCK | A], 29: [STUCK | A], 33: []},
     ),
     "a wrong clock is not stuck": (agent(evaluated=lambda m: 60 * m + 10**6), {10: []}),
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from monitor.agent.evaluator import Evaluator
+from monitor.agent.failures import Failures
 from monitor.config.load import parse_config
 from monitor.health import StreamHealth
 from monitor.ledger.schema import MIGRATIONS, open_database
@@ -35,7 +36,7 @@ def test_a_stored_state_opens_whole(tmp_path, number):
     model = config.models["loans"]
     streams = [StreamHealth("loans", stream, stream, caught_up=True) for stream in model.streams]
     with closing(Books(tmp_path, model)) as books, closing(Notifier(config)) as notifier:
-        evaluator = Evaluator(config, books.ledger, notifier, None)
+        evaluator = Evaluator(config, books.ledger, notifier, None, Failures())
         report = json.loads(to_json(document(evaluator.evaluate(streams, now, timedelta(0)))))
         assert reported_counts(report) == reported_counts(then)
         assert report["events"] == then["events"]

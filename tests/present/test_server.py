@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import timedelta
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -108,13 +109,13 @@ def test_a_view_that_does_not_exist_gives_the_default(agent):
 def test_a_busy_port_is_a_config_error(agent):
     config = config_of(LIVE, listen=f"127.0.0.1:{agent.port}")
     with pytest.raises(ConfigError, match=rf"listen: .*{agent.port}: Address already in use\."):
-        Server(config, lambda: None, bool, bool)
+        Server(config, SimpleNamespace(report=None, ready=False))
 
 
 @pytest.mark.parametrize("started", [True, False])
 def test_closing_frees_the_port_and_the_threads(started):
     before = set(threading.enumerate())
-    server = Server(config_of(LIVE), lambda: None, bool, bool)
+    server = Server(config_of(LIVE), SimpleNamespace(report=None, ready=False))
     own = set(threading.enumerate()) - before
     with httpx.Client(trust_env=False) as kept_open:
         if started:

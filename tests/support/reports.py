@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import httpx
 
+from monitor.agent.failures import Failures
 from monitor.config.root import Config
 from monitor.health import EventCounts, Gap, Health, ReceiverHealth, StreamHealth
 from monitor.present.server import Server
@@ -104,9 +105,10 @@ def replay(groups=UNFAIR, **settings):
 @contextmanager
 def serving(report, **settings):
     """A real server. Change `report`, `alive` or `ready` on what it yields to change the agent."""
-    agent = SimpleNamespace(report=report, alive=True, ready=True)
+    agent = SimpleNamespace(report=report, alive=True, ready=True, stuck=False)
+    agent.render = Failures().render
     config = config_of(report, **settings)
-    server = Server(config, lambda: agent.report, lambda: agent.alive, lambda: agent.ready)
+    server = Server(config, agent)
     agent.port, agent.url = server.port, f"http://127.0.0.1:{server.port}"
     with closing(server), httpx.Client(base_url=agent.url, trust_env=False, timeout=60) as client:
         server.start()

@@ -1,8 +1,9 @@
 """`fairmon` with faults that a test switches on by writing files into a directory.
 
-`clock` holds the seconds by which the wall clock is wrong. While `throw` or `hang` exists, every
-evaluation does that. While `die-in` names a ledger step, the process is killed just before that
-step's transaction would commit.
+`clock` holds the seconds by which the wall clock is wrong. While `hang` exists, every evaluation
+does. While `throw` names a step of `BREAKABLE`, it raises for the model `loans`.
+While `die-in` names a ledger step, the process is killed just before that step's
+transaction would commit.
 """
 
 import os
@@ -15,9 +16,10 @@ from threading import Thread
 
 import time_machine
 
-from monitor.agent import runner, upkeep
+from monitor.agent import intake, runner, upkeep
 from monitor.cli import main
 from monitor.ledger import layout, ledger
+from monitor.present import prometheus
 
 switches = Path(sys.argv.pop(1))
 
@@ -40,15 +42,34 @@ def keep_following(clock):
         time.sleep(0.1)
 
 
-def faulty(measure):
-    def measured(*arguments):
+def hanging(step):
+    def run(*arguments):
         while read("hang"):
             time.sleep(0.1)
-        if read("throw"):
-            raise ZeroDivisionError
-        return measure(*arguments)
+        return step(*arguments)
 
-    return measured
+    return run
+
+
+def breakable(name, owner, function, is_of_loans):
+    """It raises after its work, so that there is something to undo."""
+    step = getattr(owner, function)
+
+    def run(*arguments, **options):
+        result = step(*arguments, **options)
+        if read("throw") == name and is_of_loans(*arguments):
+            raise ZeroDivisionError("a personal value")
+        return result
+
+    setattr(owner, function, run)
+
+
+BREAKABLE = {
+    "decoding": (intake.EventIntake, "_batch", lambda _, key, *__: key.model == "loans"),
+    "counting": (ledger, "take_in", lambda tables, *_: tables.model.min_group_size == 1),
+    "evaluating": (runner.ModelRunner, "step", lambda self, *_: self._name == "loans"),
+    "gauges": (prometheus, "window_data", lambda _, model: model.name == "loans"),
+}
 
 
 def fatal(step):
@@ -63,7 +84,9 @@ def fatal(step):
 clock = follow_clock()
 next(clock)
 Thread(target=keep_following, args=[clock], daemon=True).start()
-runner.measure = faulty(runner.measure)
+runner.ModelRunner.step = hanging(runner.ModelRunner.step)
+for name, where in BREAKABLE.items():
+    breakable(name, *where)
 ledger.expire, ledger.compact = fatal(ledger.expire), fatal(ledger.compact)
 layout.recount = fatal(layout.recount)
 if read("impatient"):
