@@ -3,15 +3,13 @@
 import time
 from datetime import datetime, timedelta
 
-from monitor.alerts.incidents import AlertState, advance
+from monitor.alerts.incidents import AlertState
 from monitor.config.streams import StreamName
 from monitor.counts import Counts
-from monitor.fairness.evaluate import measure
 from monitor.ledger.completeness import unobserved
-from monitor.ledger.database import to_minute
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.repeats import Repeats, measure_repeats, with_repeats
-from monitor.ledger.windows import Look, read_counts, sliding
+from monitor.ledger.windows import Periods
+from monitor.pipeline import Pipeline
 from monitor.report import ModelReport
 from monitor.sources.base import StreamKey
 
@@ -24,7 +22,7 @@ class ModelRunner:
 
     def __init__(self, name: str, ledger: Ledger) -> None:
         self._name, self._ledger, self._tables = name, ledger, ledger.tables[name]
-        self._repeats: Repeats = {}
+        self._pipeline = Pipeline(name, self._tables, Periods.sliding(self._tables.model))
         self._repeats_due = 0.0
 
     def step(
@@ -32,24 +30,18 @@ class ModelRunner:
     ) -> tuple[ModelReport, AlertState]:
         model = self._tables.model
         outcomes = self._ledger.streams.get(StreamKey(self._name, "outcomes"))
-        look = sliding(model, to_minute(now), unobserved(model, outcomes, now) if outcomes else ())
-        counts = read_counts(self._tables, look)
-
-        def judged() -> tuple[ModelReport, AlertState]:
-            report = measure(self._name, model, with_repeats(counts, self._repeats), behind)
-            return report, advance(state, report, behind=behind, now=now, elapsed=elapsed)
-
-        report, after = judged()
+        counts = self._pipeline.count(now, unobserved(model, outcomes, now) if outcomes else ())
+        report, after = self._pipeline.step(state, counts, behind, now, elapsed)
         # Repeats cost a scan, so they may be old. A burst of retries since then must not page.
         due = time.monotonic() >= self._repeats_due and "predictions" not in behind
         if model.predictions.subject and (due or not _raised(after) <= _raised(state)):
-            self._measure_repeats(look, counts)
-            return judged()
+            self._measure_repeats(counts)
+            return self._pipeline.step(state, counts, behind, now, elapsed)
         return report, after
 
-    def _measure_repeats(self, look: Look, counts: Counts) -> None:
+    def _measure_repeats(self, counts: Counts) -> None:
         start = time.monotonic()
-        self._repeats = measure_repeats(self._tables, look, counts)
+        self._pipeline.measure_repeats(counts)
         pause = (time.monotonic() - start) / REPEATS_SHARE_OF_A_CORE
         self._repeats_due = start + min(pause, REPEATS_LONGEST_SECONDS)
 

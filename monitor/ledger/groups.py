@@ -27,20 +27,24 @@ MOST_LIVE_VERSIONS, MOST_VERSIONS = 20, 200
 """How many are measured apart, the newest first: in the agent, and in a finite history."""
 
 
+Columns = dict[str, Ints]
+
+
 @dataclass(frozen=True, slots=True)
 class Sums:
-    """Sums of `n` per attribute, as parallel arrays of positions.
+    """Rows in order of `minute`: from the minute `known` on, it has `n` more predictions.
 
-    `version` is a place in `versions`, and 0 for one that is counted in the pool alone.
+    Their other columns are positions on the axes of `Counts`. `version` is 0 for one that is
+    counted in the pool alone.
     """
 
     versions: tuple[str, ...]
     groups: dict[str, tuple[str, ...]]
     pooled: dict[str, int]
-    sums: dict[str, dict[str, Ints]]
-    """Per attribute: `version`, `group`, `decision`, `result`, `n` and the keys asked for."""
-    totals: dict[str, Ints]
-    """The same without `group`, but with `overlap`, `late`, `first` and `last`."""
+    attributes: dict[str, Columns]
+    """By `version`, `group`, `decision` and `result`."""
+    totals: Columns
+    """With `overlap` and `late` instead of `group`, and the `first` and `last` exact minute."""
 
 
 def decision_side(model: Model) -> str:
@@ -115,10 +119,8 @@ def shown_group(model: Model, attribute: str, groups: Sequence[str]) -> str:
     return f"CASE WHEN {group} IN ({shown}) THEN {group} WHEN {group} <> '' THEN {text(OTHER)} END"
 
 
-def tally(
-    db: Database, model: Model, cells: str, keys: str, smallest: int, most_versions: int
-) -> Sums:
-    """Sum the scratch table `sums` (`cell`, `n`, `first`, `last` and `keys`) by group.
+def sum_by_group(db: Database, model: Model, cells: str, smallest: int, most_versions: int) -> Sums:
+    """Use up the scratch table `sums`: `cell`, `minute`, `known`, `n`, `first` and `last`.
 
     A group or version is named once it has `smallest` predictions.
     """
@@ -144,7 +146,7 @@ def tally(
     lists = ", ".join(f"[{texts(each)}]::VARCHAR[]" for each in groups.values())
     among = f"[{lists}][part + 1]"
     sums = db.arrays(f"""
-        SELECT part, version, "group", decision, result, {keys}, sum(n)::BIGINT AS n
+        SELECT part, version, "group", decision, result, minute, known, sum(n)::BIGINT AS n
         FROM sums JOIN (
             SELECT cell, part, {version} AS version, side AS decision, result,
                 coalesce(list_position({among}, name), list_position({among}, {text(OTHER)})) - 1
@@ -153,18 +155,24 @@ def tally(
         ) USING (cell) WHERE "group" IS NOT NULL GROUP BY ALL
     """)
     totals = db.arrays(f"""
-        SELECT version, overlap, late::INTEGER AS late, side AS decision, result, {keys},
+        SELECT version, overlap, late::INTEGER AS late, side AS decision, result, minute, known,
             min(first) AS first, max(last) AS last, sum(n)::BIGINT AS n
         FROM sums JOIN (SELECT cell, {version} AS version, overlap, late, side, result FROM sided)
         USING (cell) GROUP BY ALL HAVING sum(n) <> 0
     """)
     db.forget("sided", "sums")
+    sums, totals = _by_minute(sums), _by_minute(totals)
     part = sums.pop("part")
-    by_attribute = {
+    attributes = {
         attribute: {key: values[part == index] for key, values in sums.items()}
         for index, attribute in enumerate(model.parts)
     }
-    return Sums(versions, groups, pooled, by_attribute, totals)
+    return Sums(versions, groups, pooled, attributes, totals)
+
+
+def _by_minute(rows: Columns) -> Columns:
+    order = rows["minute"].argsort(kind="stable")
+    return {key: values[order] for key, values in rows.items()}
 
 
 def _versions(db: Database, smallest: int, most: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Taking in events: settle which stand, and count the difference that they make.
+"""Taking in events: keep the latest of each id, and count the difference that they make.
 
 Only the history of the ids in a batch is fetched. Their counts before it are subtracted and
 their counts after it added, so duplicates, corrections and early outcomes are one case.
@@ -18,7 +18,7 @@ from monitor.ledger.schema import Tables
 
 STREAMS: tuple[StreamName, ...] = ("predictions", "outcomes", "people")
 KEYS = {"predictions": "id, version", "outcomes": "id", "people": "id"}
-"""Of the events that share these, one stands."""
+"""Of the events that share these, the latest counts."""
 EARLIEST_FIRST = ", ".join(map(name, ORDER))
 LATEST_FIRST = ", ".join(f"{name(each)} DESC" for each in ORDER)
 
@@ -73,6 +73,16 @@ def append(tables: Tables, stream: StreamName, events: pa.Table) -> None:
     """Store events beside those that they replace, and count none."""
     with tables.db.viewing("batch", events):
         tables.db.run(f"INSERT INTO {tables[stream]} BY NAME {hashed(tables, stream, 0)}")
+
+
+def keep_latest(tables: Tables, stream: StreamName) -> None:
+    """Of the events that were appended, delete those that a later one replaces."""
+    tables.db.run(f"""
+        DELETE FROM {tables[stream]} WHERE rowid IN (
+            SELECT rowid FROM {tables[stream]}
+            QUALIFY row_number() OVER (PARTITION BY {KEYS[stream]} ORDER BY {LATEST_FIRST}) > 1
+        )
+    """)
 
 
 def superseded_on_record(tables: Tables) -> int:
@@ -150,7 +160,7 @@ def _fetch_history(tables: Tables, arrived: tuple[StreamName, ...]) -> None:
 
 
 def _settle(tables: Tables, stream: StreamName) -> str:
-    """Leave in the table only the rows that stand, and return a query for those that were met."""
+    """Leave in the table only the latest rows, and return a query for those that were met."""
     met, beaten, keys = f"met_{stream}", f"beaten_{stream}", KEYS[stream]
     # A record that is read again replaces itself: it may be read for a new attribute.
     tables.db.keep(
@@ -160,28 +170,28 @@ def _settle(tables: Tables, stream: StreamName) -> str:
         QUALIFY row_number() OVER (PARTITION BY {keys} ORDER BY {LATEST_FIRST}, place) > 1
         """,
     )
-    standing = f"(FROM {met} ANTI JOIN {beaten} USING (place))"
+    latest = f"(FROM {met} ANTI JOIN {beaten} USING (place))"
     if tables.db.value(f"SELECT count(*) FROM {beaten} WHERE place >= 0"):
         tables.db.run(f"DELETE FROM {tables[stream]} WHERE rowid IN (SELECT place FROM {beaten})")
     tables.db.run(
-        f"INSERT INTO {tables[stream]} BY NAME SELECT * EXCLUDE (place) FROM {standing} "
+        f"INSERT INTO {tables[stream]} BY NAME SELECT * EXCLUDE (place) FROM {latest} "
         "WHERE place < 0"
     )
-    return standing
+    return latest
 
 
-def _counted(tables: Tables, rows: Mapping[StreamName, str], sign: int) -> str:
+def _counted(tables: Tables, rows: Mapping[StreamName, str], n: int) -> str:
     predictions, outcomes, people = (rows.get(stream, tables[stream]) for stream in STREAMS)
-    return placed(tables.model, predictions, outcomes, people, f"{sign} AS n")
+    return placed(tables.model, predictions, outcomes, people, f"{n} AS n")
 
 
-def _superseded(tables: Tables, beaten: str, standing: str) -> int:
+def _superseded(tables: Tables, beaten: str, latest: str) -> int:
     # Without a time of its own, a prediction that is merely sent again has a new one.
     said = ["decision", "score", *(["micros"] if tables.model.predictions.time else [])]
-    differs = " OR ".join(f"beaten.{each} IS DISTINCT FROM standing.{each}" for each in said)
+    differs = " OR ".join(f"beaten.{each} IS DISTINCT FROM latest.{each}" for each in said)
     return int(
         tables.db.value(f"""
-            SELECT count(*) FROM {beaten} beaten JOIN {standing} standing
+            SELECT count(*) FROM {beaten} beaten JOIN {latest} latest
             USING (id, version) WHERE {differs}
         """)
     )

@@ -1,5 +1,7 @@
 """The latest predictions, one by one, for what counts alone cannot tell."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
 from monitor.config.model import UNNAMED
@@ -9,18 +11,22 @@ from monitor.ledger.cells import placed_on_record
 from monitor.ledger.database import name
 from monitor.ledger.groups import decision_side, result_side, shown_group, version_name
 from monitor.ledger.schema import Tables
-from monitor.ledger.windows import Look
+from monitor.ledger.windows import Periods, Span
 from monitor.report import ScoringRow
 
 PLACE = [each for each in ORDER if each not in ("micros", "record_ms")]
 """The columns that say which event a row came from."""
 
 
-def _standing(tables: Tables, look: Look, counts: Counts) -> str:
-    model, [period], [matured] = tables.model, look.recent, look.matured
+def audited_rows(
+    tables: Tables, periods: Periods, unobserved: Sequence[Span], counts: Counts
+) -> str:
+    """A query for the predictions behind an audit's counts."""
+    model, period = tables.model, periods.within
+    matured = periods.span(periods.history, int(counts.times[0]))
     own = ", ".join(f"p.{name(each)}" for each in (*PLACE, "score"))
     placed = placed_on_record(tables, f"{own}, coalesce(p.subject, p.id) AS person")
-    kept = "".join(f" AND (minute < {lost.start} OR minute >= {lost.end})" for lost in look.lost)
+    kept = "".join(f" AND (minute < {start} OR minute >= {end})" for start, end in unobserved)
     groups = (
         f"{shown_group(model, attribute, of.groups)} AS {name(f'group:{attribute}')}"
         for attribute, of in counts.attributes.items()
@@ -37,7 +43,7 @@ def _standing(tables: Tables, look: Look, counts: Counts) -> str:
     """
 
 
-def standing_rows(tables: Tables, look: Look, counts: Counts, features: pa.Table) -> pa.Table:
+def with_features(tables: Tables, rows: str, features: pa.Table) -> pa.Table:
     """An audit's predictions in the order of their events, joined with `features` by `PLACE`."""
     place = ", ".join(map(name, PLACE))
     with tables.db.viewing("features", features):
@@ -46,12 +52,12 @@ def standing_rows(tables: Tables, look: Look, counts: Counts, features: pa.Table
                 min({name("number")}) OVER (PARTITION BY person) AS person
             ) FROM (
                 SELECT *, row_number() OVER (ORDER BY {place}) AS number
-                FROM ({_standing(tables, look, counts)})
+                FROM ({rows})
             ) JOIN features USING ({place}) ORDER BY number
         """).drop_columns("number")
 
 
-def scoring_rows(model_name: str, tables: Tables, look: Look, counts: Counts) -> list[ScoringRow]:
+def scoring_rows(model_name: str, tables: Tables, rows: str, counts: Counts) -> list[ScoringRow]:
     """Each group's share that scores better than the whole sample's median."""
     db, score = tables.db, tables.model.predictions.score
     if score is None:
@@ -59,11 +65,11 @@ def scoring_rows(model_name: str, tables: Tables, look: Look, counts: Counts) ->
     groups = ", ".join(name(f"group:{attribute}") for attribute in counts.attributes)
     db.keep(
         "scored",
-        f"SELECT score, {groups} FROM ({_standing(tables, look, counts)}) WHERE score IS NOT NULL",
+        f"SELECT score, {groups} FROM ({rows}) WHERE score IS NOT NULL",
     )
     better = ">" if score.favourable == "high" else "<"
     median = f"TRY_CAST('{db.value('SELECT median(score) FROM scored')!r}' AS DOUBLE)"
-    rows = []
+    scoring = []
     for attribute, of in counts.attributes.items():
         found = {
             group: (scored, above)
@@ -78,7 +84,7 @@ def scoring_rows(model_name: str, tables: Tables, look: Look, counts: Counts) ->
             g for g in found if g not in UNNAMED and found[g][0] >= tables.model.min_group_size
         ]
         best = max((rates[group] for group in large), default=0) if len(large) > 1 else 0
-        rows += [
+        scoring += [
             ScoringRow(
                 model_name,
                 attribute,
@@ -91,4 +97,4 @@ def scoring_rows(model_name: str, tables: Tables, look: Look, counts: Counts) ->
             if group in found
         ]
     db.forget("scored")
-    return rows
+    return scoring

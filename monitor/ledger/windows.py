@@ -1,25 +1,25 @@
-"""Reading the counts of every window at one time.
+"""From sums to counts: every window at every time, the pool of versions, and the totals.
 
-The minutes are cut into bands at the windows' edges. One scan sums each cell per band, and each
-window is then a sum of bands.
+A prediction enters a period at one age and leaves it at another, but neither before it is known.
+So a period's count is a running sum of entries, less a running sum of exits.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+from math import prod
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from monitor.config.model import Model
 from monitor.config.values import Window, minutes
 from monitor.counts import LOST, NEVER, NO_OUTCOME, WHOLE, Counts, Floats, GroupCounts, Ints
 from monitor.ledger.cells import EARLIER_OF_SEVERAL, LATEST_OF_SEVERAL
-from monitor.ledger.groups import MOST_LIVE_VERSIONS, MOST_VERSIONS, Sums, tally
-from monitor.ledger.schema import Tables
+from monitor.ledger.groups import MOST_LIVE_VERSIONS, MOST_VERSIONS, Columns, Sums
 
 FIRST_MINUTE, LAST_MINUTE = -(2**31), 2**31 - 1
+FOREVER = 2**32
+"""More minutes than lie between any two times."""
 
 
 class Span(NamedTuple):
@@ -32,137 +32,175 @@ class Span(NamedTuple):
 ALWAYS = Span(FIRST_MINUTE, LAST_MINUTE)
 
 
+class Period(NamedTuple):
+    """The predictions whose age in minutes is at least `enters` and under `leaves`."""
+
+    enters: int
+    leaves: int
+
+
 @dataclass(frozen=True, slots=True)
-class Look:
+class Periods:
     """Which predictions each count is of."""
 
-    minute: int
     windows: tuple[Window, ...]
-    recent: tuple[Span, ...]
-    matured: tuple[Span, ...]
-    history: Span
-    lost: tuple[Span, ...]
+    recent: tuple[Period, ...]
+    matured: tuple[Period, ...]
+    history: Period
+    on_record: Period
+    """Holds all the others."""
+    within: Span
     smallest: int
-    """The predictions that a group needs to be named."""
+    """The predictions that a group or version needs to be named."""
     most_versions: int
 
-
-def sliding(model: Model, minute: int, lost: Sequence[Span] = ()) -> Look:
-    end, delay = minute + 1, minutes(model.delay)
-    lengths = [minutes(window.length) for window in model.windows]
-    return Look(
-        minute,
-        model.windows,
-        recent=tuple(Span(end - length, end) for length in lengths),
-        matured=tuple(Span(end - delay - length, end - delay) for length in lengths),
-        history=Span(end - minutes(model.retention), end - delay),
-        lost=tuple(lost),
-        smallest=model.min_group_size,
-        most_versions=MOST_LIVE_VERSIONS,
-    )
-
-
-def whole(model: Model, minute: int, period: Span, lost: Sequence[Span] = ()) -> Look:
-    """An audit of `period`, as of `minute`."""
-    matured = period
-    if model.delay:
-        matured = Span(period.start, min(period.end, minute + 1 - minutes(model.delay)))
-    return Look(minute, (WHOLE,), (period,), (matured,), matured, tuple(lost), 1, MOST_VERSIONS)
-
-
-def read_counts(tables: Tables, look: Look) -> Counts:
-    first, last = look.history.start, look.recent[0].end
-    spans = (*look.recent, *look.matured, look.history, *look.lost)
-    edges = sorted({first, last, *(edge for span in spans for edge in span if first < edge < last)})
-    tables.db.keep(
-        "sums",
-        f"""
-        SELECT cell, {_band(edges, 0, len(edges) - 1)} AS band,
-            sum(n) AS n, min(minute) AS first, max(minute) AS last
-        FROM {tables["counts"]} WHERE minute >= {first} AND minute < {last}
-        GROUP BY ALL HAVING sum(n) <> 0
-        """,
-    )
-    found = tally(
-        tables.db, tables.model, tables["cells"], "band", look.smallest, look.most_versions
-    )
-    recent, matured, [history], lost = (
-        _bands_in(each, edges) for each in (look.recent, look.matured, [look.history], look.lost)
-    )
-    lost_bands = lost.any(axis=0) | joins_nothing(tables.model, found)
-
-    def counted(sums: Mapping[str, Ints], groups: tuple[str, ...], pooled: int) -> GroupCounts:
-        banded = _banded(sums, (len(found.versions), len(edges) - 1, len(groups)), lost_bands)
-        repeats = np.full((1, len(found.versions), len(recent), len(groups)), tables.model.repeats)
-        return GroupCounts(
-            groups,
-            recent=np.einsum("wb,vbgd->vwgd", recent, banded.sum(axis=-1))[None],
-            matured=np.einsum("wb,vbgdr->vwgdr", matured, banded)[None],
-            history=np.einsum("b,vbgdr->vgdr", history, banded)[None],
-            recent_repeats=repeats.astype(float),
-            matured_repeats=repeats.astype(float),
-            pooled=pooled,
+    @classmethod
+    def sliding(
+        cls, model: Model, within: Span = ALWAYS, most_versions: int = MOST_LIVE_VERSIONS
+    ) -> Self:
+        delay, retention = minutes(model.delay), minutes(model.retention)
+        lengths = [minutes(window.length) for window in model.windows]
+        return cls(
+            model.windows,
+            recent=tuple(Period(0, length) for length in lengths),
+            matured=tuple(Period(delay, delay + length) for length in lengths),
+            history=Period(delay, retention),
+            on_record=Period(0, retention),
+            within=within,
+            smallest=model.min_group_size,
+            most_versions=most_versions,
         )
 
-    attributes = {
-        name: counted(found.sums[name], groups, found.pooled[name])
-        for name, groups in found.groups.items()
-    }
-    totals = found.totals
-    latest = np.full(len(found.versions), NEVER)
-    np.maximum.at(latest, totals["version"], totals["last"])
-    latest[0] = latest.max()
-    ids = np.zeros((len(edges) - 1, 3), np.int64)
-    np.add.at(ids, (totals["band"], totals["overlap"]), totals["n"])
-    known = totals["result"] != NO_OUTCOME
-    return Counts(
-        times=np.array([look.minute]),
-        versions=found.versions,
-        windows=look.windows,
-        attributes=attributes,
-        earliest=int(totals["first"].min()) if len(totals["first"]) else NEVER,
-        latest=latest[None],
-        overlap=overlap_share(recent @ ids)[None],
-        matured_overlap=overlap_share(matured @ ids)[None],
-        late_outcomes=int(totals["n"][known & (totals["late"] == 1)].sum()),
-        timely_outcomes=int(totals["n"][known & (totals["late"] == 0)].sum()),
-        everyone=counted({**totals, "group": np.zeros_like(totals["band"])}, ("everyone",), 0),
+    @classmethod
+    def whole(cls, model: Model, within: Span = ALWAYS, smallest: int = 1) -> Self:
+        """An audit's one window, which holds even predictions that are dated after it."""
+        every = Period(-FOREVER, FOREVER)
+        matured = Period(minutes(model.delay), FOREVER) if model.delay else every
+        return cls((WHOLE,), (every,), (matured,), matured, every, within, smallest, MOST_VERSIONS)
+
+    def span(self, period: Period, minute: int) -> Span:
+        """The minutes that a period holds at one time."""
+        start, end = minute + 1 - period.leaves, minute + 1 - period.enters
+        return Span(max(start, self.within.start), min(end, self.within.end))
+
+
+class Windows:
+    """One model's sums, ready to be counted at any times."""
+
+    def __init__(
+        self, model: Model, sums: Sums, periods: Periods, unobserved: Sequence[Span]
+    ) -> None:
+        self._model, self._periods = model, periods
+        self._versions, self._groups, self._pooled = sums.versions, sums.groups, sums.pooled
+        totals, versions = sums.totals, len(sums.versions)
+        # If no outcome has found its prediction, the ids differ, and a missing one means nothing.
+        if model.outcomes and model.outcomes.if_missing and (totals["result"] == NO_OUTCOME).all():
+            unobserved = [ALWAYS]
+
+        def by_group(rows: Columns, groups: int) -> Changes:
+            rows = _set_apart(rows, unobserved)
+            return Changes(rows, version=versions, group=groups, decision=2, result=4)
+
+        self._attributes = {
+            name: by_group(rows, len(sums.groups[name])) for name, rows in sums.attributes.items()
+        }
+        self._everyone = by_group(totals | {"group": np.zeros_like(totals["n"])}, 1)
+        self._overlap = Changes(totals, overlap=3)
+        self._lateness = Changes(totals, late=2, result=4)
+        self.busy: list[Ints] = [
+            np.unique(np.append(totals["last"][(totals["version"] == v) | (v == 0)], NEVER))
+            for v in range(versions)
+        ]
+        """Per version: `NEVER`, then the minutes at which its rows of sums end."""
+        self.earliest = int(totals["first"].min(initial=self.busy[0][-1]))
+
+    def count(self, times: Ints) -> Counts:
+        """`times` are minutes, in rising order."""
+        periods = self._periods
+        seen = times - periods.on_record.enters
+        [by_lateness] = self._lateness.within(times[-1:], periods.on_record)
+        timely, late = by_lateness[:, :NO_OUTCOME].sum(axis=1).tolist()
+        return Counts(
+            times=times,
+            versions=self._versions,
+            windows=periods.windows,
+            attributes={
+                name: self._group_counts(each, times, self._groups[name], self._pooled[name])
+                for name, each in self._attributes.items()
+            },
+            earliest=self.earliest,
+            latest=np.stack([m[m.searchsorted(seen, side="right") - 1] for m in self.busy], 1),
+            overlap=self._overlap_share(times, periods.recent),
+            matured_overlap=self._overlap_share(times, periods.matured),
+            late_outcomes=late,
+            timely_outcomes=timely,
+            everyone=self._group_counts(self._everyone, times, ("everyone",), 0),
+        )
+
+    def _group_counts(
+        self, changes: "Changes", times: Ints, groups: tuple[str, ...], pooled: int
+    ) -> GroupCounts:
+        def counted(periods: Sequence[Period]) -> Ints:
+            counts = np.stack([changes.within(times, period) for period in periods], axis=2)
+            counts[:, 0] = counts.sum(axis=1)  # The pool of versions.
+            return counts
+
+        recent, matured = counted(self._periods.recent).sum(axis=-1), counted(self._periods.matured)
+        history = counted([self._periods.history])[:, :, 0]
+        declared = np.full(recent.shape[:-1], float(self._model.repeats))
+        return GroupCounts(groups, recent, matured, history, declared, declared, pooled)
+
+    def _overlap_share(self, times: Ints, periods: Sequence[Period]) -> Floats:
+        """[time, window]: the share of ids that several versions scored."""
+        counts = np.stack([self._overlap.within(times, period) for period in periods], axis=1)
+        ids = counts[..., :EARLIER_OF_SEVERAL].sum(axis=-1)
+        share: Floats = counts[..., LATEST_OF_SEVERAL] / np.maximum(ids, 1)
+        return share
+
+
+class Changes:
+    """Rows of sums, each placed on the given axes."""
+
+    def __init__(self, rows: Columns, **axes: int) -> None:
+        self._shape, self._place = tuple(axes.values()), flat_place(rows, axes)
+        self._minute, self._known, self._n = rows["minute"], rows["known"], rows["n"]
+
+    def within(self, times: Ints, period: Period) -> Ints:
+        """[time, *axes]"""
+        reach = (times[0] - period.leaves, times[-1] - period.enters)
+        near = slice(*self._minute.searchsorted(reach, side="right"))
+        minute, known = self._minute[near], self._known[near]
+        entries, exits = (np.maximum(known, minute + age) for age in period)
+        n = self._n[near]
+        return running_sum(times, self._shape, self._place[near], (entries, n), (exits, n))
+
+
+def flat_place(rows: Columns, axes: dict[str, int]) -> Ints:
+    """Each row's position in a flattened array with these axes."""
+    place = np.zeros_like(rows["minute"])
+    for axis, size in axes.items():
+        place = place * size + rows[axis]
+    return place
+
+
+def running_sum(
+    times: Ints,
+    shape: tuple[int, ...],
+    place: Ints,
+    entries: tuple[Ints, Ints],
+    exits: tuple[Ints, Ints],
+) -> Ints:
+    """[time, *shape]: what has entered and not left. Both are given as when, and how much."""
+    size, steps = prod(shape), len(times) + 1
+    entered, left = (
+        np.bincount(times.searchsorted(when) * size + place, n, steps * size)
+        for when, n in (entries, exits)
     )
+    return (entered - left).astype(np.int64).reshape(steps, *shape)[:-1].cumsum(axis=0)
 
 
-def joins_nothing(model: Model, found: Sums) -> bool:
-    """If no outcome has found its prediction, the ids differ, and a missing one means nothing."""
-    assumes = model.outcomes is not None and model.outcomes.if_missing is not None
-    return assumes and bool((found.totals["result"] == NO_OUTCOME).all())
-
-
-def overlap_share(predictions: Ints) -> Floats:
-    """The share of ids that several versions scored, from counts whose last axis is `overlap`."""
-    ids = predictions[..., :EARLIER_OF_SEVERAL].sum(axis=-1)
-    share: Floats = predictions[..., LATEST_OF_SEVERAL] / np.maximum(ids, 1)
-    return share
-
-
-def _band(edges: Sequence[int], low: int, high: int) -> str:
-    """A minute's band, by halving."""
-    if high - low <= 1:
-        return f"{low}::SMALLINT"
-    middle = (low + high) // 2
-    below, above = _band(edges, low, middle), _band(edges, middle, high)
-    return f"CASE WHEN minute < {edges[middle]} THEN {below} ELSE {above} END"
-
-
-def _bands_in(spans: Sequence[Span], edges: Sequence[int]) -> Ints:
-    """[span, band]: 1 where the span holds the band."""
-    held = [[span.start <= a and b <= span.end for a, b in pairwise(edges)] for span in spans]
-    return np.array(held, np.int64).reshape(len(spans), len(edges) - 1)
-
-
-def _banded(sums: Mapping[str, Ints], shape: tuple[int, int, int], lost: ArrayLike) -> Ints:
-    """[version, band, group, decision, result]"""
-    banded = np.zeros((*shape, 2, 4), np.int64)
-    result = np.where(np.take(lost, sums["band"]), LOST, sums["result"])
-    place = (sums["version"], sums["band"], sums["group"], sums["decision"], result)
-    np.add.at(banded, place, sums["n"])
-    banded[0] = banded.sum(axis=0)
-    return banded
+def _set_apart(rows: Columns, unobserved: Sequence[Span]) -> Columns:
+    result = rows["result"].copy()
+    for span in unobserved:
+        result[slice(*rows["minute"].searchsorted(span))] = LOST
+    return rows | {"result": result}

@@ -10,16 +10,15 @@ import pyarrow as pa
 from monitor.config.model import MISSING, Attribute
 from monitor.config.values import format_duration
 from monitor.counts import NEVER, Counts
-from monitor.fairness.evaluate import measure
 from monitor.ledger.cells import binned
-from monitor.ledger.database import from_minute, to_minute
+from monitor.ledger.database import from_minute
 from monitor.ledger.groups import MOST_VERSIONS, is_unknown
-from monitor.ledger.repeats import measure_repeats, with_repeats
-from monitor.ledger.rows import PLACE, scoring_rows, standing_rows
+from monitor.ledger.rows import PLACE, audited_rows, scoring_rows, with_features
 from monitor.ledger.schema import Tables, column, scratch_tables
-from monitor.ledger.windows import Look, read_counts, whole
+from monitor.ledger.windows import Periods
 from monitor.offline.dataset import Dataset
 from monitor.offline.ingest import Ingest
+from monitor.pipeline import Pipeline
 from monitor.report import Report
 from monitor.wording import moment, quote
 
@@ -27,7 +26,58 @@ MOST_VALUES = 8
 MANY_NUMBERS = 15
 
 
-def remarks(tables: Tables, counts: Counts) -> list[str]:
+@dataclass(frozen=True, slots=True)
+class Audit:
+    report: Report
+    tables: Tables
+    query: str
+    features: Sequence[pa.Table]
+
+    def rows(self) -> pa.Table:
+        """One row per prediction that the report counts, with the features asked for."""
+        return with_features(self.tables, self.query, pa.concat_tables(self.features))
+
+
+def audit_report(dataset: Dataset, as_of: datetime | None = None) -> Report:
+    with audited(dataset, as_of) as audit:
+        return audit.report
+
+
+@contextmanager
+def audited(
+    dataset: Dataset, as_of: datetime | None, features: Sequence[str] | None = None
+) -> Iterator[Audit]:
+    """Count a history. With `features`, even none, the audit can list its rows."""
+    model = dataset.model
+    with scratch_tables(model) as tables:
+        ingest = Ingest(dataset, tables, as_of)
+        names = [*PLACE, *(f"feature:{f}" for f in features or ())]
+        kept = [each.rename_columns(names) for each in ingest.keep_latest(features)]
+        as_of, periods = ingest.now, Periods.whole(model, dataset.period)
+        evaluated = Pipeline(dataset.name, tables, periods).run(as_of, ingest.unobserved)
+        counts = evaluated.counts
+        query = audited_rows(tables, periods, ingest.unobserved, counts)
+        notes = [*ingest.notes(), *_remarks(tables, counts)]
+        if model.delay and dataset.has_times:
+            notes.append(
+                f"Outcome rates leave out predictions younger than {format_duration(model.delay)} "
+                f"at {moment(as_of)}."
+            )
+        period = None
+        if dataset.has_times and counts.earliest != NEVER:
+            period = from_minute(counts.earliest), from_minute(int(counts.latest[0, 0]))
+        report = Report(
+            as_of,
+            (evaluated,),
+            ingest.events,
+            period=period,
+            notes=tuple(notes),
+            scoring=tuple(scoring_rows(dataset.name, tables, query, counts)),
+        )
+        yield Audit(report, tables, query, kept)
+
+
+def _remarks(tables: Tables, counts: Counts) -> list[str]:
     return [
         *_sides_taken(tables),
         *taken_as_missing(tables),
@@ -128,56 +178,3 @@ def _why_missing(attribute: Attribute) -> str:
 def _listed(values: list[str]) -> str:
     more = " and more" if len(values) > MOST_VALUES else ""
     return ", ".join(map(quote, values[:MOST_VALUES])) + more if values else "no value that occurs"
-
-
-@dataclass(frozen=True, slots=True)
-class Audit:
-    report: Report
-    tables: Tables
-    look: Look
-    features: Sequence[pa.Table]
-
-    def rows(self) -> pa.Table:
-        """One row per prediction that the report counts, with the features asked for."""
-        features = pa.concat_tables(self.features)
-        return standing_rows(self.tables, self.look, self.report.models[0].counts, features)
-
-
-def audit_report(dataset: Dataset, as_of: datetime | None = None) -> Report:
-    with audited(dataset, as_of) as audit:
-        return audit.report
-
-
-@contextmanager
-def audited(
-    dataset: Dataset, as_of: datetime | None, features: Sequence[str] | None = None
-) -> Iterator[Audit]:
-    """Count a history. With `features`, even none, the audit can list its rows."""
-    model = dataset.model
-    with scratch_tables(model) as tables:
-        ingest = Ingest(dataset, tables, as_of)
-        names = [*PLACE, *(f"feature:{f}" for f in features or ())]
-        kept = [each.rename_columns(names) for each in ingest.keep_latest(features)]
-        as_of = ingest.now
-        look = whole(model, to_minute(as_of), dataset.period, ingest.unobserved)
-        counts = read_counts(tables, look)
-        if model.predictions.subject:
-            counts = with_repeats(counts, measure_repeats(tables, look, counts))
-        notes = [*ingest.notes(), *remarks(tables, counts)]
-        if model.delay and dataset.has_times:
-            notes.append(
-                f"Outcome rates leave out predictions younger than {format_duration(model.delay)} "
-                f"at {moment(as_of)}."
-            )
-        period = None
-        if dataset.has_times and counts.earliest != NEVER:
-            period = from_minute(counts.earliest), from_minute(int(counts.latest[0, 0]))
-        report = Report(
-            as_of,
-            (measure(dataset.name, model, counts),),
-            ingest.events,
-            period=period,
-            notes=tuple(notes),
-            scoring=tuple(scoring_rows(dataset.name, tables, look, counts)),
-        )
-        yield Audit(report, tables, look, kept)

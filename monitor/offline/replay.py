@@ -1,30 +1,29 @@
 """The incidents that a history would have raised, on a simulated clock."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-from functools import partial
 
 import numpy as np
 
-from monitor.alerts.incidents import AlertState, advance_through
+from monitor.alerts.incidents import AlertState
 from monitor.config.values import format_duration, minutes
-from monitor.counts import NEVER, Counts, Ints
+from monitor.counts import NEVER, Ints
 from monitor.errors import ConfigError, InputError
-from monitor.fairness.eligibility import BATCH_ENDS_AFTER, EvaluationContext
-from monitor.fairness.evaluate import disparity_rows, measure, why_unjudged
+from monitor.fairness.eligibility import BATCH_ENDS_AFTER
+from monitor.fairness.evaluate import measure, why_unjudged
 from monitor.health import too_many_rejected
 from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.schema import scratch_tables
-from monitor.ledger.sums import Timeline
 from monitor.offline.audit import taken_as_missing, unmeasured_versions
 from monitor.offline.dataset import Dataset
 from monitor.offline.ingest import Ingest
-from monitor.report import DisparityRow, Incident, Reason, Report
+from monitor.pipeline import Timeline
+from monitor.report import Incident, Reason, Report
 from monitor.wording import REASONS, moment
 
 CELLS_AT_ONCE = 400_000
-"""Looks times versions, windows and groups in one chunk, which bounds the memory."""
+"""Times by versions, windows and groups in one chunk, which bounds the memory."""
 
 
 def replay_report(
@@ -52,10 +51,10 @@ def replay_report(
     replay.plan(first, max(last, matured))
     # The end of a file is not a silence: checks on decisions stop with the last of them.
     on_decisions = [each for each in replay.run(last) if not _on_outcomes(dataset, each)]
-    decided = replay.last_look
+    decided = replay.last_time
     on_outcomes = [each for each in replay.run(matured) if _on_outcomes(dataset, each)]
-    end = replay.last_look
-    closing = replay.timeline.counts(np.array([decided, end])).at(0, matured=1)
+    end = replay.last_time
+    closing = replay.timeline.count(np.array([decided, end])).at(0, matured=1)
     notes = [
         f"Looked every {format_duration(step)} (--step) until {moment(from_minute(end + 1))}. "
         "The agent looks more often, so it can page a little sooner."
@@ -81,17 +80,17 @@ def _on_outcomes(dataset: Dataset, incident: Incident) -> bool:
 
 
 class _Replay:
-    """A look is named by the last minute that it sees: the look at 12:05 by 12:04."""
+    """An evaluation time is the last minute that it sees: 12:04 for the one at 12:05."""
 
     def __init__(
         self, dataset: Dataset, step: int, as_of: datetime | None, progress: Callable[[float], None]
     ) -> None:
-        self.dataset, self.model, self.step, self.progress = dataset, dataset.model, step, progress
+        self.model, self.step, self.progress = dataset.model, step, progress
         with scratch_tables(self.model) as tables:
             self.ingest = Ingest(dataset, tables, as_of)
             self.ingest.keep_all()
             self.remarks = list(taken_as_missing(tables))
-            self.timeline = Timeline(tables, dataset.period, self.ingest.unobserved)
+            self.timeline = Timeline(dataset.name, tables, dataset.period, self.ingest.unobserved)
         if self.timeline.last == NEVER:
             problem = too_many_rejected(self.ingest.events) or (
                 "There is no prediction to replay. Check `where`, the sides, --from and --to."
@@ -104,24 +103,21 @@ class _Replay:
             for check in self.model.checks
             for attribute in filter(check.covers, self.model.parts)
         }
-        self.next_look = self.start = self.end = 0
+        self.next_time = self.start = self.end = 0
 
     @property
-    def last_look(self) -> int:
-        return self.next_look - self.step
+    def last_time(self) -> int:
+        return self.next_time - self.step
 
     def plan(self, first: int, last: int) -> None:
-        self.next_look = self.start = self._look_that_sees(first)
-        self.end = self._look_that_sees(last)
+        self.next_time = self.start = self._time_that_sees(first)
+        self.end = self._time_that_sees(last)
 
     def run(self, until: int) -> list[Incident]:
-        """Go on to the look that sees this minute, and list the incidents so far."""
-        name, step = self.dataset.name, timedelta(minutes=self.step)
-        for times in self._chunks(self._look_that_sees(until)):
-            counts = self.timeline.counts(times)
-            context = EvaluationContext(self.model, counts, frozenset())
-            rows = partial(self._rows, counts)
-            self.state = advance_through(self.state, name, context, step=step, rows=rows)
+        """Go on to the time that sees this minute, and list the incidents so far."""
+        step = timedelta(minutes=self.step)
+        for times in self._chunks(self._time_that_sees(until)):
+            context, self.state = self.timeline.step(self.state, times, step)
             self.ended += self.state.ended
             for place in list(self.unjudged):
                 if reasons := why_unjudged(context, *place):
@@ -132,24 +128,18 @@ class _Replay:
         return [*self.ended, *self.state.incidents]
 
     def _chunks(self, last: int) -> Iterator[Ints]:
-        shape = self.timeline.counts(np.array([last])).attributes.values()
+        shape = self.timeline.count(np.array([last])).attributes.values()
         size = max(1, CELLS_AT_ONCE // sum(each.recent_repeats.size for each in shape))
         busy = self.timeline.busy
-        while self.next_look <= last:
-            # One row dated 1970 must not cost fifty years of looks at nothing.
-            on_record = busy[busy > self.next_look - minutes(self.model.retention)]
+        while self.next_time <= last:
+            # One row dated 1970 must not cost fifty years of empty evaluations.
+            on_record = busy[busy > self.next_time - minutes(self.model.retention)]
             if not self.state.alerts and len(on_record):
-                self.next_look = max(self.next_look, min(self._look_that_sees(on_record[0]), last))
-            end = min(self.next_look + size * self.step, last + 1)
-            times = np.arange(self.next_look, end, self.step)
-            self.next_look = int(times[-1]) + self.step
+                self.next_time = max(self.next_time, min(self._time_that_sees(on_record[0]), last))
+            end = min(self.next_time + size * self.step, last + 1)
+            times = np.arange(self.next_time, end, self.step)
+            self.next_time = int(times[-1]) + self.step
             yield times
 
-    def _look_that_sees(self, minute: int) -> int:
+    def _time_that_sees(self, minute: int) -> int:
         return (int(minute) // self.step + 1) * self.step - 1
-
-    def _rows(
-        self, counts: Counts, look: int, metric: str, attribute: str
-    ) -> Iterable[DisparityRow]:
-        context = EvaluationContext(self.model, counts.at(look, attribute), frozenset())
-        return disparity_rows(self.dataset.name, context, [metric])

@@ -18,7 +18,6 @@ from monitor.events.registry import Registry
 from monitor.health import MOST_REJECTED, EventCounts, too_many_superseded
 from monitor.ledger.join import append, distinct_on_record, superseded_on_record
 from monitor.ledger.schema import scratch_tables
-from monitor.ledger.sums import Timeline
 from monitor.metrics import METRICS
 from monitor.onboarding.fields import RECORD_TIME, read_events
 from monitor.onboarding.findings import Finding, Section, about, count, fault, note, warning
@@ -33,6 +32,7 @@ from monitor.onboarding.traffic import (
     seconds,
     size_findings,
 )
+from monitor.pipeline import Timeline
 from monitor.sources.base import IN_A_FILE
 from monitor.wording import printable
 
@@ -46,10 +46,10 @@ def group_findings(model: Model, streams: Mapping[StreamName, Decoded]) -> Itera
         append(tables, "predictions", streams["predictions"].recent)
         if "people" in streams:
             append(tables, "people", streams["people"].every)
-        timeline = Timeline(tables)
+        timeline = Timeline("", tables)
     # People who were not read look missing.
     sure = "people" not in streams or streams["people"].reading.whole
-    for name, counts in timeline.counts(np.array([timeline.last])).attributes.items():
+    for name, counts in timeline.count(np.array([timeline.last])).attributes.items():
         yield f"groups of {name}", list(_findings(model, name, counts, sure=sure))
 
 

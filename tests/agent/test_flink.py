@@ -19,7 +19,8 @@ from monitor.health import Health
 from monitor.ledger.database import to_minute
 from monitor.ledger.flink import stored_job
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.windows import read_counts, sliding
+from monitor.ledger.windows import Periods
+from monitor.pipeline import Pipeline
 from monitor.report import Report
 from monitor.sources.base import StreamKey, Subscription
 from monitor.sources.kafka.admin import Cluster
@@ -115,7 +116,8 @@ class Play(ExitStack):
         return self.until(lambda health: words in (health.problem or "") and not health.caught_up)
 
     def report(self):
-        counts = read_counts(self.ledger.tables["loans"], sliding(self.model, to_minute(NOW)))
+        tables = self.ledger.tables["loans"]
+        counts = Pipeline("loans", tables, Periods.sliding(self.model)).count(NOW)
         return measure("loans", self.model, counts)
 
     def by_sex(self):

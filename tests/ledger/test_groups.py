@@ -86,7 +86,7 @@ def test_predictions_in_a_loss_are_set_apart_even_if_their_outcome_came(books):
         outcomes=[outcome(1), outcome(2, False)],
     )
     loss = Span(to_minute(NOW) - 301, to_minute(NOW) - 240)
-    results = books.counts(lost=[loss]).attributes["sex"].matured[0, 0, 0, 0, FAVOURABLE]
+    results = books.counts(unobserved=[loss]).attributes["sex"].matured[0, 0, 0, 0, FAVOURABLE]
     assert results[[FAVOURABLE, UNFAVOURABLE, LOST]].tolist() == [0, 1, 1]
 
 

@@ -10,10 +10,10 @@ from monitor.errors import ConfigError, InputError
 from monitor.fairness.evaluate import measure
 from monitor.ledger.database import from_minute
 from monitor.ledger.schema import scratch_tables
-from monitor.ledger.sums import Timeline
 from monitor.offline import replay
 from monitor.offline.dataset import Dataset
 from monitor.offline.ingest import Ingest
+from monitor.pipeline import Timeline
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
@@ -70,9 +70,9 @@ def test_it_equals_the_agent_looking_as_often(monkeypatch):
     past = history(loans(), outcomes={"result": RESULT, "delay": "0"})
     with scratch_tables(past.model) as tables:
         Ingest(past, tables).keep_all()
-        timeline, state, expected = Timeline(tables), AlertState(), []
+        timeline, state, expected = Timeline("loans", tables), AlertState(), []
     for minute in range(timeline.first + 59, timeline.last + 60, 60):
-        report = measure("loans", past.model, timeline.counts(np.array([minute])))
+        report = measure("loans", past.model, timeline.count(np.array([minute])))
         state = advance(state, report, now=from_minute(minute + 1), elapsed=HOUR)
         expected += state.ended
 
@@ -145,9 +145,9 @@ def test_a_check_that_could_never_be_judged_is_not_passed_over():
 
 
 def test_years_without_predictions_are_skipped(monkeypatch):
-    frame, looks, counts = loans(), [], Timeline.counts
+    frame, looks, counts = loans(), [], Timeline.count
     frame.loc[0, "at"] = datetime(2005, 1, 1, tzinfo=UTC)
-    monkeypatch.setattr(Timeline, "counts", lambda s, t: looks.append(len(t)) or counts(s, t))
+    monkeypatch.setattr(Timeline, "count", lambda s, t: looks.append(len(t)) or counts(s, t))
     assert len(replayed(frame).incidents) == 1
     assert sum(looks) < 365 * 288
 

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from monitor.config.model import Model
 from monitor.events.decode import Decoder
-from monitor.ledger.database import to_minute
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.windows import read_counts, sliding
+from monitor.ledger.windows import Periods
+from monitor.pipeline import Pipeline
 from monitor.sources.base import Records, StreamKey
 from tests.support.events import NOW, records
 from tests.support.lending import loans_model
@@ -62,8 +62,11 @@ class Books:
             states[key] = self.ledger.streams[key].after(batches[key], now)
         self.ledger.record(batches, states)
 
-    def counts(self, now=NOW, lost=()):
-        return read_counts(self.tables, sliding(self.model, to_minute(now), lost))
+    def counts(self, now=NOW, unobserved=()):
+        return self.pipeline().count(now, unobserved)
+
+    def pipeline(self):
+        return Pipeline("loans", self.tables, Periods.sliding(self.model))
 
     def sizes(self, attribute="sex", now=NOW, window=-1):
         """Predictions per group, for all versions."""

@@ -10,10 +10,9 @@ import pytest
 from monitor.counts import NEVER
 from monitor.ledger.database import to_minute
 from monitor.ledger.join import append
-from monitor.ledger.repeats import measure_repeats, with_repeats
 from monitor.ledger.schema import scratch_tables
-from monitor.ledger.sums import Timeline
-from monitor.ledger.windows import Span, sliding
+from monitor.ledger.windows import Span
+from monitor.pipeline import Timeline
 from tests.support.events import NOW, decode
 from tests.support.ledger import ago, loan, loans, nonzero
 from tests.support.lending import messy_history
@@ -26,7 +25,7 @@ def timeline_of(model, unobserved=(), **streams):
     with scratch_tables(model) as tables:
         for name, events in streams.items():
             append(tables, name, decode(events, model, name).table)
-        return Timeline(tables, unobserved=unobserved)
+        return Timeline("loans", tables, unobserved=unobserved)
 
 
 def known_by(events, time):
@@ -41,7 +40,7 @@ def test_counts_equal_a_live_ledgers_at_every_time(books_for, delay):
         timeline_of(model, predictions=predictions, outcomes=outcomes),
         books_for(model),
     )
-    replayed = timeline.counts(np.array([to_minute(time) for time in TIMES]))
+    replayed = timeline.count(np.array([to_minute(time) for time in TIMES]))
     for index, time in enumerate(TIMES):
         books.feed(predictions=known_by(predictions, time), outcomes=known_by(outcomes, time))
         live = books.counts(time)
@@ -67,9 +66,8 @@ def test_repeats_are_sum_of_squares_over_sum_both_live_and_replayed(books_for):
     books.feed(predictions=predictions)
     timeline = timeline_of(model, predictions=predictions)
     for time in (NOW - timedelta(hours=4), NOW):
-        counts, look = books.counts(time), sliding(model, to_minute(time))
-        live = with_repeats(counts, measure_repeats(books.tables, look, counts))
-        replayed = timeline.counts(np.array([look.minute - 500, look.minute]))
+        live = books.pipeline().run(time).counts
+        replayed = timeline.count(np.array([to_minute(time) - 500, to_minute(time)]))
         for field in ("recent_repeats", "matured_repeats"):
             assert nonzero(replayed, field, 1) == pytest.approx(nonzero(live, field))
 
@@ -89,8 +87,8 @@ def test_lost_outcomes_are_set_apart_as_in_a_live_ledger(books_for):
     books, whole_from = books_for(model), to_minute(NOW) - 600
     books.feed(predictions=predictions, outcomes=outcomes)
     timeline = timeline_of(model, [Span(0, whole_from)], predictions=predictions, outcomes=outcomes)
-    replayed = timeline.counts(np.array([to_minute(NOW)]))
-    live = books.counts(lost=[Span(0, whole_from)])
+    replayed = timeline.count(np.array([to_minute(NOW)]))
+    live = books.counts(unobserved=[Span(0, whole_from)])
     assert (
         nonzero(replayed, "matured")
         == nonzero(live, "matured")

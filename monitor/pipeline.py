@@ -1,0 +1,114 @@
+"""The path from events to alerts, in order. Every command takes it.
+
+    Source -> decode -> join -> sum -> count -> evaluate -> advance -> notify
+
+A command chooses the source, the times and the output, and nothing else:
+
+    run, demo         topics or a simulation    now, again and again    `Pipeline.step`
+    audit, check      files or topics           once, over everything   `Pipeline.run`
+    explain, whatif   an audit, then its rows and imagined counts
+    replay            files or topics           each past time          `Timeline.step`
+    import            files                     the join alone; `run` does the rest
+
+A source's records become batches in `events.decode`, and `ledger.join` keeps the latest event of
+each id in a model's tables: the agent's ledger, or a scratch one. The rest is below.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from monitor.alerts.incidents import AlertState, advance, advance_through
+from monitor.config.streams import StreamName
+from monitor.counts import Counts, Ints
+from monitor.fairness.eligibility import EvaluationContext
+from monitor.fairness.evaluate import disparity_rows, measure
+from monitor.ledger.database import to_minute
+from monitor.ledger.groups import MOST_VERSIONS
+from monitor.ledger.repeats import (
+    DesignEffects,
+    measure_repeats,
+    pairs_over_time,
+    with_pairs,
+    with_repeats,
+)
+from monitor.ledger.schema import Tables
+from monitor.ledger.sums import sums_now, sums_over_time
+from monitor.ledger.windows import ALWAYS, Periods, Span, Windows
+from monitor.report import DisparityRow, ModelReport
+
+
+class Pipeline:
+    """One model, by what its tables hold now."""
+
+    def __init__(self, name: str, tables: Tables, periods: Periods) -> None:
+        self._name, self._tables, self._periods = name, tables, periods
+        self._effects: DesignEffects = {}
+
+    def run(self, now: datetime, unobserved: Sequence[Span] = ()) -> ModelReport:
+        """The whole path once, without alerts."""
+        counts = self.count(now, unobserved)
+        self.measure_repeats(counts)
+        return self.evaluate(counts)
+
+    def count(self, now: datetime, unobserved: Sequence[Span] = ()) -> Counts:
+        minute = to_minute(now)
+        sums = sums_now(self._tables, self._periods, minute, unobserved)
+        windows = Windows(self._tables.model, sums, self._periods, unobserved)
+        return windows.count(np.array([minute]))
+
+    def measure_repeats(self, counts: Counts) -> None:
+        """This costs a scan, so evaluations use its result until it is called again."""
+        if self._tables.model.predictions.subject:
+            self._effects = measure_repeats(self._tables, self._periods, counts)
+
+    def evaluate(self, counts: Counts, behind: frozenset[StreamName] = frozenset()) -> ModelReport:
+        if self._effects:
+            counts = with_repeats(counts, self._effects)
+        return measure(self._name, self._tables.model, counts, behind)
+
+    def step(
+        self,
+        state: AlertState,
+        counts: Counts,
+        behind: frozenset[StreamName],
+        now: datetime,
+        elapsed: timedelta,
+    ) -> tuple[ModelReport, AlertState]:
+        report = self.evaluate(counts, behind)
+        return report, advance(state, report, behind=behind, now=now, elapsed=elapsed)
+
+
+class Timeline:
+    """One model, by what was known at each past time."""
+
+    def __init__(
+        self, name: str, tables: Tables, within: Span = ALWAYS, unobserved: Sequence[Span] = ()
+    ) -> None:
+        """`tables` holds every event, as `append` stores them, and is used up."""
+        self._name, self._model = name, tables.model
+        self._periods = Periods.sliding(tables.model, within, MOST_VERSIONS)
+        sums = sums_over_time(tables, self._periods)
+        self._windows = Windows(tables.model, sums, self._periods, unobserved)
+        self._pairs = pairs_over_time(tables, sums) if tables.model.predictions.subject else {}
+        self.busy: Ints = self._windows.busy[0][1:]
+        """The minutes that have predictions."""
+        self.first, self.last = self._windows.earliest, int(self._windows.busy[0][-1])
+        """The first and the last of them, or `NEVER`."""
+
+    def count(self, times: Ints) -> Counts:
+        return with_pairs(self._windows.count(times), self._periods, self._pairs)
+
+    def step(
+        self, state: AlertState, times: Ints, elapsed: timedelta
+    ) -> tuple[EvaluationContext, AlertState]:
+        """Through many times at once, which lie `elapsed` apart."""
+        counts = self.count(times)
+        context = EvaluationContext(self._model, counts, frozenset())
+
+        def rows(time: int, metric: str, attribute: str) -> Iterable[DisparityRow]:
+            then = EvaluationContext(self._model, counts.at(time, attribute), frozenset())
+            return disparity_rows(self._name, then, [metric])
+
+        return context, advance_through(state, self._name, context, step=elapsed, rows=rows)
