@@ -51,13 +51,16 @@ class EventCounts:
         return self.accepted + self.skipped.get(OUTSIDE_PERIOD, 0)
 
 
+def over_rejection_limit(rejected: int, sound: int) -> bool:
+    return rejected > MOST_REJECTED * (sound + rejected)
+
+
 def too_many_rejected(events: tuple[EventCounts, ...]) -> str | None:
     """Why a result drawn from these events cannot be relied on, if so."""
     for each in events:
         rejected = sum(each.rejected.values())
-        total = each.sound + rejected
-        if rejected > MOST_REJECTED * total:
-            reasons = ", ".join(each.rejected)
+        if over_rejection_limit(rejected, each.sound):
+            total, reasons = each.sound + rejected, ", ".join(each.rejected)
             return (
                 f"{rejected:,} of {total:,} {each.stream} were rejected ({reasons}), which is "
                 f"over {MOST_REJECTED:.0%}. Mend them or the config before relying on any figure."

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from monitor.config.streams import StreamName
+from monitor.counts import NO_OUTCOME
 from monitor.events.batch import ORDER
 from monitor.events.values import LATEST
-from monitor.ledger.cells import add_counts, placed
+from monitor.ledger.cells import add_counts, placed, recount
 from monitor.ledger.database import minute_of, name
+from monitor.ledger.groups import result_side
 from monitor.ledger.schema import Tables
 
 STREAMS: tuple[StreamName, ...] = ("predictions", "outcomes", "people")
@@ -85,6 +87,13 @@ def keep_latest(tables: Tables, stream: StreamName) -> None:
     """)
 
 
+def count_appended(tables: Tables) -> None:
+    """Leave the tables as `take_in` would have."""
+    for stream in STREAMS:
+        keep_latest(tables, stream)
+    recount(tables)
+
+
 def superseded_on_record(tables: Tables) -> int:
     """What `take_in` would have returned for all that was appended."""
     predictions = tables["predictions"]
@@ -124,6 +133,16 @@ def joined(tables: Tables, start: int, end: int) -> Joined:
         )
     """)
     return Joined(*row)
+
+
+def first_outcomes(tables: Tables) -> pa.Table:
+    """Of the appended events: when each prediction was `made`, and first had a result `known`."""
+    return tables.db.table(f"""
+        SELECT p.micros AS made, known FROM {tables["predictions"]} p LEFT JOIN (
+            SELECT id, min(micros) AS known FROM {tables["outcomes"]}
+            WHERE {result_side(tables.model)} <> {NO_OUTCOME} GROUP BY id
+        ) USING (id)
+    """)
 
 
 def on_record(tables: Tables, ids: Sequence[str]) -> set[str]:

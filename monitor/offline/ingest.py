@@ -1,12 +1,10 @@
 """A finite history into a scratch ledger, and what became of its events on the way."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
-from os.path import commonprefix
 from pathlib import Path
 
 import pyarrow as pa
@@ -24,7 +22,6 @@ from monitor.ledger.join import (
     append,
     distinct_on_record,
     joined,
-    on_record,
     superseded_on_record,
     take_in,
 )
@@ -33,74 +30,9 @@ from monitor.ledger.schema import Tables
 from monitor.ledger.streams import StreamState
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
 from monitor.offline.dataset import Dataset
+from monitor.offline.ids import IdSample, misspelling, same_ids_advice
 from monitor.sources.base import IN_A_FILE, StreamKey
 from monitor.wording import moment
-
-SAMPLE = 2000
-MOST_MISSPELT = 0.01
-"""The share of outcomes that may join only when their ids are spelled another way."""
-
-Respelling = Callable[[str], list[str]]
-
-
-class IdSample:
-    """Ids from all parts of a stream, since a fault may spare the large numbers."""
-
-    def __init__(self) -> None:
-        self.ids: list[str] = []
-        self._step = 1
-
-    def add(self, ids: pa.ChunkedArray) -> None:
-        while len(self.ids) + len(ids) // self._step > SAMPLE:
-            self.ids, self._step = self.ids[::2], 2 * self._step
-        self.ids += ids.take(pa.array(range(0, len(ids), self._step), pa.int64())).to_pylist()
-
-
-def misspelling(tables: Tables, predictions: Sequence[str], outcomes: Sequence[str]) -> str | None:
-    """How the outcomes' ids differ from their predictions', if undoing that joins many more."""
-    joined = on_record(tables, outcomes)
-    unjoined = [each for each in outcomes if each not in joined]
-    if len(unjoined) <= MOST_MISSPELT * len(outcomes):
-        return None
-    for cause, respell in _respellings(predictions, unjoined).items():
-        candidates = [respell(each) for each in unjoined]
-        found = on_record(tables, [each for some in candidates for each in some])
-        mended = sum(not found.isdisjoint(some) for some in candidates)
-        if mended > MOST_MISSPELT * len(outcomes):
-            return cause
-    return None
-
-
-def shape(ids: Sequence[str]) -> str:
-    """What the ids look like, without showing one."""
-    length = Counter(map(len, ids)).most_common(1)[0][0]
-    return f"{length} {'digits' if all(map(str.isdecimal, ids)) else 'characters'}"
-
-
-def _respellings(predictions: Sequence[str], outcomes: Sequence[str]) -> dict[str, Respelling]:
-    widths = {len(each) for each in predictions if each.startswith("0")}
-    ours, theirs = _prefix(predictions), _prefix(outcomes)
-    return {
-        "The outcomes' ids have lost their leading zeros. Export that column as text.": (
-            lambda text: [text.zfill(width) for width in widths]
-        ),
-        "The predictions' ids have lost their leading zeros. Export that column as text.": (
-            lambda text: [text.lstrip("0")]
-        ),
-        "The ids differ in case. Write them alike.": lambda text: [text.lower(), text.upper()],
-        "The ids differ by a prefix. Write them alike.": (
-            lambda text: [ours + text.removeprefix(theirs)]
-        ),
-        "The ids differ in their dashes or separators. Write them alike.": lambda text: [
-            re.sub(r"\W", "", text),
-            re.sub(r"^(\w{8})(\w{4})(\w{4})(\w{4})(\w{12})$", r"\1-\2-\3-\4-\5", text),
-        ],
-    }
-
-
-def _prefix(ids: Sequence[str]) -> str:
-    return commonprefix(list(ids)).rstrip("0123456789")  # noqa: RUF071  # They are no paths.
-
 
 Period = tuple[datetime, datetime]
 
@@ -246,10 +178,10 @@ class Ingest:
             if "outcomes" in batches and self._as_of and self._dataset.outcomes_have_times:
                 batches["outcomes"] = _known_by(batches["outcomes"], self._as_of)
             for stream, batch in batches.items():
-                self._follow(stream, batch)
+                self._note(stream, batch)
             yield batches
 
-    def _follow(self, stream: StreamName, batch: Batch) -> None:
+    def _note(self, stream: StreamName, batch: Batch) -> None:
         self._states[stream] = self._states[stream].after(batch, datetime.now(UTC))
         for reason, rejection in batch.rejected.items():
             self._first_rejections.setdefault((stream, reason), rejection)
@@ -284,11 +216,7 @@ class Ingest:
         # While no prediction has matured, all outcomes may be those of earlier ones.
         is_due = not dataset.has_times or self.periods["predictions"][0] + model.delay <= self.now
         if not cause and not matched and is_due:
-            cause = (
-                f"Check that `{model.predictions.id}` (mostly {shape(ours)}) and "
-                f"`{model.outcomes.id}` (mostly {shape(theirs)}) hold the same ids, "
-                "and that both cover the same period."
-            )
+            cause = same_ids_advice(model.predictions, model.outcomes, ours, theirs)
         if cause:
             raise InputError(
                 f"{outcomes - matched:,} of {outcomes:,} outcomes have no prediction with their "

@@ -6,54 +6,197 @@ from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from monitor.config.model import MISSING, OTHER, UNNAMED, Model
 from monitor.config.streams import Sides, StreamName
-from monitor.config.values import fold, format_duration, parse_window
-from monitor.counts import FAVOURABLE, GroupCounts
+from monitor.config.values import fold, format_duration
+from monitor.counts import FAVOURABLE, Counts, GroupCounts
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
-from monitor.health import MOST_REJECTED, EventCounts, too_many_superseded
-from monitor.ledger.join import append, distinct_on_record, superseded_on_record
+from monitor.health import EventCounts, over_rejection_limit, too_many_superseded
+from monitor.ledger.join import (
+    append,
+    count_appended,
+    distinct_on_record,
+    joined,
+    superseded_on_record,
+)
 from monitor.ledger.schema import scratch_tables
+from monitor.ledger.windows import ALWAYS, Periods
 from monitor.metrics import METRICS
+from monitor.offline.ids import IdSample, misspelling, same_ids_advice
 from monitor.onboarding.fields import RECORD_TIME, read_events
 from monitor.onboarding.findings import Finding, Section, about, count, fault, note, warning
 from monitor.onboarding.sample import EventSample
 from monitor.onboarding.traffic import (
     BACKFILL,
+    SIDES,
     Decoded,
-    Join,
+    JoinedSample,
     decode,
-    is_favourable,
+    joined_sample,
     rounded_up,
     seconds,
     size_findings,
 )
-from monitor.pipeline import Timeline
+from monitor.pipeline import Pipeline
 from monitor.sources.base import IN_A_FILE
 from monitor.wording import printable
 
 SHOWN = 12
 MOSTLY = 0.5
+SPELLED = {"1": "1/true", "0": "0/false"}
 
 
-def group_findings(model: Model, streams: Mapping[StreamName, Decoded]) -> Iterator[Section]:
-    one_window = model.but(outcomes=None, intersections=(), given_windows=(parse_window("36500d"),))
-    with scratch_tables(one_window) as tables:
-        append(tables, "predictions", streams["predictions"].recent)
+def try_model(
+    model: Model, samples: Mapping[StreamName, EventSample], registry: Registry | None
+) -> Iterator[Section]:
+    streams = {name: decode(model, name, sample, registry) for name, sample in samples.items()}
+    predictions = streams["predictions"]
+    counts, superseded = _count(model, streams)
+    for name, decoded in streams.items():
+        findings = list(_stream_findings(model, name, decoded, registry))
+        if name == "predictions":
+            findings += _sides(model, decoded, "decision", model.predictions.decision, counts)
+            findings += [warning(superseded)] if superseded else []
+            findings += _age_findings(model, decoded)
+        elif name == "outcomes" and model.outcomes:
+            findings += _sides(model, decoded, "result", model.outcomes.result, counts)
+        yield f"{name} in {decoded.sample.origin}", findings
+    if not len(predictions.recent):
+        return
+    # People who were not read look missing.
+    sure = "people" not in streams or streams["people"].sample.whole
+    for attribute in model.attributes:
+        findings = list(_group_findings(model, attribute, counts.attributes[attribute], sure=sure))
+        yield f"groups of {attribute}", findings
+    if "outcomes" in streams and len(streams["outcomes"].every):
+        with joined_sample(model, predictions, streams["outcomes"]) as join:
+            findings = list(_join_findings(model, join, predictions, streams["outcomes"]))
+        yield "join", findings
+    if predictions.sample.held is not None:
+        yield "ledger", list(size_findings(model, predictions))
+
+
+def _count(model: Model, streams: Mapping[StreamName, Decoded]) -> tuple[Counts, str | None]:
+    """The recent predictions' counts, and what to say if too many replace one another."""
+    recent = streams["predictions"].recent
+    with scratch_tables(model) as tables:
+        append(tables, "predictions", recent)
         if "people" in streams:
             append(tables, "people", streams["people"].every)
-        timeline = Timeline("", tables)
-    # People who were not read look missing.
-    sure = "people" not in streams or streams["people"].reading.whole
-    for name, counts in timeline.count(np.array([timeline.last])).attributes.items():
-        yield f"groups of {name}", list(_findings(model, name, counts, sure=sure))
+        events = EventCounts(
+            "", "predictions", len(recent), superseded=superseded_on_record(tables)
+        )
+        superseded = too_many_superseded(events, model.predictions, distinct_on_record(tables))
+        count_appended(tables)
+        periods = Periods.whole(model, smallest=model.min_group_size)
+        return Pipeline("", tables, periods).count(datetime.now(UTC)), superseded
 
 
-def _findings(model: Model, name: str, counts: GroupCounts, *, sure: bool) -> Iterator[Finding]:
+def _stream_findings(
+    model: Model, stream: StreamName, decoded: Decoded, registry: Registry | None
+) -> Iterator[Finding]:
+    sample, accepted = decoded.sample, len(decoded.recent)
+    if not sample.records:
+        yield warning("The topic is empty, so nothing about its events could be checked.")
+        return
+    rejected, skipped = Counter[str](), Counter[str]()
+    for batch in decoded.batches:
+        rejected.update({reason: each.events for reason, each in batch.rejected.items()})
+        skipped.update(batch.skipped)
+    part = "all" if sample.whole else "the first" if sample.held is None else "the latest"
+    others = "".join(f", {n:,} skipped ({why})" for why, n in skipped.items() if n)
+    yield note(
+        f"Read {part} {sample.records:,}: "
+        f"{accepted:,} accepted, {rejected.total():,} rejected{others}."
+    )
+    serious = fault if over_rejection_limit(rejected.total(), accepted) else warning
+    for reason, events in rejected.most_common():
+        first = next(
+            batch.rejected[reason] for batch in decoded.batches if reason in batch.rejected
+        )
+        place = f"partition {first.partition}, offset" if first.partition != IN_A_FILE else "line"
+        yield serious(
+            f"{events:,} rejected as {reason}, first at {place} {first.offset}. {first.advice}"
+        )
+    yield from _absent_fields(model, stream, sample, registry)
+    if not accepted and not rejected:
+        yield fault("Every event was skipped. Check `where` and the names of the fields.")
+
+
+def _absent_fields(
+    model: Model, stream: StreamName, sample: EventSample, registry: Registry | None
+) -> Iterator[Finding]:
+    unfiltered = model.streams[stream].but(where={})
+    seen = Counter(name for e in read_events(sample.recent, unfiltered, registry) for name in e)
+    # A name that few events have may be a person's, used as a key.
+    usual = min(model.min_group_size, max(seen.values(), default=0))
+    present = {fold(name): name for name, n in seen.items() if n >= usual and name != RECORD_TIME}
+    attributes = {field for attribute in model.attributes.values() for field in attribute.fields}
+    for field in Decoder(model, stream, registry=registry).fields:
+        elsewhere = model.people and stream == "predictions" and field in attributes
+        # Only the first items of a list, and no parts of a key, are among the names seen.
+        unlisted = field.startswith(("$key", "$row")) or any(map(str.isdecimal, field.split(".")))
+        if field in seen or elsewhere or unlisted or not present:
+            continue
+        if sample.held is None and fold(field) in present:
+            continue
+        last = fold(field).rpartition(".")[2]
+        moved = [name for name in present if name.rpartition(".")[2] == last]
+        [nearest] = moved[:1] or get_close_matches(fold(field), present, n=1, cutoff=0)
+        yield fault(f"No event has the field `{field}`. The nearest is `{present[nearest]}`.")
+
+
+def _sides(
+    model: Model, decoded: Decoded, column: str, sides: Sides | None, counts: Counts
+) -> Iterator[Finding]:
+    values = Counter(v for batch in decoded.batches for v in batch.table[column].to_pylist() if v)
+    if sides and (waiting := sum(values.pop(value, 0) for value in sides.pending)):
+        yield note(f"No outcome yet, by `result.pending`: {waiting:,}.")
+    if sides and (unlisted := _named(model, sides, values, None)):
+        yield note(f"In neither list: {unlisted}.")
+    if sides:
+        sizes = [sum(n for v, n in values.items() if sides.side(v) == side) for side in SIDES]
+    else:
+        sizes = counts.totals.recent[0, 0, 0, 0].tolist()
+    if not any(sizes):
+        return
+    for side, size in zip(SIDES, sizes, strict=True):
+        named = sides and _named(model, sides, values, side)
+        yield note(f"{side.capitalize():13}{size / sum(sizes):6.1%}  {named or ''}".rstrip())
+    assumed = column == "result" and model.outcomes and model.outcomes.if_missing
+    if not all(sizes) and not assumed:
+        yield warning(f"Every {column} is on one side, so no groups can differ. Check its sides.")
+
+
+def _named(model: Model, sides: Sides, values: Counter[str], side: str | None) -> str:
+    own = [(value, n) for value, n in values.most_common() if sides.side(value) == side]
+    common = [
+        f"{SPELLED.get(value, value[:40])} ({n:,})"
+        for value, n in own[:8]
+        if n >= model.min_group_size
+    ]
+    rare = len(own) - len(common)
+    return ", ".join([*common, *([count(rare, "rarer value")] if rare else [])])
+
+
+def _age_findings(model: Model, predictions: Decoded) -> Iterator[Finding]:
+    if predictions.sample.held is None or not len(predictions.recent):
+        return
+    age = datetime.now(UTC) - datetime.fromtimestamp(seconds(predictions.recent).max(), UTC)
+    newest = f"The newest prediction is {about(max(age, timedelta(0)))} old"
+    if age > model.windows[-1].length:
+        yield warning(f"{newest}, so every window is empty. `fairmon replay` judges a history.")
+    elif age > (stale := model.stale_after("predictions")):
+        yield warning(f"{newest}; after {format_duration(stale)} the agent alerts on silence.")
+    else:
+        yield note(f"{newest}.")
+
+
+def _group_findings(
+    model: Model, name: str, counts: GroupCounts, *, sure: bool
+) -> Iterator[Finding]:
     decisions = dict(zip(counts.groups, counts.recent[0, 0, 0], strict=True))
     sizes = {group: int(each.sum()) for group, each in decisions.items() if each.any()}
     total, named = sum(sizes.values()), [group for group in sizes if group not in UNNAMED]
@@ -90,9 +233,11 @@ def _findings(model: Model, name: str, counts: GroupCounts, *, sure: bool) -> It
         )
 
 
-def join_findings(model: Model, predictions: Decoded, outcomes: Decoded) -> Iterator[Finding]:
-    join = Join.of(model, predictions, outcomes)
-    if not join.outcomes:
+def _join_findings(
+    model: Model, join: JoinedSample, predictions: Decoded, outcomes: Decoded
+) -> Iterator[Finding]:
+    ids, lag = joined(join.tables, *ALWAYS), join.usual_lag()
+    if ids.matched and lag is None:
         yield note("No outcome is known yet, so outcome checks will wait.")
         return
     least = "" if join.whole else "at least "
@@ -101,38 +246,41 @@ def join_findings(model: Model, predictions: Decoded, outcomes: Decoded) -> Iter
             "Only part of the events was read, so some pairs were missed. --events reads more."
         )
     yield note(
-        f"Outcomes that found their prediction: {least}{join.outcomes_joined / join.outcomes:.1%} "
-        f"({join.outcomes_joined:,} of {join.outcomes:,})."
+        f"Outcomes that found their prediction: {least}{ids.matched / ids.outcomes:.1%} "
+        f"({ids.matched:,} of {ids.outcomes:,})."
     )
     coverage = join.coverage(model.delay)
-    for side, (joined, matured) in coverage.items():
+    for side, matured in coverage.matured.items():
         if matured:
+            known = coverage.known[side]
             yield note(
-                f"Matured {side} decisions with an outcome: {least}{joined / matured:.1%} "
-                f"({joined:,} of {matured:,})."
+                f"Matured {side} decisions with an outcome: {least}{known / matured:.1%} "
+                f"({known:,} of {matured:,})."
             )
-    delay, any_matured = format_duration(model.delay), any(n for _, n in coverage.values())
+    delay, any_matured = format_duration(model.delay), any(coverage.matured.values())
     if not any_matured:
         yield note(f"No prediction is older than `delay` ({delay}), so outcome checks will wait.")
-    if (lag := join.usual_lag()) is None:
+    ours, theirs = (IdSample(each.every["id"]).ids for each in (predictions, outcomes))
+    if cause := misspelling(join.tables, ours, theirs):
+        yield fault(f"{ids.outcomes - ids.matched:,} outcomes did not find theirs. {cause}")
+    elif not ids.matched and model.outcomes:
+        advice = same_ids_advice(model.predictions, model.outcomes, ours, theirs)
         yield (fault if join.whole and any_matured else warning)(
-            "No outcome found its prediction. Check that `predictions.id` and `outcomes.id` hold "
-            "the same values. If the predictions have left their topic, use `fairmon import`."
+            f"No outcome found its prediction. {advice} "
+            "If the predictions have left their topic, use `fairmon import`."
         )
-        return
     if lag and model.outcomes and model.outcomes.delay is not None:
         yield from _lag_findings(join, lag, model.delay)
-    blind = [check.metric for check in model.checks if METRICS[check.metric].mixes_decisions]
-    assumed = model.outcomes and model.outcomes.if_missing
-    if blind and not assumed and (covered := join.covered_side(model.delay)):
+    unknown = [check.metric for check in model.checks if METRICS[check.metric].mixes_decisions]
+    if unknown and (covered := coverage.covered_side):
         metric = "ppv_parity" if covered == model.positive else "npv_parity"
         yield warning(
-            f"Outcomes mostly follow {covered} decisions, so {' and '.join(blind)} will stay "
+            f"Outcomes mostly follow {covered} decisions, so {' and '.join(unknown)} will stay "
             f"unknown. Check {metric} instead."
         )
 
 
-def _lag_findings(join: Join, lag: timedelta, delay: timedelta) -> Iterator[Finding]:
+def _lag_findings(join: JoinedSample, lag: timedelta, delay: timedelta) -> Iterator[Finding]:
     if join.backfilled:
         yield note(f"{BACKFILL} If the events hold their own time, set `time`.")
         return
@@ -142,133 +290,3 @@ def _lag_findings(join: Join, lag: timedelta, delay: timedelta) -> Iterator[Find
             "Many outcomes come later than `delay`, so the quick ones would be judged alone. "
             f"Raise it to {format_duration(rounded_up(lag))}."
         )
-
-
-SPELLED = {"1": "1/true", "0": "0/false"}
-
-
-def try_model(
-    model: Model, readings: Mapping[StreamName, EventSample], registry: Registry | None
-) -> Iterator[Section]:
-    streams = {name: decode(model, name, reading, registry) for name, reading in readings.items()}
-    for name, decoded in streams.items():
-        heading = f"{name} in {decoded.reading.origin}"
-        yield heading, list(_stream_findings(model, name, decoded, registry))
-    if not len(streams["predictions"].recent):
-        return
-    yield from group_findings(model, streams)
-    if "outcomes" in streams and len(streams["outcomes"].every):
-        yield "join", list(join_findings(model, streams["predictions"], streams["outcomes"]))
-    if streams["predictions"].reading.held is not None:
-        yield "ledger", list(size_findings(model, streams["predictions"]))
-
-
-def _stream_findings(
-    model: Model, stream: StreamName, decoded: Decoded, registry: Registry | None
-) -> Iterator[Finding]:
-    reading, accepted = decoded.reading, len(decoded.recent)
-    if not reading.records:
-        yield warning("The topic is empty, so nothing about its events could be checked.")
-        return
-    rejected, skipped = Counter[str](), Counter[str]()
-    for batch in decoded.batches:
-        rejected.update({reason: each.events for reason, each in batch.rejected.items()})
-        skipped.update(batch.skipped)
-    part = "all" if reading.whole else "the first" if reading.held is None else "the latest"
-    others = "".join(f", {n:,} skipped ({why})" for why, n in skipped.items() if n)
-    yield note(
-        f"Read {part} {reading.records:,}: "
-        f"{accepted:,} accepted, {rejected.total():,} rejected{others}."
-    )
-    serious = fault if rejected.total() > MOST_REJECTED * (accepted + rejected.total()) else warning
-    for reason, events in rejected.most_common():
-        first = next(
-            batch.rejected[reason] for batch in decoded.batches if reason in batch.rejected
-        )
-        place = f"partition {first.partition}, offset" if first.partition != IN_A_FILE else "line"
-        yield serious(
-            f"{events:,} rejected as {reason}, first at {place} {first.offset}. {first.advice}"
-        )
-    yield from _absent_fields(model, stream, reading, registry)
-    if not accepted and not rejected:
-        yield fault("Every event was skipped. Check `where` and the names of the fields.")
-    if stream != "people":
-        yield from _sides(model, stream, decoded)
-    if stream == "predictions" and accepted:
-        yield from _ids_and_times(model, decoded)
-
-
-def _absent_fields(
-    model: Model, stream: StreamName, reading: EventSample, registry: Registry | None
-) -> Iterator[Finding]:
-    unfiltered = model.streams[stream].but(where={})
-    seen = Counter(name for e in read_events(reading.recent, unfiltered, registry) for name in e)
-    # A name that few events have may be a person's, used as a key.
-    usual = min(model.min_group_size, max(seen.values(), default=0))
-    present = {fold(name): name for name, n in seen.items() if n >= usual and name != RECORD_TIME}
-    attributes = {field for attribute in model.attributes.values() for field in attribute.fields}
-    for field in Decoder(model, stream, registry=registry).fields:
-        elsewhere = model.people and stream == "predictions" and field in attributes
-        # Only the first items of a list, and no parts of a key, are among the names seen.
-        unlisted = field.startswith(("$key", "$row")) or any(map(str.isdecimal, field.split(".")))
-        if field in seen or elsewhere or unlisted or not present:
-            continue
-        if reading.held is None and fold(field) in present:
-            continue
-        last = fold(field).rpartition(".")[2]
-        moved = [name for name in present if name.rpartition(".")[2] == last]
-        [nearest] = moved[:1] or get_close_matches(fold(field), present, n=1, cutoff=0)
-        yield fault(f"No event has the field `{field}`. The nearest is `{present[nearest]}`.")
-
-
-def _sides(model: Model, stream: StreamName, decoded: Decoded) -> Iterator[Finding]:
-    is_outcome = stream == "outcomes" and model.outcomes
-    column = "result" if is_outcome else "decision"
-    sides = model.outcomes.result if is_outcome and model.outcomes else model.predictions.decision
-    values = Counter(v for batch in decoded.batches for v in batch.table[column].to_pylist() if v)
-    pending = sides.pending if sides else ()
-    if waiting := sum(values.pop(value, 0) for value in pending):
-        yield note(f"No outcome yet, by `result.pending`: {waiting:,}.")
-    if sides and (unlisted := _named(model, sides, values, None)):
-        yield note(f"In neither list: {unlisted}.")
-    table = decoded.recent.filter(decoded.recent[column].is_valid()) if sides else decoded.recent
-    table = table.filter(pc.invert(pc.is_in(table[column], pa.array(pending, pa.string()))))
-    if not len(table):
-        return
-    favourable = int(is_favourable(model, table).sum())
-    for side, events in (("favourable", favourable), ("unfavourable", len(table) - favourable)):
-        named = sides and _named(model, sides, values, side)
-        yield note(f"{side.capitalize():13}{events / len(table):6.1%}  {named or ''}".rstrip())
-    if favourable in (0, len(table)) and not (is_outcome and is_outcome.if_missing):
-        yield warning(f"Every {column} is on one side, so no groups can differ. Check its sides.")
-
-
-def _named(model: Model, sides: Sides, values: Counter[str], side: str | None) -> str:
-    own = [(value, n) for value, n in values.most_common() if sides.side(value) == side]
-    common = [
-        f"{SPELLED.get(value, value[:40])} ({n:,})"
-        for value, n in own[:8]
-        if n >= model.min_group_size
-    ]
-    rare = len(own) - len(common)
-    return ", ".join([*common, *([count(rare, "rarer value")] if rare else [])])
-
-
-def _ids_and_times(model: Model, decoded: Decoded) -> Iterator[Finding]:
-    table = decoded.recent
-    with scratch_tables(model) as tables:
-        append(tables, "predictions", table)
-        events = EventCounts("", "predictions", len(table), superseded=superseded_on_record(tables))
-        problem = too_many_superseded(events, model.predictions, distinct_on_record(tables))
-    if problem:
-        yield warning(problem)
-    if decoded.reading.held is None:
-        return
-    age = datetime.now(UTC) - datetime.fromtimestamp(seconds(table).max(), UTC)
-    newest = f"The newest prediction is {about(max(age, timedelta(0)))} old"
-    if age > model.windows[-1].length:
-        yield warning(f"{newest}, so every window is empty. `fairmon replay` judges a history.")
-    elif age > (stale := model.stale_after("predictions")):
-        yield warning(f"{newest}; after {format_duration(stale)} the agent alerts on silence.")
-    else:
-        yield note(f"{newest}.")

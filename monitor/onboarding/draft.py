@@ -21,7 +21,15 @@ from monitor.onboarding.findings import about
 from monitor.onboarding.interview import Interview, ask_decision, ask_result, describe, field_named
 from monitor.onboarding.roles import Fields, find_score, is_protected
 from monitor.onboarding.sample import EventSample, Origins
-from monitor.onboarding.traffic import BACKFILL, Join, cadence, decode, rounded_up, seconds
+from monitor.onboarding.traffic import (
+    BACKFILL,
+    JoinedSample,
+    cadence,
+    decode,
+    joined_sample,
+    rounded_up,
+    seconds,
+)
 from monitor.sources.base import Records
 from monitor.wording import some
 
@@ -160,15 +168,16 @@ def _add_observed(
         return
     outcomes: YamlBlock = block.settings["outcomes"]
     decoded = decode(model, "outcomes", origins.sample(model, "outcomes"), origins.registry)
-    join = Join.of(model, predictions, decoded)
-    if delay is None and (origins.is_live or (model.predictions.time and model.outcomes.time)):
-        delay = _set_delay(outcomes, join, origins, interview)
+    with joined_sample(model, predictions, decoded) as join:
+        if delay is None and (origins.is_live or (model.predictions.time and model.outcomes.time)):
+            delay = _set_delay(outcomes, join, origins, interview)
+        covered = join.coverage(delay or timedelta(0)).covered_side
     if len(decoded.every.group_by("result").aggregate([])) == 1:
         comment = "Every outcome went one way. If no report means that all went well:"
         outcomes.suggest("if_missing", {"result": "favourable"}, comment)
 
     metric, comment = "equalized_odds", "usual thresholds; choose your own"
-    if covered := join.covered_side(delay or timedelta(0)):
+    if covered:
         metric = "ppv_parity" if covered == "favourable" else "npv_parity"
         comment = (
             f"Outcomes mostly follow {covered} decisions, so error rates that mix both decisions "
@@ -178,7 +187,7 @@ def _add_observed(
 
 
 def _set_delay(
-    outcomes: YamlBlock, join: Join, origins: Origins, interview: Interview
+    outcomes: YamlBlock, join: JoinedSample, origins: Origins, interview: Interview
 ) -> timedelta:
     lag, comment = join.usual_lag(), DELAY
     if lag is not None:

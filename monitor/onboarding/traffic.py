@@ -1,24 +1,29 @@
-"""What decoded events show about their timing, their join and the ledger's size."""
+"""What decoded events show about their timing, their outcomes and the ledger's size."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from math import sqrt
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from rich.filesize import decimal
 
 from monitor.config.model import Model
 from monitor.config.streams import Side, StreamName
 from monitor.config.values import parse_duration
-from monitor.counts import Floats
+from monitor.counts import NO_OUTCOME, Counts, Floats
 from monitor.events.batch import Batch, batch_schema
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
+from monitor.fairness.confusion import ConfusionMatrix
+from monitor.ledger.database import from_micros
+from monitor.ledger.join import append, count_appended, first_outcomes
+from monitor.ledger.schema import Tables, scratch_tables
+from monitor.ledger.windows import Periods
 from monitor.onboarding.findings import Finding, about, fault, note, warning
 from monitor.onboarding.sample import EventSample
+from monitor.pipeline import Pipeline
 
 ROUND = [
     parse_duration(each)
@@ -27,11 +32,21 @@ ROUND = [
 ROUND += [timedelta(days) for days in (10, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, 545, 730)]
 BATCH_GAP = 15 * 60
 BACKFILL = "The lag is unknown: it rests on record times that look like a backfill."
+SIDES: tuple[Side, Side] = ("favourable", "unfavourable")
+FEWEST_EXPECTED = 15
+"""The outcomes that a decision must be due before a sample can show that it lacks them."""
+
+BYTES_EACH = 60
+"""A prediction with its outcome."""
+COMFORTABLE = 100_000_000
+MOST = 1_000_000_000
+SHORTEST_SPAN = 600
+DAY = 86_400
 
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
-    reading: EventSample
+    sample: EventSample
     batches: list[Batch]
     """Of the recent events."""
     recent: pa.Table
@@ -41,76 +56,52 @@ class Decoded:
 
 
 def decode(
-    model: Model, stream: StreamName, reading: EventSample, registry: Registry | None
+    model: Model, stream: StreamName, sample: EventSample, registry: Registry | None
 ) -> Decoded:
     decoder, now = Decoder(model, stream, registry=registry), datetime.now(UTC)
-    batches = [decoder.decode(part, now) for part in reading.recent]
-    older = [decoder.decode(part, now) for part in reading.older]
+    batches = [decoder.decode(part, now) for part in sample.recent]
+    older = [decoder.decode(part, now) for part in sample.older]
 
     def accepted(some: list[Batch]) -> pa.Table:
         tables = [batch_schema(model, stream).empty_table(), *(batch.table for batch in some)]
         table = pa.concat_tables(tables)
         return table.filter(table["listed"])
 
-    return Decoded(reading, batches, accepted(batches), accepted([*older, *batches]))
+    return Decoded(sample, batches, accepted(batches), accepted([*older, *batches]))
 
 
 def seconds(table: pa.Table) -> Floats:
     return np.asarray(table["micros"], np.float64) / 1e6
 
 
-def is_favourable(model: Model, table: pa.Table) -> np.ndarray:
-    """For each accepted prediction or outcome."""
-    if "result" in table.column_names and model.outcomes:
-        return np.asarray(pc.is_in(table["result"], pa.array(model.outcomes.result.favourable)))
-    decision, score = model.predictions.decision, model.predictions.score
-    if decision or not score:
-        favourable = pa.array(decision.favourable if decision else (), pa.string())
-        return np.asarray(pc.is_in(table["decision"], favourable))
-    high = np.asarray(pc.greater_equal(table["score"], score.cutoff))
-    return high if score.favourable == "high" else ~high
+@contextmanager
+def joined_sample(
+    model: Model, predictions: Decoded, outcomes: Decoded
+) -> Iterator["JoinedSample"]:
+    with scratch_tables(model) as tables:
+        yield JoinedSample(tables, predictions, outcomes)
 
 
-@dataclass(frozen=True, slots=True)
-class Join:
-    """Each array has an entry for each prediction."""
+class JoinedSample:
+    """Sampled predictions and outcomes in a scratch ledger, as of the last of them."""
 
-    ages: Floats
-    """Seconds from the prediction to the last event of either stream."""
-    lags: Floats
-    """Seconds to its first outcome; NaN where none was read."""
-    favourable: np.ndarray
-    outcomes: int
-    outcomes_joined: int
-    whole: bool
-    """If not, outcomes that were not read look missing."""
-    backfilled: bool
-    """A stream goes by record times that may say when it was loaded, not when things happened."""
-
-    @classmethod
-    def of(cls, model: Model, predictions: Decoded, outcomes: Decoded) -> "Join":
-        made = predictions.every
-        pending = pa.array(model.outcomes.result.pending if model.outcomes else (), pa.string())
-        settled = outcomes.every.filter(pc.invert(pc.is_in(outcomes.every["result"], pending)))
-        first = settled.group_by("id").aggregate([("micros", "min")])
-        known = np.asarray(first["micros_min"].take(pc.index_in(made["id"], first["id"])), float)
-        last = max(seconds(made).max(initial=0), seconds(outcomes.every).max(initial=0))
-        return cls(
-            ages=last - seconds(made),
-            lags=known / 1e6 - seconds(made),
-            favourable=is_favourable(model, made),
-            outcomes=len(first),
-            outcomes_joined=pc.sum(pc.is_in(first["id"], made["id"])).as_py() or 0,
-            whole=predictions.reading.whole and outcomes.reading.whole,
-            backfilled=any(
-                not stream.time and _written_at_once(decoded)
-                for stream, decoded in (
-                    (model.predictions, predictions),
-                    (model.outcomes, outcomes),
-                )
-                if stream
-            ),
+    def __init__(self, tables: Tables, predictions: Decoded, outcomes: Decoded) -> None:
+        self.tables, streams = tables, tables.model.streams
+        append(tables, "predictions", predictions.every)
+        append(tables, "outcomes", outcomes.every)
+        made, known = (np.asarray(each, float) / 1e6 for each in first_outcomes(tables).columns)
+        count_appended(tables)
+        last = max(seconds(each.every).max(initial=0) for each in (predictions, outcomes))
+        self._now = from_micros(int(last * 1e6))
+        self.ages: Floats = last - made
+        self.lags: Floats = known - made
+        """Per prediction, the seconds to its first outcome; NaN where none was read."""
+        self.whole = predictions.sample.whole and outcomes.sample.whole
+        """If not, outcomes that were not read look missing."""
+        self.backfilled = (not streams["predictions"].time and _written_at_once(predictions)) or (
+            not streams["outcomes"].time and _written_at_once(outcomes)
         )
+        """A stream goes by record times that may say when it was loaded, not when it happened."""
 
     def usual_lag(self) -> timedelta | None:
         """What 95% of outcomes take, among older predictions: the young show only quick ones."""
@@ -120,31 +111,35 @@ class Join:
         old = joined & (self.ages >= np.quantile(self.ages[joined], 0.5))
         return timedelta(seconds=max(0, float(np.quantile(self.lags[old], 0.95))))
 
-    def coverage(self, delay: timedelta) -> dict[Side, tuple[int, int]]:
-        """For each decision, how many matured predictions have an outcome, and of how many."""
-        matured, joined = self.ages >= delay.total_seconds(), np.isfinite(self.lags)
-        sides: dict[Side, np.ndarray] = {
-            "favourable": matured & self.favourable,
-            "unfavourable": matured & ~self.favourable,
-        }
-        return {side: (int((of & joined).sum()), int(of.sum())) for side, of in sides.items()}
+    def coverage(self, delay: timedelta) -> "Coverage":
+        model = self.tables.model
+        model = model.but(outcomes=model.outcomes and model.outcomes.but(delay=delay))
+        pipeline = Pipeline("", replace(self.tables, model=model), Periods.whole(model))
+        return Coverage(model, pipeline.count(self._now))
 
-    def covered_side(self, delay: timedelta) -> Side | None:
-        """The decision that outcomes follow, if the other clearly gets under 80% as many."""
-        coverage = self.coverage(delay)
-        if not all(trials for _, trials in coverage.values()):
-            return None
-        low, high = sorted(coverage, key=lambda side: coverage[side][0] / coverage[side][1])
-        (few, of_few), (many, of_many) = coverage[low], coverage[high]
-        pooled = (few + many) / (of_few + of_many)
-        error = sqrt(pooled * (1 - pooled) * (1 / of_few + 1 / of_many))
-        return high if 0.8 * many / of_many - few / of_few > 3 * error else None
+
+class Coverage:
+    """For each decision, how many predictions have matured, and how many have an outcome."""
+
+    def __init__(self, model: Model, counts: Counts) -> None:
+        history = counts.totals.history[0, 0, 0]
+        self.matured = dict(zip(SIDES, history.sum(axis=1).tolist(), strict=True))
+        self.known = dict(zip(SIDES, history[:, :NO_OUTCOME].sum(axis=1).tolist(), strict=True))
+        self._selective = bool(ConfusionMatrix(model, counts.totals).selective[0, 0].any())
+
+    @property
+    def covered_side(self) -> Side | None:
+        """The decision that outcomes follow, if the agent would find them selective."""
+        shares = {side: self.known[side] / max(self.matured[side], 1) for side in SIDES}
+        low, high = sorted(SIDES, key=shares.__getitem__)
+        enough = shares[high] * self.matured[low] >= FEWEST_EXPECTED
+        return high if self._selective and enough else None
 
 
 def _written_at_once(decoded: Decoded) -> bool:
     """Live events may follow a backfill, so the older half is judged, if it was all read."""
     times = seconds(decoded.every)
-    share = 0.5 if decoded.reading.whole else 1
+    share = 0.5 if decoded.sample.whole else 1
     return len(times) > 0 and bool(np.quantile(times, share) - times.min() < BATCH_GAP)
 
 
@@ -169,14 +164,6 @@ def cadence(times: Floats) -> timedelta | None:
     return nearest if close else timedelta(minutes=round(usual / 60))
 
 
-BYTES_EACH = 60
-"""A prediction with its outcome."""
-COMFORTABLE = 100_000_000
-MOST = 1_000_000_000
-SHORTEST_SPAN = 600
-DAY = 86_400
-
-
 @dataclass(frozen=True, slots=True)
 class Projection:
     per_day: float
@@ -187,17 +174,17 @@ class Projection:
 
 def project(model: Model, predictions: Decoded) -> Projection | None:
     """None where the events span too little time to show a rate."""
-    reading, times = predictions.reading, seconds(predictions.every)
-    if not len(predictions.recent) or (reading.held is None and not reading.whole):
+    sample, times = predictions.sample, seconds(predictions.every)
+    if not len(predictions.recent) or (sample.held is None and not sample.whole):
         return None
-    # The outermost times are left out, so that one from a wrong clock cannot stretch the span.
+    # The outermost times are left out, so that one from a wrong clock cannot widen the span.
     first, last = np.quantile(times, [0.005, 0.995])
     span = float(last - first)
     if model.predictions.cadence:
         span += model.predictions.cadence.total_seconds()
     if span < SHORTEST_SPAN:
         return None
-    unread = 1 if reading.whole else (reading.held or 0) / reading.records
+    unread = 1 if sample.whole else (sample.held or 0) / sample.records
     per_second = len(predictions.recent) * unread / span
     return Projection(per_second * DAY, span, per_second * model.retention.total_seconds())
 

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import pytest
@@ -14,7 +15,7 @@ PREDICTIONS, OUTCOMES = (
 DECISION = {"field": "recommendation", "favourable": "advance", "unfavourable": ["reject", "hold"]}
 
 
-def tried(predictions=(), outcomes=(), *, reading=PREDICTIONS, **settings):
+def tried(predictions=(), outcomes=(), *, reading=PREDICTIONS, answers=OUTCOMES, **settings):
     """Each finding as `level: text`."""
     model = Model.model_validate(
         {
@@ -30,7 +31,7 @@ def tried(predictions=(), outcomes=(), *, reading=PREDICTIONS, **settings):
             **settings,
         }
     )
-    sections = try_model(model, {"predictions": reading, "outcomes": OUTCOMES}, None)
+    sections = try_model(model, {"predictions": reading, "outcomes": answers}, None)
     return "\n".join(f"{level}: {text}" for _, findings in sections for level, text in findings)
 
 
@@ -114,3 +115,20 @@ def test_no_lag_is_read_from_the_record_times_of_a_backfill():
     assert "look like a backfill" in said
     assert "came within" not in said
     assert "Raise it" not in said
+
+
+@pytest.mark.parametrize(
+    ("respell", "cause"), [(str.swapcase, "differ in case"), ("old-{}".format, "by a prefix")]
+)
+@pytest.mark.parametrize("whole", [True, False])
+def test_the_cause_of_ids_that_do_not_join_is_named(respell, cause, whole):
+    events = map(json.loads, OUTCOMES.recent[0].table["value"].to_pylist())
+    respelled = records([event | {"screening": respell(event["screening"])} for event in events])
+    said = tried(answers=replace(OUTCOMES, recent=(respelled,), whole=whole))
+    assert f"fault: {OUTCOMES.held} outcomes did not find theirs." in said
+    assert cause in said
+
+
+def test_a_handful_of_outcomes_is_not_called_selective():
+    few = records(OUTCOMES.recent[0].table["value"].to_pylist()[:3])
+    assert "mostly follow" not in tried(answers=replace(OUTCOMES, recent=(few,)), checks=None)
