@@ -14,16 +14,15 @@ A source's records become batches in `events.decode`, and `ledger.join` keeps th
 each id in a model's tables: the agent's ledger, or a scratch one. The rest is below.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 import numpy as np
 
-from monitor.alerts.incidents import AlertState, advance, advance_through
+from monitor.alerts.incidents import AlertState, advance
 from monitor.config.streams import StreamName
 from monitor.counts import Counts, Ints
-from monitor.fairness.eligibility import EvaluationContext
-from monitor.fairness.evaluate import disparity_rows, measure
+from monitor.fairness.evaluate import Evaluation, evaluate
 from monitor.ledger.database import to_minute
 from monitor.ledger.groups import MOST_VERSIONS
 from monitor.ledger.repeats import (
@@ -36,7 +35,7 @@ from monitor.ledger.repeats import (
 from monitor.ledger.schema import Tables
 from monitor.ledger.sums import sums_now, sums_over_time
 from monitor.ledger.windows import ALWAYS, Periods, Span, Windows
-from monitor.report import DisparityRow, ModelReport
+from monitor.report import ModelReport
 
 
 class Pipeline:
@@ -50,7 +49,7 @@ class Pipeline:
         """The whole path once, without alerts."""
         counts = self.count(now, unobserved)
         self.measure_repeats(counts)
-        return self.evaluate(counts)
+        return self.evaluate(counts).report
 
     def count(self, now: datetime, unobserved: Sequence[Span] = ()) -> Counts:
         minute = to_minute(now)
@@ -63,10 +62,10 @@ class Pipeline:
         if self._tables.model.predictions.subject:
             self._effects = measure_repeats(self._tables, self._periods, counts)
 
-    def evaluate(self, counts: Counts, behind: frozenset[StreamName] = frozenset()) -> ModelReport:
+    def evaluate(self, counts: Counts, behind: frozenset[StreamName] = frozenset()) -> Evaluation:
         if self._effects:
             counts = with_repeats(counts, self._effects)
-        return measure(self._name, self._tables.model, counts, behind)
+        return evaluate(self._tables.model, counts, behind, name=self._name)
 
     def step(
         self,
@@ -76,8 +75,8 @@ class Pipeline:
         now: datetime,
         elapsed: timedelta,
     ) -> tuple[ModelReport, AlertState]:
-        report = self.evaluate(counts, behind)
-        return report, advance(state, report, behind=behind, now=now, elapsed=elapsed)
+        evaluation = self.evaluate(counts, behind)
+        return evaluation.report, advance(state, evaluation, elapsed, now)[0]
 
 
 class Timeline:
@@ -102,13 +101,7 @@ class Timeline:
 
     def step(
         self, state: AlertState, times: Ints, elapsed: timedelta
-    ) -> tuple[EvaluationContext, AlertState]:
+    ) -> tuple[Evaluation, AlertState]:
         """Through many times at once, which lie `elapsed` apart."""
-        counts = self.count(times)
-        context = EvaluationContext(self._model, counts, frozenset())
-
-        def rows(time: int, metric: str, attribute: str) -> Iterable[DisparityRow]:
-            then = EvaluationContext(self._model, counts.at(time, attribute), frozenset())
-            return disparity_rows(self._name, then, [metric])
-
-        return context, advance_through(state, self._name, context, step=elapsed, rows=rows)
+        evaluation = evaluate(self._model, self.count(times), name=self._name)
+        return evaluation, advance(state, evaluation, elapsed)[0]

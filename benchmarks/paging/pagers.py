@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.alerts.incidents import AlertState, advance_through
+from monitor.alerts.incidents import AlertState, advance
 from monitor.config.model import Model
 from monitor.counts import Counts
-from monitor.fairness.checks import Rule, verdicts_of
-from monitor.fairness.eligibility import EvaluationContext
+from monitor.fairness.checks import Rule
+from monitor.fairness.evaluate import evaluate
 from monitor.fairness.evidence import mirror
 from monitor.fairness.intervals import fixed_sample_upper, score_rejects
+from monitor.metrics import RATIO
 
 PAGERS = ("fairmon", "bare threshold", "95% interval")
 USUAL_WINDOWS = ("1h", "24h", "7d")
@@ -35,10 +36,7 @@ def pages(
     alarms = defaultdict(list)
     usual = model.model_copy(update={"min_group_size": USUAL_GROUP_SIZE})
     for counts in chunks:
-        context = EvaluationContext(model, counts, frozenset())
-        state = advance_through(
-            state, "model", context, step=timedelta(minutes=step), rows=lambda *_: ()
-        )
+        state, _ = advance(state, evaluate(model, counts), timedelta(minutes=step))
         ended += state.ended
         for place, firing in _usual_alarms(usual, counts).items():
             alarms[place].append(firing)
@@ -56,7 +54,7 @@ def pages(
 
 
 def _usual_alarms(model: Model, counts: Counts) -> dict[tuple[str, str, str], np.ndarray]:
-    """Per pager, check and attribute: the looks at which any group is past in any usual window."""
+    """Per pager, check and attribute: the times at which any group is past in any usual window."""
     kept = [i for i, window in enumerate(counts.windows) if window.name in USUAL_WINDOWS]
     # Indexing copies, so arrays that a model without outcomes never reads are left alone.
     names = (
@@ -75,7 +73,7 @@ def _usual_alarms(model: Model, counts: Counts) -> dict[tuple[str, str, str], np
         matured_overlap=counts.matured_overlap[:, kept],
     )
     alarms = defaultdict(lambda: np.zeros(len(counts.times), dtype=bool))
-    for verdicts in verdicts_of(EvaluationContext(model, counts, frozenset())):
+    for verdicts in evaluate(model, counts).verdicts():
         rule, place = verdicts.rule, (verdicts.comparison.metric, verdicts.comparison.attribute)
         cells = np.nonzero(rule.past)
         alarms["bare threshold", *place][cells[0]] = True
@@ -89,6 +87,6 @@ def _interval_is_past(rule: Rule, cells: tuple[np.ndarray, ...]) -> np.ndarray:
     low, high = comparison.tested.at(cells), rule.reference_at(cells, references)
     if rule.side == "above":
         low, high, limit = high, low, mirror(comparison.scale, limit)
-    if comparison.scale == "ratio":
+    if comparison.scale == RATIO:
         return score_rejects(low, high, limit)
-    return fixed_sample_upper("difference", low, high) < limit
+    return fixed_sample_upper(comparison.scale, low, high) < limit

@@ -1,23 +1,22 @@
 """Gathers a model's alerts into incidents: one per check and attribute. No I/O, and no clock."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from monitor.alerts.lifecycle import Alert, Change, Key, Open, follow, worth_keeping
+from monitor.alerts.lifecycle import Alert, Change, Key, Open, advance_alerts, worth_keeping
 from monitor.config.checks import Severity
-from monitor.config.streams import StreamName
-from monitor.fairness.eligibility import EvaluationContext
+from monitor.fairness.checks import margin
+from monitor.fairness.evaluate import Evaluation
 from monitor.keys import keys
 from monitor.metrics import RATES
-from monitor.report import DisparityRow, Ending, Incident, ModelReport
+from monitor.report import DisparityRow, Ending, Incident
 
-Rows = Callable[[int, str, str], Iterable[DisparityRow]]
-"""The rows of a look, holding at least those of this metric and attribute."""
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LEAST_REASSURING_FIRST: tuple[Ending, ...] = ("no_data", "unchecked", "retired", "recovered")
 
@@ -35,66 +34,49 @@ class AlertState(BaseModel):
     """Those that the last step ended."""
 
 
+class Transition(NamedTuple):
+    """`raised` is to critical, and `changed` is any other change of groups or their severities."""
+
+    kind: Literal["opened", "raised", "changed", "resolved"]
+    incident: Incident
+
+
 def advance(
-    state: AlertState,
-    report: ModelReport,
-    *,
-    behind: frozenset[StreamName] = frozenset(),
-    now: datetime,
-    elapsed: timedelta,
-) -> AlertState:
-    """The state after one look. `elapsed` is the agent's running time since the last."""
-    context = EvaluationContext(report.settings, report.counts, behind)
-    book = IncidentTracker(
-        report.name, context, state, lambda *_: report.disparities, lambda _: now
-    )
-    return book.record(follow(dict(state.alerts), context, elapsed), refresh=True)
+    state: AlertState, evaluation: Evaluation, elapsed: timedelta, now: datetime | None = None
+) -> tuple[AlertState, list[Transition]]:
+    """The state after all the evaluation's times, each `elapsed` of running time after the last.
 
-
-def advance_through(
-    state: AlertState, name: str, context: EvaluationContext, *, step: timedelta, rows: Rows
-) -> AlertState:
-    """The state after all the context's looks, `step` apart, as if `advance` had taken each.
-
-    Only the evidence differs: it stays as it was when a group's alert opened or rose.
+    The agent gives `now`, and its incidents cite the newest evidence. Without it the clock is
+    simulated: each time is the end of its minute, and a group's evidence stays as it was when its
+    alert opened or rose.
     """
-
-    def end_of_minute(look: int) -> datetime:
-        return EPOCH + timedelta(minutes=int(context.counts.times[look]) + 1)
-
-    book = IncidentTracker(name, context, state, rows, end_of_minute)
-    return book.record(follow(dict(state.alerts), context, step), refresh=False)
+    tracker = IncidentTracker(state, evaluation, now)
+    after = tracker.record(advance_alerts(dict(state.alerts), evaluation, elapsed))
+    return after, tracker.transitions
 
 
 class IncidentTracker:
     """Keeps the incidents while their alerts change."""
 
-    def __init__(
-        self,
-        name: str,
-        context: EvaluationContext,
-        state: AlertState,
-        rows: Rows,
-        moment: Callable[[int], datetime],
-    ) -> None:
-        self.name, self.model, self.context = name, context.model, context
-        self.rows, self.moment = rows, moment
+    def __init__(self, state: AlertState, evaluation: Evaluation, now: datetime | None) -> None:
+        self.evaluation, self.model, self.now = evaluation, evaluation.model, now
+        self.times = evaluation.counts.times
         self.alerts = dict(state.alerts)
         self.incidents = {(each.metric, each.attribute): each for each in state.incidents}
-        self.ended: list[Incident] = []
+        self.transitions: list[Transition] = []
 
-    def record(self, changes: Iterable[Change], *, refresh: bool) -> AlertState:
+    def record(self, changes: Iterable[Change]) -> AlertState:
         def occasion(change: Change) -> tuple[int, str, str]:
-            return change.look, change.key.metric, change.key.attribute
+            return change.time, change.key.metric, change.key.attribute
 
-        for (look, metric, attribute), together in groupby(sorted(changes, key=occasion), occasion):
+        for (time, metric, attribute), together in groupby(sorted(changes, key=occasion), occasion):
             endings = set()
             for _, key, alert, ending in together:
                 self.alerts[key] = alert
                 endings.add(ending)
             ending = next((each for each in LEAST_REASSURING_FIRST if each in endings), "unchecked")
-            self._gather(look, metric, attribute, ending, refresh=refresh)
-        minute, longest = int(self.context.counts.times[-1]), int(self.context.lengths[-1])
+            self._gather(time, metric, attribute, ending)
+        minute, longest = int(self.times[-1]), int(self.evaluation.context.lengths[-1])
         return AlertState.model_construct(
             alerts=tuple(
                 (key, self.alerts[key])
@@ -102,12 +84,10 @@ class IncidentTracker:
                 if worth_keeping(self.alerts[key], minute, longest)
             ),
             incidents=tuple(self.incidents[place] for place in sorted(self.incidents)),
-            ended=tuple(self.ended),
+            ended=tuple(each for kind, each in self.transitions if kind == "resolved"),
         )
 
-    def _gather(
-        self, look: int, metric: str, attribute: str, ending: Ending, *, refresh: bool
-    ) -> None:
+    def _gather(self, time: int, metric: str, attribute: str, ending: Ending) -> None:
         opened = {
             key: alert.open
             for key, alert in self.alerts.items()
@@ -123,38 +103,43 @@ class IncidentTracker:
             for group in sorted({key.group for key in opened})
         }
 
+        moment = self.now or EPOCH + timedelta(minutes=int(self.times[time]) + 1)
         incident = self.incidents.pop((metric, attribute), None)
         # A page ends with its last critical group, although another may still warn. Otherwise
         # on-call would hold it open for weeks, and the next real breach would not page.
         if incident and (not opened or (incident.severity == "critical" and not critical)):
-            resolved = replace(incident, resolved_at=self.moment(look), ending=ending)
-            self.ended.append(replace(resolved, group_severities={}))
+            end = replace(incident, resolved_at=moment, ending=ending, group_severities={})
+            self.transitions.append(Transition("resolved", end))
             incident = None
         if not opened:
             return
         groups, versions = (incident.groups, incident.versions) if incident else ((), ())
         cited = {row.group: row for row in incident.evidence} if incident else {}
-        known = incident.group_severities if incident and not refresh else {}
+        known = incident.group_severities if incident and not self.now else {}
         news = {key: opened[key] for key in opened if known.get(key.group) != severities[key.group]}
-        cited |= self._cite(look, metric, attribute, news)
+        cited |= self._cite(time, metric, attribute, news)
         unchanged = incident and incident.severity == severity
-        self.incidents[metric, attribute] = Incident(
-            model=self.name,
+        self.incidents[metric, attribute] = current = Incident(
+            model=self.evaluation.name,
             metric=metric,
             attribute=attribute,
             groups=tuple(sorted({*groups, *severities})),
             versions=tuple(sorted({*versions, *(key.version for key in opened)})),
             severity=severity,
-            opened_at=incident.opened_at if incident and unchanged else self.moment(look),
+            opened_at=incident.opened_at if incident and unchanged else moment,
             group_severities=severities,
             evidence=self._strongest_first(cited.values(), severities),
         )
+        if not incident:
+            self.transitions.append(Transition("opened", current))
+        elif incident.group_severities != severities:
+            self.transitions.append(Transition("changed" if unchanged else "raised", current))
 
     def _cite(
-        self, look: int, metric: str, attribute: str, alerts: Mapping[Key, Open]
+        self, time: int, metric: str, attribute: str, alerts: Mapping[Key, Open]
     ) -> dict[str, DisparityRow]:
-        """Per group, the strongest row among those that prove its highest alert at this look."""
-        minute = self.context.counts.times[look]
+        """Per group, the strongest row among those that prove its highest alert at this time."""
+        minute = self.times[time]
         paging = {key.group for key, alert in alerts.items() if alert.level == "critical"}
         proving = {
             (key.group, key.version, window)
@@ -167,10 +152,8 @@ class IncidentTracker:
             return {}
         rows = [
             row
-            for row in self.rows(look, metric, attribute)
-            if row.metric == metric
-            and row.attribute == attribute
-            and row.status in ("breach", "suspect")
+            for row in self.evaluation.rows(time, metric, attribute)
+            if row.status in ("breach", "suspect")
             and (row.group, row.version, row.window) in proving
         ]
         return {row.group: row for row in sorted(rows, key=self._margin)}
@@ -185,8 +168,7 @@ class IncidentTracker:
         return tuple(sorted(rows, key=rank))
 
     def _margin(self, row: DisparityRow) -> float:
-        """How far even the generous end of the interval is past the threshold."""
         least, most = self.model.limits(row.metric, row.attribute, RATES[row.rate])
         lower = -math.inf if row.lower is None else row.lower
         upper = math.inf if row.upper is None else row.upper
-        return max(least - upper, lower - most)
+        return float(margin(least, most, lower, upper))

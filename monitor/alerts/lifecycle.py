@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from pydantic_core import to_json
@@ -17,8 +17,8 @@ from monitor.config.model import Model
 from monitor.config.streams import Score, Sides
 from monitor.config.values import minutes
 from monitor.counts import NEVER, Ints
-from monitor.fairness.checks import LULL, WARN_FROM, Mode, Side, Verdict, Verdicts, verdicts_of
-from monitor.fairness.eligibility import EvaluationContext
+from monitor.fairness.checks import LULL, WARN_FROM, Mode, Side, Verdict, Verdicts
+from monitor.fairness.evaluate import Evaluation
 from monitor.keys import keys
 from monitor.report import Ending
 
@@ -38,7 +38,7 @@ class Key(NamedTuple):
 @keys("minute shortest windows reference trials settings")
 @dataclass(frozen=True, slots=True)
 class Breach:
-    """The last look that proved an alert."""
+    """The last evaluation that proved an alert."""
 
     minute: int
     shortest: int
@@ -78,21 +78,67 @@ class Alert:
     """The minute of the last ending of any other kind."""
 
 
-class Facts(Protocol):
-    """What a step may ask beyond the verdict. The answers cost more, so it asks only at need."""
+QUIET = Alert()
 
-    hold: timedelta
-    stale_after: timedelta
 
-    def breach(self, look: int, level: Severity, longest: int) -> Breach: ...
-    def recovered(self, look: int, breach: Breach, judged: int) -> bool: ...
-    def redefined(self, breach: Breach, judged: int) -> bool: ...
+class Change(NamedTuple):
+    """An alert as it is after a time at which it opened, rose or ended, or after the last."""
+
+    time: int
+    """A position in the evaluation's times."""
+    key: Key
+    alert: Alert
+    ending: Ending | None = None
+
+
+def advance_alerts(
+    alerts: Mapping[Key, Alert], evaluation: Evaluation, elapsed: timedelta
+) -> Iterator[Change]:
+    """`elapsed` is the running time before each of the evaluation's times."""
+    unvisited = dict(alerts)
+    versions, times = evaluation.counts.versions, evaluation.counts.times.tolist()
+    for verdicts in evaluation.verdicts():
+        comparison = verdicts.comparison
+        groups = comparison.groups
+        rule = (comparison.metric, comparison.attribute, comparison.rate.name, verdicts.rule.side)
+        places = {Key(*rule, versions[v], groups[g]): (v, g) for v, g in verdicts.alarming()}
+        for key in [key for key in unvisited if key[:4] == rule]:
+            if comparison.excepts(key.group):
+                continue
+            if key.version in versions and key.group in groups:
+                places[key] = versions.index(key.version), groups.index(key.group)
+            else:
+                facts = _Facts(verdicts, None)
+                yield from _advance(key, unvisited.pop(key), facts, facts.blank, times, elapsed)
+        if not places:
+            continue
+        for (key, place), rows in zip(places.items(), verdicts.of([*places.values()]), strict=True):
+            alert = unvisited.pop(key, QUIET)
+            yield from _advance(key, alert, _Facts(verdicts, place), rows, times, elapsed)
+    for key, alert in unvisited.items():
+        yield Change(0, key, QUIET, "unchecked" if alert.open else None)
+
+
+def _advance(
+    key: Key, alert: Alert, facts: "_Facts", rows: Ints, times: list[int], elapsed: timedelta
+) -> Iterator[Change]:
+    last = len(times) - 1
+    # The last time of each run is stepped too, because a breach remembers its last proof.
+    run_ends = [*np.flatnonzero((rows[1:] != rows[:-1]).any(1)).tolist(), last]
+    time = 0
+    while time <= last:
+        verdict, before = Verdict(*rows[time].tolist()), alert
+        alert, ending = step(alert, verdict, facts, time=time, minute=times[time], elapsed=elapsed)
+        if time == last or _level(alert) != _level(before):
+            yield Change(time, key, alert, ending)
+        due = bisect_left(times, _steady_until(alert, verdict, times[time]))
+        time = max(time + 1, min(due - 1, run_ends[bisect_left(run_ends, time)]))
 
 
 def step(
-    alert: Alert, verdict: Verdict, facts: Facts, *, look: int, minute: int, elapsed: timedelta
+    alert: Alert, verdict: Verdict, facts: "_Facts", *, time: int, minute: int, elapsed: timedelta
 ) -> tuple[Alert, Ending | None]:
-    """The alert after one look, and why it ended if it did. Missing evidence is not recovery."""
+    """The alert after one verdict, and why it ended if it did. No evidence is no recovery."""
     if verdict.mode == Mode.CATCHING_UP:
         return alert, None
     if verdict.mode != Mode.SERVING:
@@ -113,12 +159,12 @@ def step(
         if pending < facts.hold:
             return replace(alert, pending=pending), None
         relapsed = minute - alert.cleared_at < RELAPSE_WITHIN
-        opened = Open(level, facts.breach(look, level, reach), relapsed)
+        opened = Open(level, facts.breach(time, level, reach), relapsed)
         return replace(alert, open=opened, pending=None), None
 
     current = alert.open
     if level == "critical" or level == current.level:
-        current = Open(level, facts.breach(look, level, reach), current.relapsed)
+        current = Open(level, facts.breach(time, level, reach), current.relapsed)
     holds, clears = _hold(current, verdict)
     if clears:
         return Alert(cleared_at=minute, cleared_since=minute - clears), "recovered"
@@ -126,12 +172,12 @@ def step(
         return replace(alert, open=replace(current, waited=ZERO)), None
     if facts.redefined(current.breach, verdict.judged):
         return replace(alert, open=None, ended_at=minute), "unchecked"
-    if facts.recovered(look, current.breach, verdict.judged):
+    if facts.recovered(time, current.breach, verdict.judged):
         return replace(alert, open=None, ended_at=minute), "recovered"
     return _wait(alert, minute, elapsed, facts.stale_after, "no_data")
 
 
-def steady_until(alert: Alert, verdict: Verdict, minute: int) -> float:
+def _steady_until(alert: Alert, verdict: Verdict, minute: int) -> float:
     """The minute before which this verdict, repeated, would at most refresh the alert's breach."""
     if alert.pending is not None:
         return minute
@@ -182,75 +228,19 @@ def _wait(
     return replace(alert, open=replace(alert.open, waited=waited)), None
 
 
-QUIET = Alert()
-
-
-class Change(NamedTuple):
-    """An alert as it is after a look at which it opened, rose or ended, or after the last."""
-
-    look: int
-    key: Key
-    alert: Alert
-    ending: Ending | None = None
-
-
-def follow(
-    alerts: Mapping[Key, Alert], context: EvaluationContext, elapsed: timedelta
-) -> Iterator[Change]:
-    """`elapsed` is the running time before each look."""
-    unvisited = dict(alerts)
-    versions, times = context.counts.versions, context.counts.times.tolist()
-    for verdicts in verdicts_of(context):
-        comparison = verdicts.comparison
-        groups = comparison.groups
-        rule = (comparison.metric, comparison.attribute, comparison.rate.name, verdicts.rule.side)
-        places = {Key(*rule, versions[v], groups[g]): (v, g) for v, g in verdicts.alarming()}
-        for key in [key for key in unvisited if key[:4] == rule]:
-            if comparison.excepts(key.group):
-                continue
-            if key.version in versions and key.group in groups:
-                places[key] = versions.index(key.version), groups.index(key.group)
-            else:
-                series = _Series(verdicts, None)
-                yield from _walk(key, unvisited.pop(key), series, series.blank, times, elapsed)
-        if not places:
-            continue
-        for (key, place), rows in zip(places.items(), verdicts.of([*places.values()]), strict=True):
-            alert = unvisited.pop(key, QUIET)
-            yield from _walk(key, alert, _Series(verdicts, place), rows, times, elapsed)
-    for key, alert in unvisited.items():
-        yield Change(0, key, QUIET, "unchecked" if alert.open else None)
-
-
-def _walk(
-    key: Key, alert: Alert, series: "_Series", rows: Ints, times: list[int], elapsed: timedelta
-) -> Iterator[Change]:
-    last = len(times) - 1
-    # The last look of each run is stepped too, because a breach remembers its last proof.
-    run_ends = [*np.flatnonzero((rows[1:] != rows[:-1]).any(1)).tolist(), last]
-    look = 0
-    while look <= last:
-        verdict, before = Verdict(*rows[look].tolist()), alert
-        alert, ending = step(alert, verdict, series, look=look, minute=times[look], elapsed=elapsed)
-        if look == last or _level(alert) != _level(before):
-            yield Change(look, key, alert, ending)
-        due = bisect_left(times, steady_until(alert, verdict, times[look]))
-        look = max(look + 1, min(due - 1, run_ends[bisect_left(run_ends, look)]))
-
-
 def _level(alert: Alert) -> Severity | None:
     return alert.open.level if alert.open else None
 
 
-class _Series:
-    """The facts of one rule, version and group. `place` is None if the counts lack either."""
+class _Facts:
+    """What a step may ask beyond the verdict. The answers cost more, so it asks only at need.
+
+    `place` is the version and the group, or None if the counts lack either.
+    """
 
     def __init__(self, verdicts: Verdicts, place: tuple[int, int] | None) -> None:
-        self.verdicts, self.comparison, self.context = (
-            verdicts,
-            verdicts.comparison,
-            verdicts.context,
-        )
+        self.verdicts, self.comparison = verdicts, verdicts.comparison
+        self.context = verdicts.context
         self.absent = place is None
         self.version, self.group = place or (0, 0)
         self.lengths: list[int] = self.context.lengths.tolist()
@@ -258,13 +248,13 @@ class _Series:
 
     @property
     def blank(self) -> Ints:
-        """The verdicts of looks that cannot see the group."""
+        """The verdicts on a group that the counts lack."""
         behind = self.context.catching_up(needs_outcomes=self.comparison.needs_outcomes)
         verdict = Verdict(Mode.CATCHING_UP if behind else Mode.SERVING)
         return np.tile(verdict, (len(self.context.counts.times), 1))
 
-    def breach(self, look: int, level: Severity, longest: int) -> Breach:
-        cells = (look, self.version, slice(None), self.group)
+    def breach(self, time: int, level: Severity, longest: int) -> Breach:
+        cells = (time, self.version, slice(None), self.group)
         proves = (self.verdicts.pages if level == "critical" else self.verdicts.warns)[cells]
         windows = [w for w, yes in enumerate(proves.tolist()) if yes and self.lengths[w] <= longest]
         reference = self.comparison.against
@@ -272,21 +262,21 @@ class _Series:
             strength, references = (array[cells] for array in self.verdicts.rule.weighed)
             reference = self.comparison.groups[references[max(windows, key=strength.__getitem__)]]
         return Breach(
-            minute=int(self.context.counts.times[look]),
+            minute=int(self.context.counts.times[time]),
             shortest=self.lengths[windows[0]],
             windows=tuple(self.context.counts.windows[window].name for window in windows),
             reference=reference,
-            trials=self._trials(look, reference),
+            trials=self._trials(time, reference),
             settings=self._settings,
         )
 
-    def recovered(self, look: int, breach: Breach, judged: int) -> bool:
+    def recovered(self, time: int, breach: Breach, judged: int) -> bool:
         """Whether both sides have new trials, and a window long enough can be judged."""
         if judged < min(breach.shortest, self.lengths[-1]):
             return False
-        since = int(self.context.counts.times[look]) - breach.minute
+        since = int(self.context.counts.times[time]) - breach.minute
         new = [False, False]
-        for length, *trials in self._trials(look, breach.reference):
+        for length, *trials in self._trials(time, breach.reference):
             # The part of this window that lies before the breach held at most what the shortest
             # window around that part held then. Anything more is new.
             known = ((0, 0, 0), *breach.trials)
@@ -298,11 +288,11 @@ class _Series:
         """Whether the breach went away because the config changed."""
         return breach.settings != self._settings and (judged > 0 or self.absent)
 
-    def _trials(self, look: int, reference: str) -> tuple[tuple[int, int, int], ...]:
+    def _trials(self, time: int, reference: str) -> tuple[tuple[int, int, int], ...]:
         comparison = self.comparison
-        trials = comparison.trials[look, self.version]
+        trials = comparison.trials[time, self.version]
         if comparison.against == "rest":
-            theirs = comparison.reference_trials[look, self.version, :, self.group].tolist()
+            theirs = comparison.reference_trials[time, self.version, :, self.group].tolist()
         elif reference in comparison.groups:
             theirs = trials[:, comparison.groups.index(reference)].tolist()
         else:

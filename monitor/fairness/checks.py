@@ -1,10 +1,10 @@
 """A check's rules, and what each evaluation says about them.
 
-A verdict knows nothing of earlier looks, so those of a whole history are computed at once.
+A verdict knows nothing of earlier times, so those of a whole history are computed at once.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from enum import IntEnum
 from functools import cached_property
@@ -12,35 +12,50 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from monitor.config.checks import Limits
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import Floats, Ints
-from monitor.fairness.comparison import ROUNDING, Comparison
+from monitor.fairness.comparison import Comparison
 from monitor.fairness.confusion import Bools
-from monitor.fairness.eligibility import EvaluationContext
-from monitor.fairness.evidence import Proportion, evidence, mirror
-from monitor.metrics import METRICS
+from monitor.fairness.evidence import Limit, Proportion, evidence, mirror
 
 Side = Literal["below", "above"]
 Cells = tuple[Ints, ...]
 """Positions on the axes [time, version, window, group]."""
 MOST_PAIRS = 2**17
 """Pairs of groups weighed at once, which bounds the memory of a `best` reference."""
+ROUNDING = 1e-14
+"""A value this near a threshold is on it."""
+WARN_EVERY = minutes(timedelta(days=7))
+WARN_FROM = minutes(timedelta(hours=24))
+LULL = timedelta(hours=1)
+
+
+def is_past(least: Limit, most: Limit, lower: Floats, upper: Floats) -> Bools:
+    """Whether all from `lower` to `upper` is outside the limits. NaN never is."""
+    return (upper < least - ROUNDING) | (lower > most + ROUNDING)
+
+
+def margin(least: float, most: float, lower: Limit, upper: Limit) -> Floats:
+    """How far even the generous end is past the limits; negative within them."""
+    return np.asarray(np.maximum(least - upper, lower - most))
 
 
 class Rule:
-    """Arrays are [time, version, window, group]."""
+    """One side of a check on one rate. Arrays are [time, version, window, group]."""
 
     def __init__(self, comparison: Comparison, side: Side) -> None:
         self.comparison, self.side = comparison, side
-        self.limit = comparison.least if side == "below" else comparison.most
+        least, most = comparison.limits
+        self.limit = least if side == "below" else most
+        self._limits = Limits(least=least) if side == "below" else Limits(most=most)
 
     @cached_property
     def past(self) -> Bools:
         """Where the estimate is judged, and past the limit."""
         value = self.comparison.value
-        beyond = self.limit - value if self.side == "below" else value - self.limit
-        return self.comparison.judged & (beyond > ROUNDING)
+        return self.comparison.judged & is_past(*self._limits, value, value)
 
     @cached_property
     def weighed(self) -> tuple[Floats, Ints]:
@@ -110,14 +125,12 @@ class Rule:
         return rivals
 
 
+Compared = tuple[Comparison, list[Rule]]
+
+
 def rules_of(comparison: Comparison) -> list[Rule]:
     rules = (Rule(comparison, "below"), Rule(comparison, "above"))
     return [rule for rule in rules if math.isfinite(rule.limit)]
-
-
-WARN_EVERY = minutes(timedelta(days=7))
-WARN_FROM = minutes(timedelta(hours=24))
-LULL = timedelta(hours=1)
 
 
 class Mode(IntEnum):
@@ -164,11 +177,6 @@ class Verdicts:
         return self.context.model.stale_after(stream)
 
     @cached_property
-    def page_z(self) -> Floats:
-        budget = minutes(self.context.model.false_page_every)
-        return self.comparison.critical_value(budget, len(self.context.lengths))
-
-    @cached_property
     def warn_z(self) -> Floats:
         lengths = self.context.lengths
         own = lengths >= min(WARN_FROM, lengths[-1])
@@ -177,14 +185,16 @@ class Verdicts:
 
     @cached_property
     def pages(self) -> Bools:
-        return self.rule.past if self.on_estimate else self.rule.weighed[0] >= self.page_z
+        return (
+            self.rule.past if self.on_estimate else self.rule.weighed[0] >= self.comparison.page_z
+        )
 
     @cached_property
     def warns(self) -> Bools:
         return self.rule.past if self.on_estimate else self.rule.weighed[0] >= self.warn_z
 
     def alarming(self) -> list[tuple[int, int]]:
-        """The versions and groups for which some look could open an alert."""
+        """The versions and groups for which some time could open an alert."""
         if not self.rule.past.any():
             return []
         alarms = (self.pages | self.warns) & ~self.context.retired[:, :, None, None]
@@ -206,7 +216,8 @@ class Verdicts:
         holds, clears = [shortest(pages)] * 2, [np.zeros(pages.shape[:2], dtype=np.int64)] * 2
         if not self.on_estimate:
             strength = self.rule.weighed[0][:, versions, :, groups]
-            page_z, warn_z = (z[:, versions, :, 0 * groups] for z in (self.page_z, self.warn_z))
+            critical = (self.comparison.page_z, self.warn_z)
+            page_z, warn_z = (z[:, versions, :, 0 * groups] for z in critical)
             holds_page = (strength >= page_z / 2) | warns
             holds = [shortest(holds_page), shortest(holds_page | (strength >= warn_z / 2))]
             shorter = [lengths < held[..., None] for held in holds]
@@ -236,13 +247,3 @@ class Verdicts:
         earlier = context.silence >= minutes(context.model.retire_after + LULL)
         retired = np.where(earlier, Mode.RETIRED_EARLIER, Mode.RETIRED)
         return np.where(context.retired, retired, Mode.SERVING)
-
-
-def verdicts_of(context: EvaluationContext) -> Iterator[Verdicts]:
-    """Of every rule of the model."""
-    for check in context.model.checks:
-        for attribute in filter(check.covers, context.tallies):
-            for rate in METRICS[check.metric].rates:
-                yield from map(
-                    Verdicts, rules_of(Comparison(context, attribute, check.metric, rate))
-                )

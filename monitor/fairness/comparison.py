@@ -1,12 +1,12 @@
 """One rate of every group against its reference: the value, and whether it can be judged."""
 
-import math
 from functools import cached_property
 from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.config.values import minutes
 from monitor.counts import Floats, Ints
 from monitor.fairness.confusion import Bools
 from monitor.fairness.eligibility import EvaluationContext
@@ -16,8 +16,6 @@ from monitor.report import Reason
 
 REASONS: tuple[Reason | None, ...] = (None, *get_args(Reason))
 NOBODY = -1
-ROUNDING = 1e-14
-"""A value this near a threshold is on it."""
 
 
 class Comparison:
@@ -25,17 +23,20 @@ class Comparison:
 
     def __init__(self, context: EvaluationContext, attribute: str, metric: str, rate: Rate) -> None:
         self.context, self.attribute, self.metric, self.rate = context, attribute, metric, rate
-        model, self.tally = context.model, context.tallies[attribute]
-        counts = self.tally.counts
+        model, self.matrix = context.model, context.matrices[attribute]
+        counts = self.matrix.counts
         self.groups = counts.groups
         self.scale = METRICS[metric].scale
         self.check = model.check(metric, attribute)
-        self.least, self.most = model.limits(metric, attribute, rate)
+        self.limits = model.limits(metric, attribute, rate)
         self.against = model.reference(attribute)
         self.needs_outcomes = rate.needs_outcomes
-        self.hits, self.trials = self.tally.count(rate.hits), self.tally.count(rate.trials)
-        self.repeats = counts.matured_repeats if self.needs_outcomes else counts.recent_repeats
-        self.eligible = self.tally.named & (self.trials >= model.min_group_size)
+        self.hits, self.trials = self.matrix.count(rate.hits), self.matrix.count(rate.trials)
+        self.design_effect = (
+            counts.matured_repeats if self.needs_outcomes else counts.recent_repeats
+        )
+        self._selective = context.selective(attribute, rate)
+        self.eligible = self.matrix.named & (self.trials >= model.min_group_size)
         self.reference = self._choose_reference()
         """[time, version, window, 1]: a group's position, or `NOBODY` (as for `rest`)."""
         self.is_reference = self.reference == np.arange(len(self.groups))
@@ -44,14 +45,14 @@ class Comparison:
 
     @cached_property
     def tested(self) -> Proportion:
-        return Proportion(self.hits / self.repeats, self.trials / self.repeats)
+        return Proportion(self.hits / self.design_effect, self.trials / self.design_effect)
 
     @cached_property
     def reference_tested(self) -> Proportion:
         # For `rest` this is again the sum of squared repeats over their sum.
-        squares = self._of_reference(self.trials * self.repeats)
-        repeats = np.maximum(squares / np.maximum(self.reference_trials, 1), 1)
-        return Proportion(self.reference_hits / repeats, self.reference_trials / repeats)
+        squares = self._of_reference(self.trials * self.design_effect)
+        effect = np.maximum(squares / np.maximum(self.reference_trials, 1), 1)
+        return Proportion(self.reference_hits / effect, self.reference_trials / effect)
 
     @cached_property
     def value(self) -> Floats:
@@ -81,7 +82,7 @@ class Comparison:
             "no_trials": np.isnan(self.value) & ~all_too_small,
             "overlapping_versions": context.overlapping(needs_outcomes=self.needs_outcomes),
             "batch_running": context.batch_running,
-            "outcomes_incomplete": self.needs_outcomes and self.tally.incomplete,
+            "outcomes_incomplete": self.needs_outcomes and context.incomplete[self.attribute],
             "selective_outcomes": self._selective,
             "catching_up": context.catching_up(needs_outcomes=self.needs_outcomes),
         }
@@ -93,10 +94,10 @@ class Comparison:
     @cached_property
     def checked(self) -> Bools:
         """[group]: whether a limit applies to it."""
-        if math.isinf(self.least) and math.isinf(self.most):
+        if not self.limits.sides:
             return np.zeros(len(self.groups), dtype=bool)
         excepted = np.array([self.excepts(group) for group in self.groups], dtype=bool)
-        checked: Bools = self.tally.named & ~excepted
+        checked: Bools = self.matrix.named & ~excepted
         return checked
 
     def excepts(self, group: str) -> bool:
@@ -110,8 +111,14 @@ class Comparison:
     @cached_property
     def groups_with_trials(self) -> Ints:
         """[time, version, window, 1]"""
-        count: Ints = (self.tally.named & (self.trials > 0)).sum(-1, keepdims=True)
+        count: Ints = (self.matrix.named & (self.trials > 0)).sum(-1, keepdims=True)
         return count
+
+    @cached_property
+    def page_z(self) -> Floats:
+        """[time, version, window, 1]: the evidence that pages, and the intervals' width."""
+        budget = minutes(self.context.model.false_page_every)
+        return self.critical_value(budget, len(self.context.lengths))
 
     def critical_value(self, budget: float, windows: int) -> Floats:
         """[time, version, window, 1], for one chance alarm per `budget` minutes in `windows`."""
@@ -119,32 +126,32 @@ class Comparison:
         if self.against == "best":
             pairs = groups * groups // 4
         else:
-            sides = 1 if math.isinf(self.least) != math.isinf(self.most) else 2
-            pairs = sides * (groups if self.against == "rest" else groups - 1)
+            pairs = (self.limits.sides or 2) * (groups if self.against == "rest" else groups - 1)
         tests = self.context.tests_per_window * windows * pairs
         return critical_value(self.context.lengths.astype(float), budget, tests)[..., None]
-
-    @property
-    def _selective(self) -> Bools:
-        return self.tally.selective if self.rate.mixes_decisions else np.array(False)
 
     def _choose_reference(self) -> Ints:
         if self.against != "best" or not self.groups:
             named = self.against != "rest" and self.against in self.groups
             position = self.groups.index(self.against) if named else NOBODY
             return np.full((*self.trials.shape[:-1], 1), position)
-        rate = self.hits / np.maximum(self.trials, 1)
-        merit = -rate if self.rate.lowest_is_best(self.context.model.positive) else rate
-        merit = np.where(self.eligible, merit, -np.inf)
-        best = self.eligible & (merit == merit.max(-1, keepdims=True))
-        largest = (best * self.trials).argmax(-1, keepdims=True)
-        return np.where(best.any(-1, keepdims=True), largest, NOBODY)
+        lowest = self.rate.lowest_is_best(self.context.model.positive)
+        return best_treated(self.hits, self.trials, self.eligible, lowest=lowest)
 
     def _of_reference(self, values: np.ndarray) -> np.ndarray:
         """Each group's reference's share of `values`; 0 where there is none."""
         if self.against == "rest":
-            named = values * self.tally.named
+            named = values * self.matrix.named
             rest: np.ndarray = named.sum(-1, keepdims=True) - named
             return rest
         chosen: np.ndarray = (values * self.is_reference).sum(-1, keepdims=True)
         return chosen
+
+
+def best_treated(hits: Ints, trials: Ints, eligible: Bools, *, lowest: bool = False) -> Ints:
+    """[..., 1]: the eligible group with the best rate, the largest of several, or `NOBODY`."""
+    rate = hits / np.maximum(trials, 1)
+    merit = np.where(eligible, -rate if lowest else rate, -np.inf)
+    best = eligible & (merit == merit.max(-1, keepdims=True))
+    largest = (best * trials).argmax(-1, keepdims=True)
+    return np.where(best.any(-1, keepdims=True), largest, NOBODY)

@@ -1,4 +1,4 @@
-"""What holds for a model as a whole at each look: who serves, and what cannot be judged."""
+"""What holds for a model at each time: which versions serve, and what cannot be judged."""
 
 from datetime import timedelta
 from functools import cached_property
@@ -8,22 +8,35 @@ import numpy as np
 from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
-from monitor.counts import NEVER, WHOLE, Counts, Floats, Ints
-from monitor.fairness.confusion import Bools, ConfusionMatrix
-from monitor.metrics import METRICS
+from monitor.counts import (
+    FAVOURABLE,
+    LOST,
+    NEVER,
+    NO_OUTCOME,
+    UNFAVOURABLE,
+    WHOLE,
+    Counts,
+    Floats,
+    GroupCounts,
+    Ints,
+)
+from monitor.fairness.confusion import Bools, ConfusionMatrix, assume_missing, named
+from monitor.fairness.evidence import Proportion, evidence
+from monitor.metrics import KNOWN, METRICS, RATIO, Rate
 
 BATCH_ENDS_AFTER = timedelta(minutes=15)
 MOST_OVERLAP = 0.05
+LEAST_COVERAGE_RATIO = 0.8
+COVERAGE_EVIDENCE = 4
 
 
 class EvaluationContext:
+    """What all of an evaluation's comparisons share. `behind` is the streams catching up."""
+
     def __init__(self, model: Model, counts: Counts, behind: frozenset[StreamName]) -> None:
         self.model, self.counts, self.behind = model, counts, behind
         self.is_audit = counts.windows == (WHOLE,)
-        self.tallies = {
-            name: ConfusionMatrix(model, groups, counts.everyone)
-            for name, groups in counts.attributes.items()
-        }
+        self.matrices = {name: ConfusionMatrix(model, of) for name, of in counts.attributes.items()}
 
     @cached_property
     def lengths(self) -> Ints:
@@ -75,3 +88,55 @@ class EvaluationContext:
         is_pool = np.arange(len(self.counts.versions)) == 0
         overlapping: Bools = (share > MOST_OVERLAP)[:, None, :, None] & is_pool[:, None, None]
         return overlapping
+
+    @cached_property
+    def incomplete(self) -> dict[str, Bools]:
+        """Per attribute: where a known loss leaves a group, or its window, without outcomes."""
+        return {name: _incomplete(matrix) for name, matrix in self.matrices.items()}
+
+    def selective(self, attribute: str, rate: Rate) -> Bools:
+        """[time, version, 1, 1]: where the rate is wrong, because outcomes go by the decision."""
+        return self._selective[attribute] if rate.mixes_decisions else np.array(False)
+
+    @cached_property
+    def _selective(self) -> dict[str, Bools]:
+        found, everyone = {}, self.counts.everyone
+        for name, counts in self.counts.attributes.items():
+            found[name] = selective_outcomes(self.model, counts)
+            # An attribute that was added later cannot show it yet, but the whole history can.
+            if everyone and everyone.history.sum() > counts.history.sum():
+                found[name] |= selective_outcomes(self.model, everyone)
+        return found
+
+
+def _incomplete(matrix: ConfusionMatrix) -> Bools:
+    matured = matrix.counts.matured
+    lost = matured[..., FAVOURABLE, LOST] + matured[..., UNFAVOURABLE, LOST] > 0
+    if not lost.any():
+        return lost
+    empty = matrix.count(KNOWN) == 0
+    emptied = empty.all(-1, keepdims=True) & lost.any(-1, keepdims=True)
+    incomplete: Bools = emptied | (empty & lost)
+    return incomplete
+
+
+def selective_outcomes(model: Model, counts: GroupCounts) -> Bools:
+    """[time, version, 1, 1]: one decision has none, or in a group is proven to have far fewer."""
+    history = assume_missing(model, counts.history)
+    outcomes = history[..., FAVOURABLE] + history[..., UNFAVOURABLE]
+    matured = outcomes + history[..., NO_OUTCOME]  # [time, version, group, decision]
+    known = outcomes.sum(2) > 0
+    found = ((matured.sum(2) > 0) & ~known & known[..., ::-1]).any(-1)
+
+    judged = named(counts) & (matured[..., 0] + matured[..., 1] >= model.min_group_size)
+    thinner = outcomes * matured[..., ::-1] < LEAST_COVERAGE_RATIO * outcomes[..., ::-1] * matured
+    time, version, group, decision = np.nonzero(thinner & judged[..., None])
+    if len(time):
+        design_effect = counts.matured_repeats[:, :, -1, :, None]
+        coverage = Proportion(outcomes / design_effect, matured / design_effect)
+        low, high = (coverage.at((time, version, group, d)) for d in (decision, 1 - decision))
+        proven = evidence(RATIO, low, high, LEAST_COVERAGE_RATIO) >= COVERAGE_EVIDENCE
+        found[time[proven], version[proven]] = True
+    # A young version cannot show it yet, but its outcomes come the way that the pool's do.
+    selective: Bools = (found | found[:, :1])[..., None, None]
+    return selective

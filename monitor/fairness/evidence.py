@@ -14,7 +14,7 @@ EDGE = 1e-12
 
 
 class Proportion(NamedTuple):
-    """Hits and trials as they are tested: divided by repeats, so not always whole."""
+    """Hits and trials as they are tested: divided by the design effect, so not always whole."""
 
     hits: Floats
     trials: Floats

@@ -17,7 +17,7 @@ BLOCK = 4096
 
 
 def sequential_upper(scale: Scale, low: Proportion, high: Proportion, z: Floats) -> Floats:
-    """The highest value that the evidence does not reject at `z`: safe to look at all the time."""
+    """The highest value that the evidence does not reject at `z`: safe to test all the time."""
 
     def solve(block: slice) -> Floats:
         a, b, enough = low.at(block), high.at(block), z[block]
@@ -28,7 +28,7 @@ def sequential_upper(scale: Scale, low: Proportion, high: Proportion, z: Floats)
 
 
 def fixed_sample_upper(scale: Scale, low: Proportion, high: Proportion) -> Floats:
-    """The end of a 95% interval for one look: Miettinen-Nurminen for a ratio, else Newcombe."""
+    """The end of a 95% interval for one test: Miettinen-Nurminen for a ratio, else Newcombe."""
     if scale == RATIO:
         return _least(scale, lambda limit: score_rejects(low, high, limit), len(low.hits), 48)
     rate, other = low.hits / low.trials, high.hits / high.trials

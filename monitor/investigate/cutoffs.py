@@ -13,20 +13,15 @@ import numpy as np
 
 from monitor.config.model import MISSING, Model
 from monitor.counts import (
-    ALL_VERSIONS,
     FAVOURABLE,
-    LOST,
     NO_OUTCOME,
     UNFAVOURABLE,
-    WHOLE,
     Counts,
     Floats,
-    GroupCounts,
     Ints,
 )
-from monitor.fairness.checks import rules_of
-from monitor.fairness.comparison import Comparison
-from monitor.fairness.eligibility import EvaluationContext
+from monitor.fairness.checks import Compared, margin
+from monitor.fairness.evaluate import evaluate
 from monitor.investigate.estimates import auc
 from monitor.investigate.features import Feature, round_edges
 from monitor.investigate.study import Bools
@@ -34,6 +29,9 @@ from monitor.keys import keys
 from monitor.metrics import METRICS
 
 ON_DECISIONS = [name for name, m in METRICS.items() if m.always and not m.needs_outcomes]
+Remedy = Literal["current", "common_cutoff", "group_cutoffs", "reject_option", "retrain"]
+Cost = Literal["accuracy", "changes"]
+MOST_CUTOFFS = 100
 
 
 class Verdicts(NamedTuple):
@@ -43,89 +41,6 @@ class Verdicts(NamedTuple):
     """Each disparity of the group that fares worst by it; NaN where none is judged."""
     fails: Mapping[str, Bools]
     """For the checks that can be judged."""
-
-
-@dataclass(frozen=True, slots=True)
-class Judge:
-    """Cells are [set of decisions, group, decision, result]."""
-
-    model: Model
-    groups: Feature
-    today: Ints
-    """The cells of the recorded decisions."""
-    with_outcomes: bool
-    """Whether the outcomes can be trusted to judge decisions other than those recorded."""
-
-    @property
-    def metrics(self) -> list[str]:
-        checked = [
-            c.metric
-            for c in self.model.checks
-            if c.covers(self.groups.name) and (self.with_outcomes or not c.needs_outcomes)
-        ]
-        shown = [*ON_DECISIONS, *checked]
-        return list(dict.fromkeys(shown))
-
-    def comparisons(self, cells: Ints) -> Iterator[Comparison]:
-        context = EvaluationContext(self.model, self._counts(cells), frozenset())
-        for metric in self.metrics:
-            for rate in METRICS[metric].rates:
-                yield Comparison(context, self.groups.name, metric, rate)
-
-    def verdicts(self, cells: Ints) -> Verdicts:
-        values: dict[str, list[tuple[Floats, Floats]]] = {}
-        fails: dict[str, Bools] = {}
-        for compared in self.comparisons(np.concatenate([self.today, cells])):
-            metric, judged = compared.metric, compared.judged[:, 0, 0]
-            shown = compared.checked if compared.check else compared.tally.named
-            counted = shown & (compared.reason == 0) & ~compared.is_reference
-            value = np.where(counted, compared.value, np.nan)[1:, 0, 0]
-            values.setdefault(metric, []).append((value, _badness(compared, value)))
-            if judged.any():
-                # Decisions that leave a rate undefined have dodged its check, not met it.
-                failing = judged[0] & ~judged
-                for rule in rules_of(compared):
-                    failing |= rule.past[:, 0, 0]
-                fails[metric] = fails.get(metric, False) | failing[1:].any(axis=-1)
-        return Verdicts({m: _worst(*np.concatenate(v, axis=-1)) for m, v in values.items()}, fails)
-
-    def _counts(self, cells: Ints) -> Counts:
-        """Each set of decisions is one look at a single window and version."""
-        looks = len(cells)
-        matured = np.zeros((looks, 1, 1, *cells.shape[1:-1], LOST + 1), np.int64)
-        matured[..., :NO_OUTCOME] = cells[:, None, None, ..., :NO_OUTCOME]
-        once, never = np.ones(matured.shape[:-2]), np.zeros((looks, 1))
-        names = (*self.groups.labels, MISSING)
-        recent = cells.sum(axis=-1)[:, None, None]
-        groups = GroupCounts(names, recent, matured, matured[:, :, 0], once, once)
-        times = np.zeros(looks, np.int64)
-        attributes = {self.groups.name: groups}
-        return Counts(times, (ALL_VERSIONS,), (WHOLE,), attributes, 0, times[:, None], never, never)
-
-
-def cells_of(groups: Feature, favourable: Bools, result: Ints) -> Ints:
-    """The cells of one set of decisions."""
-    cell = (groups.codes * 2 + ~favourable) * 3 + result
-    return np.bincount(cell, minlength=groups.levels * 6).reshape(1, -1, 2, 3)
-
-
-def _badness(compared: Comparison, values: Floats) -> Floats:
-    """How far past its check's limits a value is, or without a check, how far from parity."""
-    parity = compared.scale.parity
-    least, most = (compared.least, compared.most) if rules_of(compared) else (parity, parity)
-    past: Floats = np.maximum(least - values, values - most)
-    return past
-
-
-def _worst(values: Floats, badness: Floats) -> Floats:
-    groups = np.nan_to_num(badness, nan=-np.inf).argmax(axis=-1)
-    worst: Floats = values[np.arange(len(values)), groups]
-    return worst
-
-
-Remedy = Literal["current", "common_cutoff", "group_cutoffs", "reject_option", "retrain"]
-Cost = Literal["accuracy", "changes"]
-MOST_CUTOFFS = 100
 
 
 @keys(
@@ -177,7 +92,8 @@ class Setting:
 class Scored:
     """Predictions with scores. One without keeps its recorded decision at every cutoff."""
 
-    judge: Judge
+    model: Model
+    groups: Feature
     score: Feature
     high_is_favourable: bool
     recorded: Bools
@@ -185,8 +101,10 @@ class Scored:
     """All `NO_OUTCOME` where accuracy cannot be told."""
     judged: Ints
     """The groups that may get a cutoff of their own, the largest first."""
-    others: Sequence[Judge] = ()
-    """Of the model's other attributes, whose groups a setting moves as well."""
+    with_outcomes: bool
+    """Whether the outcomes can be trusted to judge decisions other than those recorded."""
+    others: Sequence[Feature] = ()
+    """The model's other attributes, whose groups a setting moves as well."""
 
     @cached_property
     def candidates(self) -> Floats:
@@ -196,7 +114,7 @@ class Scored:
         return round_edges(np.array(self.score.coarse(MOST_CUTOFFS).lows))[1:]
 
     def common(self, cutoffs: Floats) -> Floats:
-        return np.repeat(cutoffs[:, None], self.judge.groups.levels, axis=1)
+        return np.repeat(cutoffs[:, None], self.groups.levels, axis=1)
 
     def cells(self, cutoffs: Floats) -> tuple[Ints, Ints]:
         """[setting, group, decision, result], and how many decisions change in [setting, group]."""
@@ -211,6 +129,35 @@ class Scored:
             changed[:, group] += moved
         return cells, changed
 
+    def compare(self, cells: Ints) -> Iterator[Compared]:
+        """Of the disparities to show, with each set of cells as an audit of its own."""
+        name = self.groups.name
+        evaluation = evaluate(
+            self.model, Counts.of_cells(name, (*self.groups.labels, MISSING), cells)
+        )
+        checked = (check.metric for check in self.model.checks if check.covers(name))
+        for metric in dict.fromkeys([*ON_DECISIONS, *checked]):
+            if self.with_outcomes or not METRICS[metric].needs_outcomes:
+                yield from evaluation.compare(metric, name)
+
+    def verdicts(self, cells: Ints) -> Verdicts:
+        values: dict[str, list[tuple[Floats, Floats]]] = {}
+        fails: dict[str, Bools] = {}
+        for compared, rules in self.compare(np.concatenate([self._cells, cells])):
+            metric, judged = compared.metric, compared.judged[:, 0, 0]
+            shown = compared.checked if compared.check else compared.matrix.named
+            counted = shown & (compared.reason == 0) & ~compared.is_reference
+            value = np.where(counted, compared.value, np.nan)[1:, 0, 0]
+            least, most = compared.limits if rules else (compared.scale.parity,) * 2
+            values.setdefault(metric, []).append((value, margin(least, most, value, value)))
+            if judged.any():
+                # Decisions that leave a rate undefined have dodged its check, not met it.
+                failing = judged[0] & ~judged
+                for rule in rules:
+                    failing |= rule.past[:, 0, 0]
+                fails[metric] = fails.get(metric, False) | failing[1:].any(axis=-1)
+        return Verdicts({m: _worst(*np.concatenate(v, axis=-1)) for m, v in values.items()}, fails)
+
     def current(self) -> Setting:
         """The decisions as recorded, whether or not a cutoff made them all."""
         return self._describe("current", self._cells, np.zeros((1, 1), np.int64), None)[0]
@@ -221,10 +168,10 @@ class Scored:
     def _describe(
         self, remedy: Remedy, cells: Ints, changed: Ints, cutoffs: Floats | None
     ) -> list[Setting]:
-        verdicts, groups, found = self.judge.verdicts(cells), self.judge.groups, []
+        verdicts, groups, found = self.verdicts(cells), self.groups, []
         elsewhere = {
             other.groups.name: other.verdicts(self._cells_by(other, cutoffs)).fails.values()
-            for other in self.others
+            for other in self._others
         }
         for n, table in enumerate(cells.sum(axis=1)):
             right, outcomes = table.diagonal(), table[:, :NO_OUTCOME].sum(axis=0)
@@ -254,24 +201,28 @@ class Scored:
             )
         return found
 
-    def _cells_by(self, other: Judge, cutoffs: Floats | None) -> Ints:
+    def _cells_by(self, other: "Scored", cutoffs: Floats | None) -> Ints:
         """The cells of another attribute's groups, summed over their parts in each of these."""
         if cutoffs is None:
-            return other.today
+            return other._cells
         crossed, own, theirs = self._crossed[other.groups.name]
-        cells = np.zeros((len(cutoffs), *other.today.shape[1:]), np.int64)
+        cells = np.zeros((len(cutoffs), *other._cells.shape[1:]), np.int64)
         np.add.at(cells.swapaxes(0, 1), theirs, crossed.cells(cutoffs[:, own])[0].swapaxes(0, 1))
         return cells
+
+    @cached_property
+    def _others(self) -> list["Scored"]:
+        return [replace(self, groups=groups) for groups in self.others]
 
     @cached_property
     def _crossed(self) -> dict[str, tuple["Scored", Ints, Ints]]:
         """Per other attribute: these predictions by pair of groups, and each pair's two groups."""
         found = {}
-        for groups in (other.groups for other in self.others):
-            both = self.judge.groups.codes * groups.levels + groups.codes
+        for groups in self.others:
+            both = self.groups.codes * groups.levels + groups.codes
             pairs, codes = np.unique(both, return_inverse=True)
-            judge = replace(self.judge, groups=Feature("", codes, ("",) * (len(pairs) - 1)))
-            found[groups.name] = replace(self, judge=judge), *np.divmod(pairs, groups.levels)
+            crossed = replace(self, groups=Feature("", codes, ("",) * (len(pairs) - 1)))
+            found[groups.name] = crossed, *np.divmod(pairs, groups.levels)
         return found
 
     def _auc(self, cutoffs: Floats) -> float | None:
@@ -287,12 +238,14 @@ class Scored:
 
     @cached_property
     def _cells(self) -> Ints:
-        return cells_of(self.judge.groups, self.recorded, self.result)
+        """[1, group, decision, result] of the recorded decisions."""
+        cell = (self.groups.codes * 2 + ~self.recorded) * 3 + self.result
+        return np.bincount(cell, minlength=self.groups.levels * 6).reshape(1, -1, 2, 3)
 
     @cached_property
     def _histogram(self) -> tuple[Floats, Ints]:
         """Each range's mean score, and [group, range, result]: to sort per setting is slow."""
-        score, groups = self.score.coarse(1000), self.judge.groups
+        score, groups = self.score.coarse(1000), self.groups
         cell = (groups.codes * score.levels + score.codes) * 3 + self.result
         table = np.bincount(cell, minlength=groups.levels * score.levels * 3)
         table = table.reshape(groups.levels, score.levels, 3)[:, :-1]
@@ -303,6 +256,12 @@ class Scored:
     def _sorted(self) -> dict[tuple[int, int, int], Floats]:
         """The scores of each group, recorded decision and result."""
         known = ~np.isnan(self._numbers)
-        cell = ((self.judge.groups.codes * 2 + ~self.recorded) * 3 + self.result)[known]
+        cell = ((self.groups.codes * 2 + ~self.recorded) * 3 + self.result)[known]
         runs = np.split(self._numbers[known][np.argsort(cell)], np.cumsum(np.bincount(cell)))
         return {(n // 6, n // 3 % 2, n % 3): np.sort(run) for n, run in enumerate(runs) if len(run)}
+
+
+def _worst(values: Floats, badness: Floats) -> Floats:
+    groups = np.nan_to_num(badness, nan=-np.inf).argmax(axis=-1)
+    worst: Floats = values[np.arange(len(values)), groups]
+    return worst

@@ -14,7 +14,8 @@ from dataclasses import replace
 import numpy as np
 
 from monitor.counts import FAVOURABLE, UNFAVOURABLE, Floats, Ints
-from monitor.fairness.comparison import ROUNDING, Comparison
+from monitor.fairness.checks import is_past
+from monitor.fairness.comparison import Comparison
 from monitor.investigate.cutoffs import Cost, Scored, Setting
 from monitor.investigate.features import round_edges
 from monitor.investigate.study import Bools
@@ -37,7 +38,7 @@ def group_cutoffs(scored: Scored, today: float, cost: Cost) -> list[Setting]:
     errors = cells[..., FAVOURABLE, UNFAVOURABLE] + cells[..., UNFAVOURABLE, FAVOURABLE]
     first, second = (errors, changed) if cost == "accuracy" else (changed, errors)
     costs = (first + second / (cells[0].sum() + 1)).T
-    checked = [compared for compared in scored.judge.comparisons(cells) if compared.check]
+    checked = [compared for compared, _ in scored.compare(cells) if compared.check]
     found: list[Floats] = []
     passing: list[tuple[float, list[float]]] = []
     for slack in SLACKS:
@@ -47,7 +48,7 @@ def group_cutoffs(scored: Scored, today: float, cost: Cost) -> list[Setting]:
         totals = costs[scored.judged, picks].sum(axis=1)
         if len(picks):
             found.append(cutoffs[totals.argmin()])
-            fails = scored.judge.verdicts(scored.cells(cutoffs)[0]).fails
+            fails = scored.verdicts(scored.cells(cutoffs)[0]).fails
             met = ~np.any([np.zeros(len(picks), bool), *fails.values()], axis=0)
             passing += zip(totals[met].tolist(), cutoffs[met].tolist(), strict=True)
     found += [np.array(cutoffs) for _, cutoffs in sorted(passing)[:1]]
@@ -89,14 +90,15 @@ def _within(compared: Comparison, own: Place, theirs: Place, slack: float) -> Bo
     eligible = compared.eligible[:, 0, 0]
     is_reference = np.array([compared.against in ("best", "rest", g) for g in compared.groups])
     judged = (eligible & compared.checked)[own] & (eligible & is_reference)[theirs]
+    least, most = compared.limits
     if compared.scale == RATIO:
-        least, most = max(compared.least, 0) ** slack, compared.most**slack
+        least, most = max(least, 0) ** slack, most**slack
         with np.errstate(divide="ignore", invalid="ignore"):
             value = rates[own] / rates[theirs]
     else:
-        least, most = compared.least * slack, compared.most * slack
+        least, most = least * slack, most * slack
         value = rates[own] - rates[theirs]
-    within: Bools = ~judged | ((value >= least - ROUNDING) & (value <= most + ROUNDING))
+    within: Bools = ~judged | ~(np.isnan(value) | is_past(least, most, value, value))
     return within
 
 
@@ -116,7 +118,7 @@ def _bands(scored: Scored, cutoff: float) -> tuple[Floats, Floats]:
     favoured = decisions[scored.judged, FAVOURABLE].sum(axis=-1)
     totals = decisions[scored.judged].sum(axis=(1, 2))
     behind = favoured * totals.sum() < favoured.sum() * totals
-    direction = np.zeros(scored.judge.groups.levels)
+    direction = np.zeros(scored.groups.levels)
     direction[scored.judged] = np.where(behind == scored.high_is_favourable, -1, 1)
     widths = np.unique(np.round(abs(np.array(scored.score.lows) - cutoff), 12))
     widths = widths[widths > 0][:: len(widths) // (10 * MOST_BANDS) + 1]

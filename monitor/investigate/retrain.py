@@ -8,7 +8,7 @@ import numpy as np
 from monitor.counts import FAVOURABLE, NO_OUTCOME, Floats, Ints
 from monitor.errors import InputError
 from monitor.investigate.contrasts import contrasts
-from monitor.investigate.cutoffs import Judge, Scored, Setting, cells_of
+from monitor.investigate.cutoffs import Scored, Setting
 from monitor.investigate.features import Feature, number
 from monitor.investigate.learn import logistic, one_hot, probability
 from monitor.investigate.proxies import gives_away
@@ -108,15 +108,20 @@ class Retraining:
         # Every round holds each row again, which must not make a small group look large enough.
         fewest = study.model.min_group_size * self.rounds
         model = study.model.model_copy(update={"min_group_size": fewest})
-        judges = {
-            groups.name: Judge(
-                model, groups, cells_of(groups, recorded, result), self.with_outcomes
-            )
-            for groups in (each.take(rows) for each in study.groups.values())
-        }
-        judge, judged = judges.pop(attribute), study.judged(attribute, self.rows)
+        others = {name: groups.take(rows) for name, groups in study.groups.items()}
+        groups, judged = others.pop(attribute), study.judged(attribute, self.rows)
         score = number("score", chances.ravel())
-        return Scored(judge, score, True, recorded, result, judged, [*judges.values()])
+        return Scored(
+            model,
+            groups,
+            score,
+            True,
+            recorded,
+            result,
+            judged,
+            self.with_outcomes,
+            [*others.values()],
+        )
 
 
 def _folds(strata: Ints, person: Ints, random: np.random.Generator) -> Ints:

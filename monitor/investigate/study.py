@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from monitor.config.model import MISSING, UNNAMED, Model
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Floats, Ints
+from monitor.fairness.confusion import if_missing
 from monitor.investigate.features import Feature, NotAFeature, category, read_feature
 from monitor.report import ModelReport
 
 Bools = NDArray[np.bool_]
 Progress = Callable[[str, float], None]
-"""Told what is being done, and the share of all the work that is behind."""
+"""Is given what is being done, and the share of all the work that is behind."""
 VERSION = "version"
 EXTRA = "Install the extra `explain`: pip install 'fairness-monitor[explain]'."
 
@@ -93,7 +94,7 @@ def study(
     seed: int = 0,
     progress: Progress = lambda step, share: None,
 ) -> Study:
-    """Read a frame with a row per standing prediction of `version`.
+    """Read a frame with a row per latest prediction of `version`.
 
     Its columns are `version`, `person`, `favourable`, `score`, `matured`, `outcome` (1, 0 or NaN),
     `group:ATTRIBUTE` and, as raw text, `feature:FIELD`.
@@ -152,8 +153,8 @@ def _names(name: str, names: "pd.Series[str]") -> Feature:
 def _results(model: Model, frame: pd.DataFrame) -> Ints:
     outcome = frame["outcome"].to_numpy(float)
     result = np.select([outcome == 1, outcome == 0], [FAVOURABLE, UNFAVOURABLE], NO_OUTCOME)
-    if assumed := model.outcomes and model.outcomes.if_missing:
-        covered = frame["favourable"].to_numpy(bool) | (assumed.decisions == "all")
-        silent = covered & frame["matured"].to_numpy(bool) & (result == NO_OUTCOME)
-        result[silent] = FAVOURABLE if assumed.result == "favourable" else UNFAVOURABLE
+    decision = np.where(frame["favourable"].to_numpy(bool), FAVOURABLE, UNFAVOURABLE)
+    for covered, assumed in if_missing(model).items():
+        silent = frame["matured"].to_numpy(bool) & (result == NO_OUTCOME)
+        result[silent & (decision == covered)] = assumed
     return result

@@ -9,7 +9,7 @@ import numpy as np
 from monitor.config.model import Model
 from monitor.counts import FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
 from monitor.errors import ConfigError, InputError
-from monitor.investigate.cutoffs import Cost, Judge, Scored, Setting, cells_of
+from monitor.investigate.cutoffs import Cost, Scored, Setting
 from monitor.investigate.features import number
 from monitor.investigate.remedies import group_cutoffs, reject_option
 from monitor.investigate.study import EXTRA, Progress, Study, selective
@@ -73,10 +73,6 @@ def what_if(
             "No accuracy or AUC is given, and no check that needs outcomes is judged, because "
             "outcomes are selective: nobody knows how those who were refused would have done."
         )
-    judges = {
-        name: Judge(study.model, groups, cells_of(groups, study.favourable, result), trusted)
-        for name, groups in study.groups.items()
-    }
     score = number("score", study.score)
     movable = len(score.lows) > 1
     if not (movable or retrain):
@@ -85,10 +81,16 @@ def what_if(
         found.notes.append("No cutoff was tried: no two predictions have different scores.")
     for done, attribute in enumerate(attributes):
         progress(f"Trying cutoffs by {attribute}", done / len(attributes) / (1 + 4 * retrain))
-        judge, judged = judges[attribute], study.judged(attribute)
-        others = [other for other in judges.values() if other is not judge]
         scored = Scored(
-            judge, score, study.high_is_favourable, study.favourable, result, judged, others
+            study.model,
+            study.groups[attribute],
+            score,
+            study.high_is_favourable,
+            study.favourable,
+            result,
+            study.judged(attribute),
+            with_outcomes=trusted,
+            others=[groups for name, groups in study.groups.items() if name != attribute],
         )
         found.current.append(scored.current())
         if movable:

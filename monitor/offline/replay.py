@@ -11,7 +11,7 @@ from monitor.config.values import format_duration, minutes
 from monitor.counts import NEVER, Ints
 from monitor.errors import ConfigError, InputError
 from monitor.fairness.eligibility import BATCH_ENDS_AFTER
-from monitor.fairness.evaluate import measure, why_unjudged
+from monitor.fairness.evaluate import evaluate
 from monitor.health import too_many_rejected
 from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.schema import scratch_tables
@@ -66,7 +66,7 @@ def replay_report(
     )
     return Report(
         evaluated_at=from_minute(end + 1),
-        models=(measure(dataset.name, model, closing),),
+        models=(evaluate(model, closing, name=dataset.name).report,),
         events=replay.ingest.events,
         incidents=tuple(sorted(on_decisions + on_outcomes, key=lambda each: each.opened_at)),
         period=(from_minute(first), from_minute(replay.timeline.last)),
@@ -117,10 +117,10 @@ class _Replay:
         """Go on to the time that sees this minute, and list the incidents so far."""
         step = timedelta(minutes=self.step)
         for times in self._chunks(self._time_that_sees(until)):
-            context, self.state = self.timeline.step(self.state, times, step)
+            evaluation, self.state = self.timeline.step(self.state, times, step)
             self.ended += self.state.ended
             for place in list(self.unjudged):
-                if reasons := why_unjudged(context, *place):
+                if reasons := evaluation.why_unjudged(*place):
                     self.unjudged[place] += reasons
                 else:
                     del self.unjudged[place]

@@ -16,7 +16,7 @@ from monitor.counts import NO_OUTCOME, Counts, Floats
 from monitor.events.batch import Batch, batch_schema
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
-from monitor.fairness.confusion import ConfusionMatrix
+from monitor.fairness.eligibility import selective_outcomes
 from monitor.ledger.database import from_micros
 from monitor.ledger.join import append, count_appended, first_outcomes
 from monitor.ledger.schema import Tables, scratch_tables
@@ -125,7 +125,7 @@ class Coverage:
         history = counts.totals.history[0, 0, 0]
         self.matured = dict(zip(SIDES, history.sum(axis=1).tolist(), strict=True))
         self.known = dict(zip(SIDES, history[:, :NO_OUTCOME].sum(axis=1).tolist(), strict=True))
-        self._selective = bool(ConfusionMatrix(model, counts.totals).selective[0, 0].any())
+        self._selective = bool(selective_outcomes(model, counts.totals)[0, 0].any())
 
     @property
     def covered_side(self) -> Side | None:

@@ -13,7 +13,7 @@ from monitor.agent.flink import FlinkIntake
 from monitor.alerts.health import HealthState, advance_health
 from monitor.config.model import Model
 from monitor.config.root import Kafka
-from monitor.fairness.evaluate import measure
+from monitor.fairness.evaluate import evaluate
 from monitor.flink.contract import consumer_group, job_id, topic_settings
 from monitor.health import Health
 from monitor.ledger.database import to_minute
@@ -118,7 +118,7 @@ class Play(ExitStack):
     def report(self):
         tables = self.ledger.tables["loans"]
         counts = Pipeline("loans", tables, Periods.sliding(self.model)).count(NOW)
-        return measure("loans", self.model, counts)
+        return evaluate(self.model, counts, name="loans").report
 
     def by_sex(self):
         found = (r for r in self.report().groups if (r.version, r.attribute) == ("(all)", "sex"))

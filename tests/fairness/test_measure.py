@@ -7,7 +7,7 @@ import pytest
 from fairlearn import metrics as fairlearn
 from sklearn import metrics as sklearn
 
-from monitor.fairness.evaluate import measure
+from monitor.fairness.evaluate import evaluate
 from monitor.metrics import METRICS
 from tests.support.counts import cells, counts_of, model_with, report_of, rows
 from tests.support.public import public
@@ -179,7 +179,7 @@ def test_a_young_model_says_how_much_of_each_window_it_has_seen():
     model = model_with(windows=["15m", "1h"])
     counts = counts_of(model, {"sex": {"f": (1, 2)}})
     young = replace(counts, earliest=int(counts.times[0]) - 29)
-    assert measure("loans", model, young).covered == {"15m": 1, "1h": 0.5}
+    assert evaluate(model, young).report.covered == {"15m": 1, "1h": 0.5}
 
 
 @pytest.mark.parametrize("audit", [False, True])

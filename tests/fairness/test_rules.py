@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 from monitor.fairness import checks
-from monitor.fairness.checks import verdicts_of
-from monitor.fairness.eligibility import EvaluationContext
-from monitor.fairness.evaluate import measure
+from monitor.fairness.evaluate import evaluate
 from monitor.fairness.evidence import Proportion, critical_value, evidence
 from tests.support.counts import cells, counts_of, model_with
 
@@ -19,7 +17,7 @@ CHECKS = [
 ]
 
 
-def random_scene(seed, reference, positive="favourable"):
+def random_evaluation(seed, reference, positive="favourable"):
     random = np.random.default_rng(seed)
     model = model_with(
         outcomes=True,
@@ -34,14 +32,14 @@ def random_scene(seed, reference, positive="favourable"):
         return cells(*random.multinomial(10 ** random.uniform(0, 4), random.dirichlet([1] * 4)))
 
     groups = {f"g{g}": {window.name: group() for window in model.windows} for g in range(8)}
-    return EvaluationContext(model, counts_of(model, {"race": groups}), frozenset())
+    return evaluate(model, counts_of(model, {"race": groups}))
 
 
 @pytest.mark.parametrize("positive", ["favourable", "unfavourable"])
 @pytest.mark.parametrize("seed", range(5))
 def test_the_best_reference_finds_the_most_evidence_of_any_group(seed, positive, monkeypatch):
     monkeypatch.setattr(checks, "MOST_PAIRS", 40)
-    for verdicts in verdicts_of(random_scene(seed, "best", positive)):
+    for verdicts in random_evaluation(seed, "best", positive).verdicts():
         rule, comparison = verdicts.rule, verdicts.comparison
         hits, trials = (array[0, 0] for array in comparison.tested)
         hits, limit = (hits, rule.limit) if rule.side == "below" else (trials - hits, -rule.limit)
@@ -60,11 +58,11 @@ def test_the_best_reference_finds_the_most_evidence_of_any_group(seed, positive,
 @pytest.mark.parametrize("reference", ["best", "rest", "g0"])
 @pytest.mark.parametrize("seed", range(5))
 def test_a_row_is_a_breach_exactly_where_the_rule_pages(seed, reference, positive):
-    context = random_scene(seed, reference, positive)
-    report = measure("loans", context.model, context.counts)
+    evaluation = random_evaluation(seed, reference, positive)
+    report = evaluation.report
     paging = {
-        (verdicts.check.metric, context.counts.windows[window].name, f"g{group}")
-        for verdicts in verdicts_of(context)
+        (verdicts.check.metric, evaluation.counts.windows[window].name, f"g{group}")
+        for verdicts in evaluation.verdicts()
         for window, group in np.argwhere(verdicts.pages[0, 0])
     }
     assert paging
@@ -101,9 +99,11 @@ def test_the_budget_is_shared_by_every_test_that_can_page(reference, bounds, pai
     race = dict.fromkeys(["a", "b", "c", "d", "e", "(missing)"], (5, 10)) | {"absent": (0, 0)}
     versions = {version: {"race": race} for version in ("v1", "v2", "retired")}
     counts = counts_of(model, versions=versions, silent={"retired": timedelta(days=2)})
-    verdicts = next(verdicts_of(EvaluationContext(model, counts, frozenset())))
+    verdicts = next(evaluate(model, counts).verdicts())
     per_window = (3 + 2) * 3 * pairs  # rules on attributes, times (all), v1 and v2
     days = np.array([1 / 24, 1, 7])
-    assert verdicts.page_z[0, 0, :, 0] == pytest.approx(critical_value(days, 100, 3 * per_window))
+    assert verdicts.comparison.page_z[0, 0, :, 0] == pytest.approx(
+        critical_value(days, 100, 3 * per_window)
+    )
     warn_z = [np.inf, *critical_value(days[1:], 7, 2 * per_window)]
     assert verdicts.warn_z[0, 0, :, 0] == pytest.approx(warn_z)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.fairness.evaluate import measure
+from monitor.fairness.evaluate import evaluate
 from monitor.present.summary import standing
 from tests.support.alerts import Watch
 from tests.support.events import NOW
@@ -21,7 +21,7 @@ def report_after(books, attributes, **later):
     books.open(loans(attributes=attributes, intersections=[]), allow_data_loss=True)
     if later:
         books.feed(**later)
-    return measure("loans", books.model, books.counts())
+    return evaluate(books.model, books.counts(), name="loans").report
 
 
 @pytest.mark.parametrize("attributes", AFTER.values(), ids=list(AFTER))

@@ -7,7 +7,7 @@ import pytest
 from monitor.alerts.incidents import AlertState, advance
 from monitor.config.load import parse_config
 from monitor.errors import ConfigError, InputError
-from monitor.fairness.evaluate import measure
+from monitor.fairness.evaluate import evaluate
 from monitor.ledger.database import from_minute
 from monitor.ledger.schema import scratch_tables
 from monitor.offline import replay
@@ -72,8 +72,8 @@ def test_it_equals_the_agent_looking_as_often(monkeypatch):
         Ingest(past, tables).keep_all()
         timeline, state, expected = Timeline("loans", tables), AlertState(), []
     for minute in range(timeline.first + 59, timeline.last + 60, 60):
-        report = measure("loans", past.model, timeline.count(np.array([minute])))
-        state = advance(state, report, now=from_minute(minute + 1), elapsed=HOUR)
+        evaluation = evaluate(past.model, timeline.count(np.array([minute])), name="loans")
+        state, _ = advance(state, evaluation, HOUR, from_minute(minute + 1))
         expected += state.ended
 
     def lives(incidents):

@@ -14,7 +14,7 @@ import numpy as np
 
 from monitor.config.model import Model
 from monitor.counts import ALL_VERSIONS, NEVER, WHOLE, Counts, GroupCounts
-from monitor.fairness.evaluate import measure
+from monitor.fairness.evaluate import evaluate
 
 NOW = datetime(2026, 5, 1, 12, tzinfo=UTC)
 OUTCOMES = {"result": {"field": "repaid", "favourable": [True]}, "delay": "1h"}
@@ -44,7 +44,7 @@ def model_with(*, predictions=None, outcomes=None, **settings):
 def counts_of(
     model, attributes=None, *, versions=None, now=NOW, audit=False, silent=None, overlap=0
 ):
-    """One look. Give `attributes`, or `versions`: a dict of them, whose sum is `(all)`.
+    """One time. Give `attributes`, or `versions`: a dict of them, whose sum is `(all)`.
 
     `silent` maps a version to the time since its last prediction.
     """
@@ -74,15 +74,19 @@ def counts_of(
     )
 
 
-def report_of(model, attributes=None, *, name="loans", behind=(), **look):
-    """The `ModelReport` of `counts_of`."""
-    return measure(name, model, counts_of(model, attributes, **look), frozenset(behind))
+def evaluation_of(model, attributes=None, *, name="loans", behind=(), **given):
+    """The `Evaluation` of `counts_of`."""
+    return evaluate(model, counts_of(model, attributes, **given), frozenset(behind), name=name)
 
 
-def rows(model, groups, metric="disparate_impact", window="1h", **look):
+def report_of(model, attributes=None, **given):
+    return evaluation_of(model, attributes, **given).report
+
+
+def rows(model, groups, metric="disparate_impact", window="1h", **given):
     """One disparity of the attribute `sex` in one window, by group."""
-    report = report_of(model, {"sex": groups}, **look)
-    window = "all" if look.get("audit") else window
+    report = report_of(model, {"sex": groups}, **given)
+    window = "all" if given.get("audit") else window
     return {r.group: r for r in report.disparities if (r.metric, r.window) == (metric, window)}
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from monitor.counts import ALL_VERSIONS, NEVER, NO_OUTCOME, Counts, GroupCounts
-from monitor.fairness.evaluate import measure
+from monitor.fairness.evaluate import evaluate
 from tests.support.alerts import DAY, HOUR, MINUTE, Watch
 from tests.support.counts import NOW, model_with
 
@@ -49,7 +49,7 @@ class Lender:
             *np.zeros((2, 1, len(lengths))),
             timely_outcomes=len(known),
         )
-        watch.model = measure("loans", self.model, counts)
+        watch.model = evaluate(self.model, counts, name="loans").report
         rejected = {"invalid_json": int(self.rejected[len(made) - 1]) if len(made) else 0}
         events = {"accepted": len(made), "rejected": rejected}
         watch.step(length, events=events, predictions=times(made), outcomes=times(known))

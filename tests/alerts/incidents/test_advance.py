@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.alerts.incidents import AlertState, advance
-from tests.support.counts import NOW, cells, model_with, report_of
+from tests.support.counts import NOW, cells, evaluation_of, model_with
 
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 WINDOWS = ["1h", "24h", "7d"]
@@ -13,7 +13,7 @@ BAD, WORRYING, BORDERLINE, FAIR = ((hits, 10_000) for hits in (3000, 3800, 4000,
 
 
 class Watch:
-    """An agent that is restarted from its stored state before every look."""
+    """An agent that is restarted from its stored state before every evaluation."""
 
     def __init__(self, **settings):
         self.configure(**settings)
@@ -23,17 +23,17 @@ class Watch:
         self.model = model_with(**{"windows": WINDOWS, "checks": [FOUR_FIFTHS]} | settings)
 
     def see(
-        self, women=None, men=MEN, *, groups=None, after=MINUTE, running=None, behind=(), **look
+        self, women=None, men=MEN, *, groups=None, after=MINUTE, running=None, behind=(), **given
     ):
         self.now += after
         groups = {"f": women, "m": men} if groups is None else groups
-        report = report_of(self.model, {"sex": groups}, now=self.now, behind=behind, **look)
+        evaluation = evaluation_of(
+            self.model, {"sex": groups}, now=self.now, behind=behind, **given
+        )
         stored = AlertState.model_validate_json(self.state.model_dump_json())
         assert stored == self.state
         elapsed = after if running is None else running
-        self.state = advance(
-            stored, report, behind=frozenset(behind), now=self.now, elapsed=elapsed
-        )
+        self.state, self.transitions = advance(stored, evaluation, elapsed, self.now)
         self.ended += [incident.ending for incident in self.state.ended]
         return [incident.severity for incident in self.state.incidents]
 
@@ -42,6 +42,14 @@ def paged(**settings):
     watch = Watch(**settings)
     assert watch.see(BAD) == ["critical"]
     return watch
+
+
+def test_each_change_of_an_incident_is_one_transition():
+    watch, kinds = Watch(), []
+    for f, x in ((WORRYING, FAIR), (BAD, FAIR), (BAD, FAIR), (BAD, BAD), (FAIR, FAIR)):
+        watch.see(groups={"f": f, "m": MEN, "x": x}, after=8 * DAY)
+        kinds.append([kind for kind, _ in watch.transitions])
+    assert kinds == [["opened"], ["raised"], [], ["changed"], ["resolved"]]
 
 
 def lately(last_hour, before=BAD):

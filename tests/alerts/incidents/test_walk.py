@@ -1,4 +1,4 @@
-"""Skipping the looks at which nothing can happen changes nothing."""
+"""Skipping the times at which nothing can happen changes nothing."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 from monitor.alerts import lifecycle
-from monitor.alerts.incidents import AlertState, advance, advance_through
+from monitor.alerts.incidents import AlertState, advance
 from monitor.counts import NEVER, Counts, GroupCounts
-from monitor.fairness.eligibility import EvaluationContext
-from monitor.report import ModelReport
+from monitor.fairness.evaluate import evaluate
 from tests.support.counts import model_with
 
-STEP, LOOKS = 120, 400
+STEP, TIMES = 120, 400
 WINDOWS = ["2h", "8h", "24h", "3d"]
 FOUR_FIFTHS = {"metric": "disparate_impact", "min": 0.8}
 SETTINGS = {
@@ -31,8 +30,8 @@ def eventful_history(model, seed):
     random = np.random.default_rng(seed)
 
     def spells(values, length, shape):
-        changes = (random.random((LOOKS, *shape)) < 1 / length).cumsum(0)
-        return np.take_along_axis(random.choice(values, (LOOKS + 1, *shape)), changes, 0)
+        changes = (random.random((TIMES, *shape)) < 1 / length).cumsum(0)
+        return np.take_along_axis(random.choice(values, (TIMES + 1, *shape)), changes, 0)
 
     traffic = spells([0, 1, 1], 40, (2, 1)) * spells([0, 20, 1000, 1000], 70, (1, 3))
     trials = random.poisson(traffic)
@@ -41,8 +40,8 @@ def eventful_history(model, seed):
     steps = np.concatenate([steps.sum(1, keepdims=True), steps], 1)
     lengths = [window.length // timedelta(minutes=STEP) for window in model.windows]
     totals = np.concatenate([np.zeros_like(steps), steps]).cumsum(0)
-    recent = np.stack([totals[LOOKS:] - totals[LOOKS - n : -n] for n in lengths], 2)
-    times = np.arange(LOOKS) * STEP
+    recent = np.stack([totals[TIMES:] - totals[TIMES - n : -n] for n in lengths], 2)
+    times = np.arange(TIMES) * STEP
     latest = np.maximum.accumulate(np.where(steps.sum((2, 3)), times[:, None], NEVER))
 
     def counts(part):
@@ -57,23 +56,27 @@ def eventful_history(model, seed):
     return counts
 
 
-def at_every_look(model, counts):
+def without_evidence(incidents):
+    """Only the agent keeps it fresh."""
+    return [replace(incident, evidence=()) for incident in incidents]
+
+
+def at_every_time(model, counts):
     state, ended = AlertState(), []
-    for look in range(LOOKS):
-        report = ModelReport("loans", model, counts(slice(look, look + 1)), (), ())
-        now = datetime.fromtimestamp((look * STEP + 1) * 60, UTC)
-        state = advance(state, report, now=now, elapsed=timedelta(minutes=STEP))
+    for time in range(TIMES):
+        evaluation = evaluate(model, counts(slice(time, time + 1)))
+        now = datetime.fromtimestamp((time * STEP + 1) * 60, UTC)
+        state, _ = advance(state, evaluation, timedelta(minutes=STEP), now)
         ended += state.ended
-    return state.alerts, state.incidents, ended
+    return state.alerts, without_evidence(state.incidents), without_evidence(ended)
 
 
 def in_chunks(model, counts, size):
     state, ended, step = AlertState(), [], timedelta(minutes=STEP)
-    for start in range(0, LOOKS, size):
-        context = EvaluationContext(model, counts(slice(start, start + size)), frozenset())
-        state = advance_through(state, "loans", context, step=step, rows=lambda *_: ())
+    for start in range(0, TIMES, size):
+        state, _ = advance(state, evaluate(model, counts(slice(start, start + size))), step)
         ended += state.ended
-    return state.alerts, state.incidents, ended
+    return state.alerts, without_evidence(state.incidents), without_evidence(ended)
 
 
 def remembered(alerts):
@@ -84,13 +87,13 @@ def remembered(alerts):
 
 
 @pytest.mark.parametrize("settings", SETTINGS.values(), ids=list(SETTINGS))
-def test_a_history_in_chunks_equals_stepping_through_every_look(settings):
+def test_a_history_in_chunks_equals_stepping_through_every_time(settings):
     model, endings = model_with(windows=WINDOWS, **settings), set()
     for seed in range(4):
         counts = eventful_history(model, seed)
-        alerts, incidents, ended = at_every_look(model, counts)
+        alerts, incidents, ended = at_every_time(model, counts)
         endings |= {incident.ending for incident in ended}
-        for size in (7, 90, LOOKS):
+        for size in (7, 90, TIMES):
             found = in_chunks(model, counts, size)
             assert remembered(found[0]) == remembered(alerts)
             assert found[1:] == (incidents, ended)
@@ -102,11 +105,11 @@ def test_a_steady_breach_takes_two_steps(monkeypatch):
     counts = eventful_history(model, 0)(slice(None))
     counts.attributes["sex"].recent[:] = [(300, 700), (500, 500), (500, 500)]
     counts = replace(counts, latest=np.tile(counts.times[:, None], 3))
-    looks, step = [], lifecycle.step
-    monkeypatch.setattr(lifecycle, "step", lambda *a, **k: looks.append(k["look"]) or step(*a, **k))
-    _, incidents, _ = in_chunks(model, lambda _: counts, LOOKS)
+    seen, step = [], lifecycle.step
+    monkeypatch.setattr(lifecycle, "step", lambda *a, **k: seen.append(k["time"]) or step(*a, **k))
+    _, incidents, _ = in_chunks(model, lambda _: counts, TIMES)
     assert [incident.groups for incident in incidents] == [("f",)]
-    assert set(looks) == {0, LOOKS - 1}
+    assert set(seen) == {0, TIMES - 1}
 
 
 def test_a_muted_window_pages_on_time_although_its_verdict_never_changes():
@@ -117,5 +120,5 @@ def test_a_muted_window_pages_on_time_although_its_verdict_never_changes():
     recent[:, :, -1] = [(300, 700), (500, 500), (500, 500)]
     recent[1, :, 0] = 5000
     counts = replace(counts, latest=np.tile(counts.times[:, None], 3))
-    _, [reopened], [cleared] = in_chunks(model, lambda _: counts, LOOKS)
+    _, [reopened], [cleared] = in_chunks(model, lambda _: counts, TIMES)
     assert reopened.opened_at - cleared.resolved_at == timedelta(days=3, hours=-2)
