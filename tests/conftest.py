@@ -2,6 +2,7 @@
 
 import pytest
 
+from monitor.cli.main import quiet_libraries
 from tests.support.broker import Broker
 from tests.support.prometheus import Alertmanager, Prometheus, Webhook
 
@@ -31,3 +32,8 @@ def prometheus(tmp_path):
     """Not yet running: `start` it with its targets."""
     with Prometheus(tmp_path / "prometheus") as prometheus:
         yield prometheus
+
+
+def pytest_sessionstart():
+    """As under the command, so that tests of the log see what its users would."""
+    quiet_libraries()

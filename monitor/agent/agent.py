@@ -1,16 +1,12 @@
 """The agent: the one place where the stages are wired together."""
 
-import gc
 import logging
-import os
-import signal
-import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event
 from typing import Protocol, TypeVar
 
 from monitor.agent.evaluator import Evaluator
@@ -30,33 +26,6 @@ from monitor.present.server import Server
 from monitor.report import Report
 from monitor.sources.base import Source, Subscription
 from monitor.sources.kafka.admin import Cluster
-
-
-class _NoPandas:
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("This command does without pandas.", name=name)
-
-
-def run_lean() -> None:
-    """Settings for the whole process, once its modules are loaded."""
-    # Arrow and DuckDB load pandas wherever it is installed, which costs memory for nothing.
-    sys.meta_path.insert(0, _NoPandas())
-    # Every record read is a few short-lived objects, and each 700 would start a collection.
-    gc.freeze()
-    gc.set_threshold(50_000)
-
-
-def stop_on_signals(after: timedelta | None = None) -> Event:
-    """An event that SIGTERM or Ctrl-C sets, or else the passing of `after`."""
-    stop = Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGALRM):
-        # From another thread: the handler may have interrupted a `wait` that holds its lock.
-        signal.signal(number, lambda *_: Thread(target=stop.set).start())
-    if after:
-        signal.setitimer(signal.ITIMER_REAL, after.total_seconds())
-    return stop
-
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -84,8 +53,6 @@ def run_agent(
 ) -> None:
     """Run until `stop` is set. `cluster` is the one that `source` was given."""
     check_flink_models(config)
-    os.umask(0o077)
-    run_lean()
     cluster = cluster or Cluster()
     agent = Agent(config, cluster, stop)
     with ExitStack() as stack:

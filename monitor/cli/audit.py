@@ -7,53 +7,41 @@ import typer
 from monitor.cli import options as o
 from monitor.errors import ConfigError, InputError
 
+Step = Annotated[
+    str, typer.Option("--step", metavar="DURATION", help="The simulated time between evaluations.")
+]
+
 
 def audit(
-    file: o.File = None,
+    *,
     config: o.OptionalConfigFile = None,
-    model: o.ModelName = None,
-    outcomes: o.OutcomesFile = None,
-    people: o.PeopleFile = None,
-    since: o.Since = None,
-    until: o.Until = None,
-    as_of: o.AsOf = None,
+    chosen: o.Selection,
     format: o.OutputFormat = o.Format.table,
-    output: o.Output = None,
-    encoding: o.Encoding = None,
     decision: o.Decision = None,
     outcome: o.Outcome = None,
     attributes: o.Attributes = None,
 ) -> None:
-    """Measure and check a file, or a stretch of the topics.
+    """Measure and check a file, or a period of the topics.
 
     Exits with 1 if a check is suspect or in breach, and with 2 if none could be judged or over
     1% of the rows were rejected.
     """
-    from monitor.agent.agent import run_lean
     from monitor.cli.inputs import open_dataset, progress_bar
     from monitor.health import too_many_rejected
     from monitor.offline.audit import audit_report
     from monitor.present.output import write_report
 
-    run_lean()
     with progress_bar("Reading") as progress:
         dataset = open_dataset(
-            file,
+            chosen,
             config,
-            model=model,
-            outcomes=outcomes,
-            people=people,
-            since=since,
-            until=until,
             decision=decision,
             outcome=outcome,
             attributes=attributes,
-            encoding=encoding,
-            output=output,
             progress=progress,
         )
-        report = audit_report(dataset, as_of)
-    write_report(report, format.value, output)
+        report = audit_report(dataset, chosen.as_of)
+    write_report(report, format.value, chosen.output)
     statuses = {row.status for row in report.models[0].disparities}
     if problem := too_many_rejected(report.events):
         raise InputError(problem)
@@ -63,24 +51,11 @@ def audit(
         raise InputError("No check could be judged, so this is not a pass. The report says why.")
 
 
-Step = Annotated[
-    str, typer.Option("--step", metavar="DURATION", help="The simulated time between looks.")
-]
-
-
 def replay(
     config: o.ConfigFile,
-    file: o.File = None,
-    model: o.ModelName = None,
-    outcomes: o.OutcomesFile = None,
-    people: o.PeopleFile = None,
-    since: o.Since = None,
-    until: o.Until = None,
-    as_of: o.AsOf = None,
+    chosen: o.Selection,
     step: Step = "5m",
     format: o.OutputFormat = o.Format.table,
-    output: o.Output = None,
-    encoding: o.Encoding = None,
 ) -> None:
     """List the incidents that a history would have raised. Nobody is notified.
 
@@ -98,18 +73,13 @@ def replay(
         raise ConfigError(f"--step: {error}") from None
     with progress_bar("Replaying") as progress:
         dataset = open_dataset(
-            file,
+            chosen,
             config,
-            model=model,
-            outcomes=outcomes,
-            people=people,
-            since=since,
-            until=until,
-            encoding=encoding,
-            output=output,
             progress=lambda share: progress(share / 4),
         )
-        report = replay_report(dataset, length, as_of, lambda share: progress((1 + 3 * share) / 4))
-    write_replay(report, format.value, output)
+        report = replay_report(
+            dataset, length, chosen.as_of, lambda share: progress((1 + 3 * share) / 4)
+        )
+    write_replay(report, format.value, chosen.output)
     if problem := too_many_rejected(report.events):
         raise InputError(problem)

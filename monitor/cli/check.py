@@ -92,7 +92,7 @@ def _of_files(
     from monitor.onboarding.check import try_model
     from monitor.onboarding.sample import from_files
 
-    dataset = open_dataset(file, path, model=only, outcomes=outcomes, people=people)
+    dataset = open_dataset(o.Selection(file, only, outcomes, people), path)
     for heading, findings in try_model(dataset.model, from_files(dataset, limit), None):
         yield f"{dataset.name}: {heading}", findings
 

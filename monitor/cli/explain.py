@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -50,47 +50,172 @@ Score = Annotated[
         rich_help_panel=FIRST_LOOK,
     ),
 ]
+By = Annotated[
+    str | None, Option("--by", metavar="FIELD", help="Compare within each stratum of this field.")
+]
+Groups = Annotated[
+    list[str] | None,
+    Option("--group", metavar="NAME", help="Only this group, against its reference. Repeatable."),
+]
+Given = Annotated[
+    Literal["favourable", "unfavourable"] | None,
+    Option("--given", help="Only predictions with this outcome: explains a gap in error rates."),
+]
+Retrain = Annotated[
+    bool, Option("--retrain", help="Also cross-validate logistic models with each remedy.")
+]
+Penalty = Annotated[
+    float,
+    Option("--inverse-penalty", metavar="C", help="For --retrain: a higher C fits more closely."),
+]
+Cost = Annotated[
+    Literal["accuracy", "changes"],
+    Option("--cost", help="What the cheapest setting spares: accuracy, or recorded decisions."),
+]
 
 
-def listed(options: Sequence[str] | None) -> list[str]:
+@dataclass(frozen=True)
+class Inquiry:
+    """The options that both commands have."""
+
+    config: o.OptionalConfigFile = None
+    attributes: Attributes = None
+    features: Features = None
+    without: Without = None
+    version: Version = "(all)"
+    seed: Seed = 0
+    format: Format = "table"
+    decision: o.Decision = None
+    outcome: o.Outcome = None
+    score: Score = None
+
+    @property
+    def only_attributes(self) -> list[str]:
+        """With a config, --attribute picks among its attributes. Without one, it defines them."""
+        return _listed(self.attributes) if self.config else []
+
+    def dataset(self, chosen: o.Selection, progress: Callable[[str, float], None]) -> "Dataset":
+        from monitor.cli.inputs import open_dataset
+
+        dataset = open_dataset(
+            chosen,
+            self.config,
+            decision=self.decision,
+            outcome=self.outcome,
+            attributes=None if self.config else self.attributes,
+            progress=lambda share: progress("Reading", share),
+        )
+        return _with_score(dataset, self.score, self.config) if self.score else dataset
+
+
+def explain(
+    inquiry: Inquiry,
+    chosen: o.Selection,
+    groups: Groups = None,
+    by: By = None,
+    given: Given = None,
+) -> None:
+    """Find where a disparity comes from: proxies, use of the attribute, strata and slices."""
+    from monitor.config.values import fold
+    from monitor.investigate.explain import explain as investigate
+    from monitor.offline.investigation import gather
+    from monitor.present.investigation_output import write_explanation
+
+    with _showing_progress() as progress:
+        dataset = inquiry.dataset(chosen, progress)
+        evidence = gather(
+            dataset,
+            attributes=inquiry.only_attributes,
+            features=_listed(inquiry.features),
+            without=_listed(inquiry.without),
+            by=by,
+            version=inquiry.version,
+            as_of=chosen.as_of,
+            seed=inquiry.seed,
+            progress=progress,
+        )
+        found = investigate(
+            evidence.study,
+            evidence.report.models[0],
+            evidence.attributes,
+            groups=[fold(group) for group in groups or ()],
+            by=evidence.by,
+            given=given,
+            progress=progress,
+        )
+    write_explanation(found, evidence.report, inquiry.format, chosen.output)
+
+
+def whatif(
+    inquiry: Inquiry,
+    chosen: o.Selection,
+    cost: Cost = "accuracy",
+    retrain: Retrain = False,
+    inverse_penalty: Penalty = 0.001,
+) -> None:
+    """Show what other cutoffs, or a retrained model, would do to fairness and accuracy.
+
+    It changes no live decision.
+    """
+    from monitor.investigate.whatif import check_possible, what_if
+    from monitor.offline.investigation import gather
+    from monitor.present.investigation_output import write_what_if
+
+    if not 0 < inverse_penalty <= 1e9:
+        raise ConfigError("--inverse-penalty must be above 0 and at most 1e9, such as 0.001 or 1.")
+    with _showing_progress() as progress:
+        dataset = inquiry.dataset(chosen, progress)
+        check_possible(dataset.model, retrain)
+        evidence = gather(
+            dataset,
+            attributes=inquiry.only_attributes,
+            features=_listed(inquiry.features) if retrain else None,
+            without=_listed(inquiry.without),
+            version=inquiry.version,
+            as_of=chosen.as_of,
+            seed=inquiry.seed,
+            progress=progress,
+        )
+        found = what_if(
+            evidence.study,
+            evidence.report.models[0],
+            evidence.attributes,
+            retrain=retrain,
+            c=inverse_penalty,
+            cost=cost,
+            progress=progress,
+        )
+    write_what_if(found, evidence.report, inquiry.format, chosen.output)
+
+
+def _listed(options: Sequence[str] | None) -> list[str]:
     return [name.strip() for option in options or () for name in option.split(",") if name.strip()]
 
 
-def dataset_of(
-    file: Path | None,
-    config: Path | None,
-    attributes: Sequence[str] | None,
-    score: str | None,
-    **options: Any,
-) -> tuple["Dataset", list[str]]:
-    """The history and the attributes to look at. `options` are those of `open_dataset`."""
-    from monitor.cli.inputs import open_dataset
+def _with_score(dataset: "Dataset", score: str, config: Path | None) -> "Dataset":
     from monitor.config import streams
     from monitor.config.values import fold
 
-    dataset = open_dataset(file, config, attributes=None if config else attributes, **options)
-    if score:
-        field, _, end = score.rpartition("=")
-        if config:
-            raise ConfigError(
-                "--score is for a first look without a config. With -c, leave it out and put "
-                "`score: {field: FIELD, favourable: high}` (or low) under `predictions`."
-            )
-        if not field.strip() or end not in ("high", "low"):
-            raise ConfigError("--score needs its column and its favourable end, such as risk=low.")
-        model = dataset.config.models[dataset.name]
-        scored = streams.Score.model_validate({"field": field, "favourable": end})
-        if deciding := model.predictions.score:
-            if (fold(deciding.field), deciding.favourable) != (fold(scored.field), end):
-                raise ConfigError("--decision names the score already. Leave out --score.")
-            scored = deciding
-        models = {dataset.name: model.but(predictions=model.predictions.but(score=scored))}
-        dataset = replace(dataset, config=dataset.config.but(models=models))
-    return dataset, listed(attributes) if config else []
+    field, _, end = score.rpartition("=")
+    if config:
+        raise ConfigError(
+            "--score is for a first look without a config. With -c, leave it out and put "
+            "`score: {field: FIELD, favourable: high}` (or low) under `predictions`."
+        )
+    if not field.strip() or end not in ("high", "low"):
+        raise ConfigError("--score needs its column and its favourable end, such as risk=low.")
+    model = dataset.config.models[dataset.name]
+    scored = streams.Score.model_validate({"field": field, "favourable": end})
+    if deciding := model.predictions.score:
+        if (fold(deciding.field), deciding.favourable) != (fold(scored.field), end):
+            raise ConfigError("--decision names the score already. Leave out --score.")
+        scored = deciding
+    models = {dataset.name: model.but(predictions=model.predictions.but(score=scored))}
+    return replace(dataset, config=dataset.config.but(models=models))
 
 
 @contextmanager
-def showing_progress() -> Iterator[Callable[[str, float], None]]:
+def _showing_progress() -> Iterator[Callable[[str, float], None]]:
     """A bar on a terminal. Elsewhere a line per step, once the run has proved to be a long one."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -112,173 +237,3 @@ def showing_progress() -> Iterator[Callable[[str, float], None]]:
                 console.out(f"{printable(step)}...", highlight=False)
 
         yield progress
-
-
-By = Annotated[
-    str | None, Option("--by", metavar="FIELD", help="Compare within each stratum of this field.")
-]
-Groups = Annotated[
-    list[str] | None,
-    Option("--group", metavar="NAME", help="Only this group, against its reference. Repeatable."),
-]
-Given = Annotated[
-    Literal["favourable", "unfavourable"] | None,
-    Option("--given", help="Only predictions with this outcome: explains a gap in error rates."),
-]
-
-
-def explain(
-    file: o.File = None,
-    config: o.OptionalConfigFile = None,
-    model: o.ModelName = None,
-    attributes: Attributes = None,
-    groups: Groups = None,
-    features: Features = None,
-    without: Without = None,
-    by: By = None,
-    given: Given = None,
-    version: Version = "(all)",
-    outcomes: o.OutcomesFile = None,
-    people: o.PeopleFile = None,
-    since: o.Since = None,
-    until: o.Until = None,
-    as_of: o.AsOf = None,
-    seed: Seed = 0,
-    format: Format = "table",
-    output: o.Output = None,
-    encoding: o.Encoding = None,
-    decision: o.Decision = None,
-    outcome: o.Outcome = None,
-    score: Score = None,
-) -> None:
-    """Find where a disparity comes from: proxies, use of the attribute, strata and slices."""
-    from monitor.config.values import fold
-    from monitor.investigate.explain import explain as investigate
-    from monitor.offline.investigation import gather
-    from monitor.present.investigation_output import write_explanation
-
-    with showing_progress() as progress:
-        dataset, chosen = dataset_of(
-            file,
-            config,
-            attributes,
-            score,
-            model=model,
-            outcomes=outcomes,
-            people=people,
-            since=since,
-            until=until,
-            decision=decision,
-            outcome=outcome,
-            encoding=encoding,
-            output=output,
-            progress=lambda share: progress("Reading", share),
-        )
-        evidence = gather(
-            dataset,
-            attributes=chosen,
-            features=listed(features),
-            without=listed(without),
-            by=by,
-            version=version,
-            as_of=as_of,
-            seed=seed,
-            progress=progress,
-        )
-        found = investigate(
-            evidence.study,
-            evidence.report.models[0],
-            evidence.attributes,
-            groups=[fold(group) for group in groups or ()],
-            by=evidence.by,
-            given=given,
-            progress=progress,
-        )
-    write_explanation(found, evidence.report, format, output)
-
-
-Retrain = Annotated[
-    bool, Option("--retrain", help="Also cross-validate logistic models with each remedy.")
-]
-Penalty = Annotated[
-    float,
-    Option("--inverse-penalty", metavar="C", help="For --retrain: a higher C fits more closely."),
-]
-Cost = Annotated[
-    Literal["accuracy", "changes"],
-    Option("--cost", help="What the cheapest setting spares: accuracy, or recorded decisions."),
-]
-
-
-def whatif(
-    file: o.File = None,
-    config: o.OptionalConfigFile = None,
-    model: o.ModelName = None,
-    attributes: Attributes = None,
-    cost: Cost = "accuracy",
-    retrain: Retrain = False,
-    features: Features = None,
-    without: Without = None,
-    inverse_penalty: Penalty = 0.001,
-    version: Version = "(all)",
-    outcomes: o.OutcomesFile = None,
-    people: o.PeopleFile = None,
-    since: o.Since = None,
-    until: o.Until = None,
-    as_of: o.AsOf = None,
-    seed: Seed = 0,
-    format: Format = "table",
-    output: o.Output = None,
-    encoding: o.Encoding = None,
-    decision: o.Decision = None,
-    outcome: o.Outcome = None,
-    score: Score = None,
-) -> None:
-    """Show what other cutoffs, or a retrained model, would do to fairness and accuracy.
-
-    It changes no live decision.
-    """
-    from monitor.investigate.whatif import check_possible, what_if
-    from monitor.offline.investigation import gather
-    from monitor.present.investigation_output import write_what_if
-
-    if not 0 < inverse_penalty <= 1e9:
-        raise ConfigError("--inverse-penalty must be above 0 and at most 1e9, such as 0.001 or 1.")
-    with showing_progress() as progress:
-        dataset, chosen = dataset_of(
-            file,
-            config,
-            attributes,
-            score,
-            model=model,
-            outcomes=outcomes,
-            people=people,
-            since=since,
-            until=until,
-            decision=decision,
-            outcome=outcome,
-            encoding=encoding,
-            output=output,
-            progress=lambda share: progress("Reading", share),
-        )
-        check_possible(dataset.model, retrain)
-        evidence = gather(
-            dataset,
-            attributes=chosen,
-            features=listed(features) if retrain else None,
-            without=listed(without),
-            version=version,
-            as_of=as_of,
-            seed=seed,
-            progress=progress,
-        )
-        found = what_if(
-            evidence.study,
-            evidence.report.models[0],
-            evidence.attributes,
-            retrain=retrain,
-            c=inverse_penalty,
-            cost=cost,
-            progress=progress,
-        )
-    write_what_if(found, evidence.report, format, output)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from rich.console import Console
 from rich.progress import Progress
 
+from monitor.cli.options import Selection
 from monitor.config.flags import (
     Criterion,
     read_attribute,
@@ -143,22 +143,18 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
 
 
 def open_dataset(
-    file: Path | None,
+    chosen: Selection,
     config_file: Path | None,
     *,
-    model: str | None = None,
-    outcomes: Path | None = None,
-    people: Path | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
     decision: str | None = None,
     outcome: str | None = None,
     attributes: Sequence[str] | None = None,
-    encoding: str | None = None,
-    output: Path | None = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Dataset:
-    inputs = [path.resolve() for path in (file, config_file, outcomes, people) if path]
+    file, model, output, encoding = chosen.file, chosen.model, chosen.output, chosen.encoding
+    inputs = [
+        path.resolve() for path in (file, config_file, chosen.outcomes, chosen.people) if path
+    ]
     if output and output.resolve() in inputs:
         raise ConfigError(f"-o would overwrite {output}, which is being read. Name another file.")
     if config_file:
@@ -177,4 +173,6 @@ def open_dataset(
     if encoding:
         files = dict(config.files) | {"encoding": encoding}
         config = parse_config(dict(config) | {"files": files})
-    return Dataset(config, name, file, outcomes, people, since, until, progress)
+    return Dataset(
+        config, name, file, chosen.outcomes, chosen.people, chosen.since, chosen.until, progress
+    )

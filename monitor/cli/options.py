@@ -1,9 +1,13 @@
 """The options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -56,7 +60,7 @@ AsOf = Annotated[
 OutputFormat = Annotated[Format, Option("--format", help="How to print the result.")]
 Output = Annotated[Path | None, Option("--output", "-o", help="Write the result to this file.")]
 AllowDataLoss = Annotated[
-    bool, Option("--allow-data-loss", help="Accept a change of config that deletes dataset.")
+    bool, Option("--allow-data-loss", help="Accept a change of config that deletes history.")
 ]
 
 
@@ -79,3 +83,40 @@ Attributes = Annotated[
 Encoding = Annotated[
     str | None, Option("--encoding", metavar="NAME", help="The file's encoding, if not UTF-8.")
 ]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which events a command reads, and where its result goes."""
+
+    file: File = None
+    model: ModelName = None
+    outcomes: OutcomesFile = None
+    people: PeopleFile = None
+    since: Since = None
+    until: Until = None
+    as_of: AsOf = None
+    output: Output = None
+    encoding: Encoding = None
+
+
+def flattened(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it: a parameter that is a dataclass becomes its fields."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {n: p.annotation for n, p in own.items() if is_dataclass(p.annotation)}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def call(**options: Any) -> None:
+        for name, group in groups.items():
+            options[name] = group(**{member: options.pop(member) for member in members[name]})
+        command(**options)
+
+    flat = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for name, parameter in own.items()
+        for each in members.get(name, {name: parameter}).values()
+    ]
+    vars(call)["__signature__"] = inspect.Signature(flat)
+    call.__annotations__ = {each.name: each.annotation for each in flat}
+    return call

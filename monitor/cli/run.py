@@ -1,10 +1,7 @@
 """The commands of a live agent: `run`, `demo`, `import` and `flink`."""
 
-import json
-import logging
-import sys
-from datetime import UTC, datetime
 from pathlib import Path
+from threading import Event, Timer
 from typing import Annotated
 
 import typer
@@ -13,34 +10,6 @@ from typer import Option
 from monitor.cli import options as o
 from monitor.errors import ConfigError
 
-STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-
-
-class JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        entry = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "message": super().format(record),
-        }
-        extra = {key: value for key, value in vars(record).items() if key not in STANDARD}
-        return json.dumps(entry | extra, default=str)
-
-
-def start_logging() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%H:%M:%S")
-        if sys.stderr.isatty()
-        else JsonFormatter()
-    )
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.captureWarnings(True)
-    logging.getLogger("monitor").setLevel(logging.INFO)
-    # It warns of every run that waits for the one before, which is how catching up works.
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)
-
-
 MoveToCluster = Annotated[
     str | None,
     Option(metavar="ID", help="Go on with this state in the Kafka cluster that has this id."),
@@ -48,19 +17,18 @@ MoveToCluster = Annotated[
 
 
 def run(
+    context: typer.Context,
     config: o.ConfigFile,
     allow_data_loss: o.AllowDataLoss = False,
     move_to_cluster: MoveToCluster = None,
 ) -> None:
     """Run the agent: read the topics, serve gauges and a status page, and alert."""
-    from monitor.agent.agent import run_agent, stop_on_signals
-    from monitor.cli.run import start_logging
+    from monitor.agent.agent import run_agent
     from monitor.config.load import load_config
     from monitor.sources.kafka.admin import Cluster
     from monitor.sources.kafka.source import KafkaSource
 
-    stop = stop_on_signals()
-    start_logging()
+    stop = context.ensure_object(Event)
     settings = load_config(config)
     cluster = Cluster(move_to_cluster)
     source = KafkaSource(settings.require_kafka(), cluster)
@@ -70,6 +38,7 @@ def run(
 
 
 def demo(
+    context: typer.Context,
     length: Annotated[
         str | None, Option("--for", metavar="30s", help="Stop by itself after this long.")
     ] = None,
@@ -84,16 +53,17 @@ def demo(
     ] = False,
 ) -> None:
     """Watch the real agent on a simulated lender, with no broker and no config."""
-    from monitor.agent.agent import stop_on_signals
     from monitor.agent.demo import produce, run_demo
-    from monitor.cli.run import start_logging
     from monitor.config.values import parse_duration
 
-    try:
-        stop = stop_on_signals(after=parse_duration(length) if length else None)
-    except ValueError as error:
-        raise ConfigError(f"--for: {error}") from None
-    start_logging()
+    stop = context.ensure_object(Event)
+    if length:
+        try:
+            timer = Timer(parse_duration(length).total_seconds(), stop.set)
+        except ValueError as error:
+            raise ConfigError(f"--for: {error}") from None
+        timer.start()
+        context.call_on_close(timer.cancel)
     if not produce_only:
         run_demo(listen, kafka, stop)
     elif kafka:

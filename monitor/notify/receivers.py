@@ -1,6 +1,5 @@
 """The services that notifications go to. Each tells a refusal from a reason to retry."""
 
-import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
@@ -70,9 +69,6 @@ class Receiver(ABC):
         raise NotImplementedError
 
     def _post(self, body: object) -> httpx.Headers:
-        # These log each URL and host, and a webhook's URL is its password.
-        for library in ("httpx", "httpcore"):
-            logging.getLogger(library).setLevel(logging.WARNING)
         try:
             # Streamed, so that an endless answer is never read.
             with httpx.stream("POST", self._url, json=body, timeout=TIMEOUT_SECONDS) as answer:

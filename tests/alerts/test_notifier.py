@@ -143,8 +143,7 @@ def test_stuck_evaluation_pages_once_and_leaves_incidents_open(tmp_path):
 
 
 def test_no_secret_reaches_a_log_a_result_or_the_disk(tmp_path, caplog):
-    for name in ("", "httpx", "httpcore"):
-        caplog.set_level(logging.DEBUG, name)
+    caplog.set_level(logging.DEBUG)
     with StandIn(500, 400) as flaky, StandIn(usual=403) as revoked:
         config = notifying(
             tmp_path,

@@ -1,6 +1,8 @@
 """Only an unfair model exits with 1."""
 
 import errno
+import subprocess
+import sys
 
 import pytest
 
@@ -18,10 +20,11 @@ def exit_status(tmp_path, monkeypatch):
     arguments = ["audit", str(path), "--decision", "d=1", "--attribute", "g"]
     monkeypatch.setattr("sys.argv", ["fairmon", *arguments])
     # What a command sets for its process must not outlast the test.
-    monkeypatch.setattr("monitor.agent.agent.run_lean", lambda: None)
+    monkeypatch.setattr("sys.meta_path", [*sys.meta_path])
+    monkeypatch.setattr("gc.set_threshold", lambda _: None)
     monkeypatch.setattr("os.environ", {})
     for name in ("stdout", "stderr", "excepthook"):
-        monkeypatch.setattr(cli.sys, name, getattr(cli.sys, name))
+        monkeypatch.setattr(sys, name, getattr(sys, name))
 
     def run():
         with pytest.raises(SystemExit) as stop:
@@ -46,3 +49,20 @@ def test_a_crash_exits_with_2(exit_status, monkeypatch, crash):
 
     monkeypatch.setattr("monitor.offline.audit.audit_report", fail)
     assert exit_status() == 2
+
+
+HOST = """
+import gc, logging, os, signal, sys
+def settings():
+    levels = [logging.getLogger(name).level for name in ("", "kafka", "httpx", "waitress.queue")]
+    return levels, gc.get_threshold(), signal.getsignal(signal.SIGTERM), os.umask(0o022)
+os.umask(0o022)
+before = settings()
+import monitor.agent.agent, monitor.cli
+from monitor import audit
+assert settings() == before
+"""
+
+
+def test_a_program_that_imports_the_package_keeps_its_settings():
+    subprocess.run([sys.executable, "-c", HOST], check=True)

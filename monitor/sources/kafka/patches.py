@@ -1,6 +1,5 @@
 """Mends for kafka-python 3.0. Every private name of it that we use is in this file."""
 
-import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
@@ -232,5 +231,3 @@ KafkaSSLTransport.handshake = _closing_on_failure(
 )
 KafkaTCPTransport._sock_recv = _keeping_last_words(KafkaTCPTransport._sock_recv)
 KafkaSSLTransport._sock_recv = _keeping_last_words(KafkaSSLTransport._sock_recv)
-# It logs ten errors a second in an outage, and passwords and raw records at the debug level.
-logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
