@@ -7,15 +7,13 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
-from monitor import metrics
 from monitor.config.model import Model
 from monitor.config.values import UNITS, format_duration
 from monitor.counts import ALL_VERSIONS, WHOLE
-from monitor.metrics import RATES
+from monitor.metrics import METRICS, RATES, sides
 from monitor.report import DisparityRow, Ending, Incident, Reason
 
 LONGEST_NAME = 80
-METRICS = {name: metric.title for name, metric in metrics.METRICS.items()}
 REASONS: Mapping[Reason, str] = {
     "too_few": "The group or its reference has too few cases to judge.",
     "no_trials": "There is nothing to divide by: a side has no cases, or the reference no hits.",
@@ -41,7 +39,7 @@ def disparity(row: DisparityRow, model: Model) -> str:
     """Such as: "female" gets favourable decisions at 62% of the rate of "male", limit 80%."""
     if row.value is None or row.reference is None:
         return f"{quote(row.group)} cannot be compared. {why_unknown(row)}"
-    rate, side = RATES[row.rate], sides(model)
+    rate, side = RATES[row.rate], sides(model.positive)
     who, hits = quote(row.group), rate.phrase.format(**side)
     if outcome := rate.given(model.positive):
         who = f"Among those whose outcome was {outcome}, {who}"
@@ -49,7 +47,7 @@ def disparity(row: DisparityRow, model: Model) -> str:
         who = f"Among those whose decision was {side[rate.trials.decision]}, {who}"
     limit = _limit(row, model)
     size = _percent(abs(row.value), apart_from=limit)
-    if metrics.METRICS[row.metric].is_ratio:
+    if METRICS[row.metric].is_ratio:
         comparison, unit = f"at {size}% of the rate of", "%"
     elif row.value:
         comparison = f"{size} points {'more' if row.value > 0 else 'less'} often than"
@@ -82,7 +80,7 @@ def evidence(row: DisparityRow, model: Model) -> str:
 
 def title(incident: Incident) -> str:
     """Such as: loans: disparate impact by sex."""
-    metric = METRICS[incident.metric]
+    metric = METRICS[incident.metric].title
     return f"{printable(incident.model)}: {metric} by {printable(incident.attribute)}"
 
 
@@ -153,12 +151,8 @@ def roughly(length: timedelta) -> str:
     return f"{length // UNITS[unit]}{unit}"
 
 
-def sides(model: Model) -> dict[str, str]:
-    return metrics.sides(model.positive)
-
-
 def _is_above(row: DisparityRow) -> bool:
-    return (row.value or 0) > metrics.METRICS[row.metric].scale.parity
+    return (row.value or 0) > METRICS[row.metric].scale.parity
 
 
 def _reference(row: DisparityRow, model: Model) -> str:
@@ -194,7 +188,7 @@ def _interval(row: DisparityRow) -> str:
         return ""
     if row.upper is None:
         return f"interval {row.lower:.1%} or more"
-    if metrics.METRICS[row.metric].is_ratio:
+    if METRICS[row.metric].is_ratio:
         return f"interval {row.lower:.1%} to {row.upper:.1%}"
     return f"interval {100 * row.lower:+.1f} to {100 * row.upper:+.1f} points"
 

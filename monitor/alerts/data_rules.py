@@ -27,8 +27,9 @@ from monitor.alerts.conditions import (
 from monitor.config.model import MISSING, MOST_GROUPS, OTHER, UNNAMED
 from monitor.config.values import minutes
 from monitor.health import MOST_REJECTED, MOST_SUPERSEDED, EventCounts
+from monitor.metrics import METRICS
 from monitor.report import DisparityRow, ModelReport, Report
-from monitor.wording import METRICS, REASONS
+from monitor.wording import REASONS
 
 STRETCH = HOUR / 2
 STRETCH_EVENTS = 500
@@ -237,8 +238,8 @@ def watch_checks(before: Judged, report: Report) -> tuple[Judged, list[Condition
                     continue
                 judged[sign.key] = before[sign.key]
                 summary = (
-                    f"{model.name}: {METRICS[check.metric]} by {attribute} was judged before, and "
-                    "has been unknown in every window for a day. "
+                    f"{model.name}: {METRICS[check.metric].title} by {attribute} was judged "
+                    "before, and has been unknown in every window for a day. "
                     + REASONS[reasons.most_common(1)[0][0] if reasons else "too_few"]
                 )
                 signs.append(sign if held_up else sign._replace(summary=summary))

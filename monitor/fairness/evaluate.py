@@ -68,18 +68,20 @@ class Evaluation:
     @cached_property
     def report(self) -> ModelReport:
         """Of a single time. Rows come by version, window, attribute and group."""
-        metrics = [
-            metric.name
-            for metric in METRICS.values()
-            if metric.always and (self.model.outcomes or not metric.needs_outcomes)
-        ]
+        checked = {check.metric for check in self.model.checks}
+        known = (m for m in METRICS.values() if self.model.outcomes or not m.needs_outcomes)
+        metrics = [metric.name for metric in known if metric.always or metric.name in checked]
+        rows = self._disparity_rows(metrics, self.counts.attributes)
+        if optional := {name for name in checked if not METRICS[name].always}:
+            check = self.model.check
+            rows = (r for r in rows if r.metric not in optional or check(r.metric, r.attribute))
         retired = zip(self.counts.versions, self.context.retired[0], strict=True)
         return ModelReport(
             name=self.name,
             settings=self.model,
             counts=self.counts,
             groups=tuple(self._group_rows()),
-            disparities=tuple(self._disparity_rows(metrics, self.counts.attributes)),
+            disparities=tuple(rows),
             retired=frozenset(version for version, is_retired in retired if is_retired),
             covered=self._covered(),
         )

@@ -18,12 +18,11 @@ from monitor.config.root import Config
 from monitor.config.values import MINUTE
 from monitor.counts import ALL_VERSIONS
 from monitor.keys import keys
+from monitor.metrics import RATES
 from monitor.report import DisparityRow, HealthAlert, Incident
 
 INCIDENT = "FairnessDisparity"
 MOST_EVIDENCE = 5
-GIVEN = {"true_positive_rate": "positive", "false_positive_rate": "negative"}
-"""The outcome of the people whom an error rate is about."""
 
 
 @keys("labels severity since title summary details groups versions evidence explain links")
@@ -118,7 +117,7 @@ class Composer:
         window = next((window for window in model.windows if window.name == row.window), None)
         if window is None:  # The config has changed since this was proven.
             return None
-        moved_back = timedelta(0) if row.rate == "favourable_rate" else model.delay
+        moved_back = model.delay if RATES[row.rate].needs_outcomes else timedelta(0)
         end = now.astimezone(UTC).replace(second=0, microsecond=0) + MINUTE - moved_back
         options = {
             "-c": str(self.config_path or "CONFIG"),
@@ -130,8 +129,8 @@ class Composer:
         # A version comes from an event, and quoting would not tame a line break or an escape.
         if row.version != ALL_VERSIONS and row.version.isprintable():
             options["--version"] = row.version
-        if row.rate in GIVEN:
-            options["--given"] = wording.sides(model)[GIVEN[row.rate]]
+        if outcome := RATES[row.rate].given(model.positive):
+            options["--given"] = outcome
         return shlex.join(["fairmon", "explain", *(w for pair in options.items() for w in pair)])
 
     def _links(self, name: str, dashboard: str, model: str | None = None) -> dict[str, str]:
