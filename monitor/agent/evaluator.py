@@ -120,8 +120,8 @@ class Evaluator:
                 ENDINGS[incident.ending or "recovered"],
             )
         was, now = (
-            {(a.name, a.model, a.part): a for a in s}
-            for s in (self._health_state.alerts, report.blind)
+            {(alert.name, alert.model, alert.part): alert for alert in alerts}
+            for alerts in (self._health_state.alerts, report.blind)
         )
         for key in now.keys() - was.keys():
             log.warning("%s: %s", now[key].name, now[key].summary)

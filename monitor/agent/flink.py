@@ -14,7 +14,7 @@ from monitor.config.streams import StreamName
 from monitor.flink.contract import COMPACTION_LAG, counts_topic, lifetime
 from monitor.flink.progress import (
     START_AGAIN,
-    Sight,
+    JobStatus,
     Watch,
     follow,
     lost_counts,
@@ -70,11 +70,11 @@ class FlinkIntake:
     def ingest(self, now: datetime) -> None:
         if self._refused:
             return
-        sight = self._watch.sight
+        status = self._watch.status
         # What cannot be counted is kept, and nothing more is polled until it has been.
         self._uncounted = self._uncounted or self._source.poll()[self._key]
         with self._failures.guard(self._name, COUNTING):
-            self._count(self._uncounted, sight, now)
+            self._count(self._uncounted, status, now)
             self._uncounted = None
         if self._uncounted:
             self._report(
@@ -98,7 +98,7 @@ class FlinkIntake:
         if self._watcher.is_alive():
             self._watcher.join(CLOSE_SECONDS)
 
-    def _count(self, got: Fetched, sight: Sight, now: datetime) -> None:
+    def _count(self, got: Fetched, status: JobStatus, now: datetime) -> None:
         try:
             job = self._after(got, now)
         except Refused as refusal:
@@ -107,12 +107,12 @@ class FlinkIntake:
             self._source.close()
             self._withhold(str(refusal))
             return
-        self._store(got, job, sight, now)
+        self._store(got, job, status, now)
         if len(got.records.table):
             self._written_at = written_at(got.records.table)
-        if self._is_complete(sight, now):
+        if self._is_complete(status, now):
             self._report(
-                {stream: self._progress_of(stream, got, sight) for stream in self._progress}
+                {stream: self._progress_of(stream, got, status) for stream in self._progress}
             )
         else:
             self._withhold(f"The topic {self._topic} lacks some of what the job has counted.")
@@ -146,10 +146,10 @@ class FlinkIntake:
             origins[where] = origin
         return JobState(position=got.position, origins=tuple(origins.values()))
 
-    def _store(self, got: Fetched, job: JobState, sight: Sight, now: datetime) -> None:
-        ledger, tables, boundary = self._ledger, self._tables, self._boundary(got, sight)
+    def _store(self, got: Fetched, job: JobState, status: JobStatus, now: datetime) -> None:
+        ledger, tables, boundary = self._ledger, self._tables, self._boundary(got, status)
         before = {s: ledger.streams[StreamKey(self._name, s)] for s in self._model.streams}
-        states = {s: _followed(s, state, job, sight, now) for s, state in before.items()}
+        states = {s: _followed(s, state, job, status, now) for s, state in before.items()}
         if (job, boundary, states) == (self._job, self._counted, before):
             return
         with ledger.db.transaction():
@@ -161,26 +161,26 @@ class FlinkIntake:
         self._job, self._counted = job, boundary
         self._source.commit({self._key: got.position})
 
-    def _boundary(self, got: Fetched, sight: Sight) -> int:
+    def _boundary(self, got: Fetched, status: JobStatus) -> int:
         """The furthest offset read that splits no transaction, even in a compacted topic."""
-        place = Position.parse(got.position).places.get(0)
+        at = Position.parse(got.position).partitions.get(0)
         fresh_from = time.monotonic() - COMPACTION_LAG.total_seconds() / 2
-        fresh = (mark for mark in sight.boundaries if mark.at >= fresh_from)
-        passed = newest_passed(fresh, place.offset) if place else None
+        fresh = (mark for mark in status.boundaries if mark.at >= fresh_from)
+        passed = newest_passed(fresh, at.offset) if at else None
         return max(self._counted, passed.offset if passed else 0)
 
-    def _is_complete(self, sight: Sight, now: datetime) -> bool:
+    def _is_complete(self, status: JobStatus, now: datetime) -> bool:
         """Kafka aborts a checkpoint's transaction if the job is away for too long to commit it."""
         has_counted = any(
             seen.done and newest_passed(seen.targets[-1:], self._counted) and not seen.lag
-            for seen in sight.inputs.values()
+            for seen in status.inputs.values()
         )
         return adds_up(self._tables, now) and bool(self._job.origins or not has_counted)
 
-    def _progress_of(self, stream: StreamName, got: Fetched, sight: Sight) -> Progress:
+    def _progress_of(self, stream: StreamName, got: Fetched, status: JobStatus) -> Progress:
         reached_at = self._progress[stream].reached_at
-        if (seen := sight.inputs.get(stream)) is None:
-            return Progress(reached_at, problem=got.problem or sight.problem)
+        if (seen := status.inputs.get(stream)) is None:
+            return Progress(reached_at, problem=got.problem or status.problem)
         if target := newest_passed(seen.targets, self._counted):
             reached_at = target.at
         return Progress(reached_at, seen.lag + (got.lag or 0), got.problem or seen.problem)
@@ -196,11 +196,11 @@ class FlinkIntake:
 
 
 def _followed(
-    stream: StreamName, state: StreamState, job: JobState, sight: Sight, now: datetime
+    stream: StreamName, state: StreamState, job: JobState, status: JobStatus, now: datetime
 ) -> StreamState:
     state = state.but(started_at=state.started_at or now)
-    if stream not in sight.inputs:
+    if stream not in status.inputs:
         return state
     origins = {each.partition: each for each in job.origins if each.stream == stream}
-    position, gaps = follow(state.position, sight.inputs[stream], origins, now)
+    position, gaps = follow(state.position, status.inputs[stream], origins, now)
     return state.but(position=position, gaps=(*state.gaps, *gaps))

@@ -1,4 +1,4 @@
-"""The ways in which the agent can be blind, and what one evaluation shows of each."""
+"""The rules on the agent's own health, and what one evaluation shows of each."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -44,8 +44,8 @@ DELIVERY = HealthRule("FairmonDeliveryFailing", pending_for=5 * MINUTE)
 DISK = HealthRule("FairmonDiskLow")
 SNAPSHOT = HealthRule("FairmonSnapshotFailed")
 HEALTH_RULES = {
-    fault.name: fault
-    for fault in (
+    rule.name: rule
+    for rule in (
         *(FAILING, LAGGING, *STALE.values(), GAP, CLOCK, REJECTED, SUPERSEDED),
         *(UNNAMED_JUMP, POOLED, LATE, UNKNOWN, DELIVERY, DISK, SNAPSHOT),
     )
@@ -53,19 +53,19 @@ HEALTH_RULES = {
 
 
 class Condition(NamedTuple):
-    """A fault that shows. Where there is no sign of one, all is well.
+    """A rule that holds for one model and part. Where none does, all is well.
 
     Without a summary it is a doubt, which neither opens an alert nor lets one end.
     """
 
-    fault: HealthRule
+    rule: HealthRule
     model: str = ""
     part: str = ""
     summary: str | None = None
 
     @property
     def key(self) -> str:
-        return f"{self.fault.name}/{self.model}/{self.part}"
+        return f"{self.rule.name}/{self.model}/{self.part}"
 
 
 def streams_of(model: ModelReport, report: Report) -> dict[StreamName, StreamHealth]:

@@ -31,8 +31,8 @@ from monitor.metrics import METRICS
 from monitor.report import DisparityRow, ModelReport, Report
 from monitor.wording import REASONS
 
-STRETCH = HOUR / 2
-STRETCH_EVENTS = 500
+MARK_EVERY = HOUR / 2
+MARK_EVERY_EVENTS = 500
 FEWEST_EVENTS = 10
 UNREADABLE = {
     *("invalid_json", "invalid_utf8", "not_an_object", "too_large", "too_deep", "wrong_format"),
@@ -42,6 +42,12 @@ UNREADABLE = {
 """Rejected before `where` could say whose event it was."""
 UNIDENTIFIED = {"missing_id", "invalid_id", "rounded_id", "missing_rows", "too_many_rows"}
 """Rejected before `sample` could leave it out."""
+FEWEST_PREDICTIONS = 100
+NEARLY_ALL = 0.95
+STANDARD_ERRORS = 5
+TIME_TO_PROVE_SELECTION = 7 * DAY
+Judged = dict[str, datetime]
+"""When each check was first judged."""
 
 
 class Mark(NamedTuple):
@@ -56,22 +62,22 @@ Marks = dict[str, Mark]
 def watch_shares(before: Marks, report: Report) -> tuple[Marks, list[Condition]]:
     totals = {(events.model, events.stream): events for events in report.events}
     marks: Marks = {}
-    signs: list[Condition] = []
+    conditions: list[Condition] = []
     for model in report.models:
         streams = streams_of(model, report)
         for name in model.settings.streams:
             key, total = f"{model.name}/{name}", totals.get((model.name, name))
             if total and streams[name].caught_up:
                 marks[key] = _move(before.get(key), total, report.evaluated_at)
-                signs += _judge(_since(marks[key].older, total))
+                conditions += _judge(_since(marks[key].older, total))
                 continue
-            signs += [
+            conditions += [
                 Condition(REJECTED, model.name, name),
                 Condition(SUPERSEDED, model.name, name),
             ]
             if key in before:
                 marks[key] = before[key]
-    return marks, signs
+    return marks, conditions
 
 
 def _move(mark: Mark | None, total: EventCounts, now: datetime) -> Mark:
@@ -80,7 +86,10 @@ def _move(mark: Mark | None, total: EventCounts, now: datetime) -> Mark:
         # A topic may well reach back further than the windows, which is no fault.
         too_old = {"too_old": total.rejected.get("too_old", 0)}
         return Mark(EventCounts(total.model, total.stream, rejected=too_old), total, now)
-    if _read(total) - _read(mark.newer) >= STRETCH_EVENTS and abs(now - mark.moved_at) >= STRETCH:
+    if (
+        _read(total) - _read(mark.newer) >= MARK_EVERY_EVENTS
+        and abs(now - mark.moved_at) >= MARK_EVERY
+    ):
         return Mark(mark.newer, total, now)
     return mark
 
@@ -120,29 +129,24 @@ def _judge(recent: EventCounts) -> Iterator[Condition]:
         f"{recent.model}: {share:.1%} of recent events in {recent.stream} were rejected "
         f"({reasons}), and are in no count."
     )
-    sign = Condition(REJECTED, recent.model, recent.stream, summary)
+    condition = Condition(REJECTED, recent.model, recent.stream, summary)
     if share:
-        yield from _over(rejected, rejected * MOST_REJECTED / share, sign)
+        yield from _over(rejected, rejected * MOST_REJECTED / share, condition)
     if recent.stream == "predictions":
         summary = (
             f"{recent.model}: {recent.superseded:,} of the last {recent.accepted:,} predictions "
             "replaced a different one with the same id. Does `id` name a person, not a decision?"
         )
-        sign = Condition(SUPERSEDED, recent.model, recent.stream, summary)
-        yield from _over(recent.superseded, MOST_SUPERSEDED * recent.accepted, sign)
+        condition = Condition(SUPERSEDED, recent.model, recent.stream, summary)
+        yield from _over(recent.superseded, MOST_SUPERSEDED * recent.accepted, condition)
 
 
-def _over(count: int, allowed: float, sign: Condition) -> Iterator[Condition]:
+def _over(count: int, allowed: float, condition: Condition) -> Iterator[Condition]:
     """Open beyond chance, and end only well below: a share near its limit must not flap."""
     if count >= max(FEWEST_EVENTS, allowed + 3 * allowed**0.5):
-        yield sign
+        yield condition
     elif count > 0.75 * allowed:
-        yield sign._replace(summary=None)
-
-
-FEWEST_PREDICTIONS = 100
-NEARLY_ALL = 0.95
-STANDARD_ERRORS = 5
+        yield condition._replace(summary=None)
 
 
 def watch_groups(report: Report) -> Iterator[Condition]:
@@ -167,13 +171,13 @@ def watch_groups(report: Report) -> Iterator[Condition]:
 
 def _jump(model: ModelReport, attribute: str) -> Iterator[Condition]:
     """The shortest window with enough predictions, against the rest of the longest."""
-    sign = Condition(UNNAMED_JUMP, model.name, attribute)
+    condition = Condition(UNNAMED_JUMP, model.name, attribute)
     counts = model.counts.attributes[attribute]
     sizes = counts.recent[-1, 0].sum(axis=-1)
     totals = sizes.sum(axis=-1)
     window = _recent_window(model, totals.tolist())
     if window is None:
-        yield sign
+        yield condition
         return
     unnamed = {name: sizes[:, i] for i, name in enumerate(counts.groups) if name in UNNAMED}
     if not unnamed:
@@ -188,15 +192,15 @@ def _jump(model: ModelReport, attribute: str) -> Iterator[Condition]:
     could_be_named = totals[window] >= MOST_GROUPS * model.settings.min_group_size
     lost = share if could_be_named else unnamed.get(MISSING, 0 * totals)[window] / totals[window]
     if lost >= NEARLY_ALL:
-        yield sign._replace(summary=f"{found}, so next to nobody is judged.")
+        yield condition._replace(summary=f"{found}, so next to nobody is judged.")
     elif earlier >= FEWEST_PREDICTIONS:
         usual, overall = (hidden[-1] - hidden[window]) / earlier, hidden[-1] / totals[-1]
         error = (overall * (1 - overall) * (1 / totals[window] + 1 / earlier)) ** 0.5
         jump = min(max(usual, 0.1), 0.3)
         if share - usual >= max(jump, STANDARD_ERRORS * error):
-            yield sign._replace(summary=f"{found}, up from {usual:.0%}. These are not judged.")
+            yield condition._replace(summary=f"{found}, up from {usual:.0%}. These are not judged.")
         elif share - usual >= jump / 2:
-            yield sign
+            yield condition
 
 
 def _recent_window(model: ModelReport, totals: list[int]) -> int | None:
@@ -210,40 +214,34 @@ def _recent_window(model: ModelReport, totals: list[int]) -> int | None:
     )
 
 
-TIME_TO_PROVE_SELECTION = 7 * DAY
-
-Judged = dict[str, datetime]
-"""When each check was first judged."""
-
-
 def watch_checks(before: Judged, report: Report) -> tuple[Judged, list[Condition]]:
-    judged, signs = {}, []
+    judged, conditions = {}, []
     for model in report.models:
         behind = {name for name, s in streams_of(model, report).items() if not s.caught_up}
         rows = _checked_rows(model)
         for check in model.settings.checks:
             held_up = behind if check.needs_outcomes else behind - {"outcomes"}
             for attribute in filter(check.covers, model.settings.parts):
-                sign = Condition(UNKNOWN, model.name, f"{check.metric}/{attribute}")
+                condition = Condition(UNKNOWN, model.name, f"{check.metric}/{attribute}")
                 own = rows[check.metric, attribute]
                 if any(row.status != "unknown" for row in own):
-                    judged[sign.key] = before.get(sign.key, report.evaluated_at)
+                    judged[condition.key] = before.get(condition.key, report.evaluated_at)
                     continue
-                if sign.key not in before:
+                if condition.key not in before:
                     continue
                 reasons = Counter(row.reason for row in own if row.reason)
                 # Selective outcomes take a while to prove: such a check never really worked.
-                is_new = report.evaluated_at - before[sign.key] < TIME_TO_PROVE_SELECTION
+                is_new = report.evaluated_at - before[condition.key] < TIME_TO_PROVE_SELECTION
                 if is_new and "selective_outcomes" in reasons:
                     continue
-                judged[sign.key] = before[sign.key]
+                judged[condition.key] = before[condition.key]
                 summary = (
                     f"{model.name}: {METRICS[check.metric].title} by {attribute} was judged "
                     "before, and has been unknown in every window for a day. "
                     + REASONS[reasons.most_common(1)[0][0] if reasons else "too_few"]
                 )
-                signs.append(sign if held_up else sign._replace(summary=summary))
-    return judged, signs
+                conditions.append(condition if held_up else condition._replace(summary=summary))
+    return judged, conditions
 
 
 def _checked_rows(model: ModelReport) -> defaultdict[tuple[str, str], list[DisparityRow]]:

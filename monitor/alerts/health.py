@@ -1,4 +1,4 @@
-"""When the agent itself cannot see: a pure state machine over its reports."""
+"""The agent's health alerts: a pure state machine over its reports."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -31,29 +31,29 @@ class HealthState(BaseModel):
 
     alerts: tuple[HealthAlert, ...] = ()
     timers: dict[str, timedelta] = {}
-    """How long a fault has shown while its alert is shut, or been gone while it is open."""
-    readings: LagStates = {}
+    """How long a condition has held while its alert is shut, or been gone while it is open."""
+    lag_states: LagStates = {}
     marks: Marks = {}
     judged: Judged = {}
 
 
 def advance_health(state: HealthState, report: Report, *, elapsed: timedelta) -> HealthState:
     """The state after one evaluation; `elapsed` is the running time since the last."""
-    readings, lag_signs = watch_lag(state.readings, report)
-    marks, share_signs = watch_shares(state.marks, report)
-    judged, unknown_signs = watch_checks(state.judged, report)
-    signs = [
+    lag_states, lag_conditions = watch_lag(state.lag_states, report)
+    marks, share_conditions = watch_shares(state.marks, report)
+    judged, unknown_conditions = watch_checks(state.judged, report)
+    conditions = [
         *_watch_failures(state, report),
-        *lag_signs,
-        *watch_gaps(readings, report),
+        *lag_conditions,
+        *watch_gaps(lag_states, report),
         *watch_silence(report),
         *watch_clock(report),
-        *share_signs,
+        *share_conditions,
         *watch_groups(report),
-        *unknown_signs,
+        *unknown_conditions,
         *watch_host(state.alerts, report),
     ]
-    alerts, timers = _settle(state, signs, report.evaluated_at, elapsed)
+    alerts, timers = _settle(state, conditions, report.evaluated_at, elapsed)
     failing = tuple(
         f"{rule}{name}/" for name in report.failures for rule in ("", f"{UNKNOWN.name}/")
     )
@@ -64,7 +64,7 @@ def advance_health(state: HealthState, report: Report, *, elapsed: timedelta) ->
     return HealthState(
         alerts=alerts,
         timers=timers,
-        readings=kept(state.readings) | readings,
+        lag_states=kept(state.lag_states) | lag_states,
         marks=kept(state.marks) | marks,
         judged=kept(state.judged) | judged,
     )
@@ -80,25 +80,27 @@ def _watch_failures(state: HealthState, report: Report) -> Iterator[Condition]:
 
 
 def _settle(
-    state: HealthState, signs: Iterable[Condition], now: datetime, elapsed: timedelta
+    state: HealthState, conditions: Iterable[Condition], now: datetime, elapsed: timedelta
 ) -> tuple[tuple[HealthAlert, ...], dict[str, timedelta]]:
-    """Open the faults that have lasted, and end those that have been gone for long enough."""
-    shown = {sign.key: sign for sign in signs}
+    """Open the conditions that have lasted, and end those that have been gone for long enough."""
+    shown = {condition.key: condition for condition in conditions}
     before = {Condition(HEALTH_RULES[a.name], a.model, a.part).key: a for a in state.alerts}
     alerts, timers = [], {}
     for key in sorted(shown.keys() | before.keys()):
-        sign, alert = shown.get(key), before.get(key)
+        condition, alert = shown.get(key), before.get(key)
         lasted = state.timers[key] + elapsed if key in state.timers else timedelta(0)
-        if alert and sign:
-            alerts.append(replace(alert, summary=sign.summary or alert.summary))
+        if alert and condition:
+            alerts.append(replace(alert, summary=condition.summary or alert.summary))
         elif alert and lasted < HEALTH_RULES[alert.name].keep_firing_for:
             alerts.append(alert)
             timers[key] = lasted
-        elif sign and sign.summary and lasted >= sign.fault.pending_for:
-            name, severity, *_ = sign.fault
-            alerts.append(HealthAlert(name, severity, sign.model, sign.part, sign.summary, now))
-        elif sign and sign.summary:
+        elif condition and condition.summary and lasted >= condition.rule.pending_for:
+            name, severity, *_ = condition.rule
+            alerts.append(
+                HealthAlert(name, severity, condition.model, condition.part, condition.summary, now)
+            )
+        elif condition and condition.summary:
             timers[key] = lasted
-        elif sign and key in state.timers:
+        elif condition and key in state.timers:
             timers[key] = state.timers[key]
     return tuple(alerts), timers

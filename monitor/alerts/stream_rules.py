@@ -26,7 +26,18 @@ from monitor.health import Gap, Health, ReceiverHealth, StreamHealth
 from monitor.report import HealthAlert, ModelReport, Report
 from monitor.wording import moment, printable, roughly
 
-TOLERANCE = timedelta(minutes=30)
+CLOCK_TOLERANCE = timedelta(minutes=30)
+GAP_CAUSES = {
+    "expired": "they left the topic before they were read",
+    "recreated": "the topic was deleted and made again",
+    "truncated": "the broker cut the log short",
+    "moved": "the new cluster does not reach back to what was last read",
+}
+FEWEST_AWAITED = 10
+"""Where this many outcomes are expected, none come by chance once in 22,000 times."""
+FEWEST_TIMED = 100
+MEGABYTE = 10**6
+AMPLE_DISK = 5000 * MEGABYTE
 
 
 def watch_clock(report: Report) -> Iterator[Condition]:
@@ -34,25 +45,17 @@ def watch_clock(report: Report) -> Iterator[Condition]:
         return
     offset = report.health.clock_offset
     newest = [stream.last_record_at for stream in report.health.streams if stream.last_record_at]
-    if offset > TOLERANCE:
+    if offset > CLOCK_TOLERANCE:
         yield _disagrees(f"{roughly(offset)} ahead of the events, so the shorter windows are empty")
-    elif offset < -TOLERANCE:
+    elif offset < -CLOCK_TOLERANCE:
         yield _disagrees(f"{roughly(-offset)} behind the events, so the newest are in no window")
     # A restart forgets the offset until a record arrives. Only one that agrees clears the clock.
-    elif all(abs(report.evaluated_at - time) > TOLERANCE for time in newest):
+    elif all(abs(report.evaluated_at - time) > CLOCK_TOLERANCE for time in newest):
         yield Condition(CLOCK)
 
 
 def _disagrees(how: str) -> Condition:
     return Condition(CLOCK, summary=f"The agent's clock is {how}.")
-
-
-CAUSES = {
-    "expired": "they left the topic before they were read",
-    "recreated": "the topic was deleted and made again",
-    "truncated": "the broker cut the log short",
-    "moved": "the new cluster does not reach back to what was last read",
-}
 
 
 class LagState(NamedTuple):
@@ -70,24 +73,24 @@ def watch_lag(before: LagStates, report: Report) -> tuple[LagStates, list[Condit
     streams = _streams(report)
     after = {key: _read(before.get(key), stream) for key, stream in streams.items()}
     headway = {key for key in after.keys() & before.keys() if _gained(before[key], after[key])}
-    signs = []
+    conditions = []
     for key, stream in streams.items():
         # One consumer reads every topic, so a backlog may only be waiting its turn.
         in_line = headway and not after[key].has_caught_up and stream.lag and not stream.problem
         if not (stream.caught_up or key in headway or in_line):
-            signs.append(Condition(LAGGING, stream.model, stream.stream, _behind(stream)))
-    return after, signs
+            conditions.append(Condition(LAGGING, stream.model, stream.stream, _behind(stream)))
+    return after, conditions
 
 
-def watch_gaps(readings: LagStates, report: Report) -> Iterator[Condition]:
+def watch_gaps(lag_states: LagStates, report: Report) -> Iterator[Condition]:
     """A loss cannot be mended, so its alert stays for a day and then ends by itself."""
     for key, stream in _streams(report).items():
         recent = [
             gap
             for gap in stream.gaps
-            if gap.cause in CAUSES and abs(report.evaluated_at - gap.noticed_at) < DAY
+            if gap.cause in GAP_CAUSES and abs(report.evaluated_at - gap.noticed_at) < DAY
         ]
-        if recent and readings[key].has_caught_up:
+        if recent and lag_states[key].has_caught_up:
             yield Condition(GAP, stream.model, stream.stream, _lost(stream, recent))
 
 
@@ -125,13 +128,8 @@ def _lost(stream: StreamHealth, lost: list[Gap]) -> str:
     start = f"from {moment(min(starts))} " if len(starts) == len(lost) else ""
     return (
         f"{stream.model}: {how_many} of the topic {stream.topic} were lost, {start}until "
-        f"{moment(max(gap.end for gap in lost))}: {CAUSES[lost[-1].cause]}."
+        f"{moment(max(gap.end for gap in lost))}: {GAP_CAUSES[lost[-1].cause]}."
     )
-
-
-FEWEST_AWAITED = 10
-"""Where this many outcomes are expected, none come by chance once in 22,000 times."""
-FEWEST_TIMED = 100
 
 
 def watch_silence(report: Report) -> Iterator[Condition]:
@@ -153,14 +151,14 @@ def watch_silence(report: Report) -> Iterator[Condition]:
 
 
 def _stale(model: ModelReport, stream: StreamHealth, report: Report) -> Iterator[Condition]:
-    sign = Condition(STALE[stream.stream], model.name, stream.stream)
+    condition = Condition(STALE[stream.stream], model.name, stream.stream)
     last = stream.last_record_at
     # One record from the future would hide every silence until then. The counts know better.
-    if stream.stream == "predictions" and last and last > report.evaluated_at + TOLERANCE:
+    if stream.stream == "predictions" and last and last > report.evaluated_at + CLOCK_TOLERANCE:
         last = _time(int(model.counts.latest[-1, 0])) or last
     silence = report.evaluated_at - (last or stream.started_at or report.evaluated_at)
     if not stream.caught_up:
-        yield sign
+        yield condition
     elif silence > (allowed := model.settings.stale_after(stream.stream)):
         summary = (
             f"{model.name}: no {stream.stream} have been accepted from the topic {stream.topic} "
@@ -168,13 +166,13 @@ def _stale(model: ModelReport, stream: StreamHealth, report: Report) -> Iterator
         )
         if report.health and report.health.clock_offset > allowed:
             summary += " Or the agent's clock is wrong."
-        yield sign._replace(summary=summary)
+        yield condition._replace(summary=summary)
 
 
 def _stale_outcomes(
     model: ModelReport, predictions: StreamHealth, outcomes: StreamHealth, now: datetime
 ) -> Iterator[Condition]:
-    sign = Condition(STALE["outcomes"], model.name, "outcomes")
+    condition = Condition(STALE["outcomes"], model.name, "outcomes")
     allowed = model.settings.stale_after("outcomes")
     silence = now - (outcomes.last_record_at or outcomes.started_at or now)
     if silence <= allowed:
@@ -183,12 +181,12 @@ def _stale_outcomes(
     due_for = now - min(filter(None, firsts), default=now) - model.settings.delay
     waiting = _matured(model)[_window(model, silence), :, NO_OUTCOME]
     if due_for > allowed and waiting @ _coverage(model) >= FEWEST_AWAITED:
-        sign = sign._replace(
+        condition = condition._replace(
             summary=f"{model.name}: no outcomes have been accepted from the topic "
             f"{outcomes.topic} {_since(outcomes.last_record_at, silence)}; "
             f"{waiting.sum():,} matured predictions lack one."
         )
-    yield sign
+    yield condition
 
 
 def _late(model: ModelReport) -> Iterator[Condition]:
@@ -232,10 +230,6 @@ def _since(last: datetime | None, silence: timedelta) -> str:
     return f"since {moment(last)}" if last else f"in the {roughly(silence)} since the first start"
 
 
-MEGABYTE = 10**6
-AMPLE = 5000 * MEGABYTE
-
-
 def watch_host(alerts: Sequence[HealthAlert], report: Report) -> Iterator[Condition]:
     if report.health:
         yield from _disk(report.health)
@@ -246,7 +240,7 @@ def watch_host(alerts: Sequence[HealthAlert], report: Report) -> Iterator[Condit
 
 def _disk(health: Health) -> Iterator[Condition]:
     # A recount or an expiry writes its new blocks before it frees the old ones.
-    needed = max(min(health.disk_total_bytes / 10, AMPLE), health.ledger_bytes / 2)
+    needed = max(min(health.disk_total_bytes / 10, AMPLE_DISK), health.ledger_bytes / 2)
     if not health.disk_total_bytes or health.disk_free_bytes >= 1.25 * needed:
         return
     summary = (

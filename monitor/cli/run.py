@@ -14,6 +14,9 @@ MoveToCluster = Annotated[
     str | None,
     Option(metavar="ID", help="Go on with this state in the Kafka cluster that has this id."),
 ]
+CreateTopic = Annotated[
+    bool, typer.Option("--create-topic", help="First create the counts topic, or check it.")
+]
 
 
 def run(
@@ -93,11 +96,6 @@ def import_(
             Dataset(settings, name, file, outcomes, people, progress=progress, people_follow=True)
         )
     typer.echo("\n".join(notes))
-
-
-CreateTopic = Annotated[
-    bool, typer.Option("--create-topic", help="First create the counts topic, or check it.")
-]
 
 
 def flink(

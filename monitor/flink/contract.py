@@ -22,6 +22,7 @@ COMPACTION_LAG = timedelta(hours=1)
 MILLISECOND = timedelta(milliseconds=1)
 LASTING = ("retention.ms", "delete.retention.ms", "min.compaction.lag.ms")
 """Topic settings for which a longer time does no harm."""
+INSTEAD = "Remove it, or use `sample` instead of `flink`."
 
 
 def counts_topic(model: Model) -> str:
@@ -111,9 +112,6 @@ def _unmet(wanted: Mapping[str, str], found: Mapping[str, str]) -> Iterator[str]
             yield f"{key}={wanted[key]}"
 
 
-INSTEAD = "Remove it, or use `sample` instead of `flink`."
-
-
 def check_flink_models(config: Config) -> None:
     lines = [
         f"models.{name}.{key}: {why}"
@@ -193,7 +191,7 @@ def ensure_topic(model: Model, kafka: Kafka) -> bool:
         return True
     with Connection(kafka) as connection:
         observer = Observer(connection)
-        partitions = observer.surveys([topic])[topic].layout.partitions
+        partitions = observer.metadata([topic])[topic].layout.partitions
         if fault := topic_fault(model, len(partitions), observer.settings(topic)):
             raise InputError(fault)
     return False

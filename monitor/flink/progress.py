@@ -29,6 +29,10 @@ from monitor.sources.kafka.position import PartitionOffset, Position, moment
 
 ROUND_SECONDS = 3
 SETTINGS_SECONDS = 60
+START_AGAIN = (
+    "Name a new `flink.topic`, submit the job that `fairmon flink --create-topic` then prints, "
+    "and start the agent once with --allow-data-loss."
+)
 
 
 class Mark(NamedTuple):
@@ -39,8 +43,8 @@ class Mark(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class InputSight:
-    survey: TopicMetadata
+class InputStatus:
+    metadata: TopicMetadata
     done: Mapping[int, int]
     """Per partition, the offset before which the job has counted every record."""
     lag: int
@@ -50,8 +54,8 @@ class InputSight:
 
 
 @dataclass(frozen=True, slots=True)
-class Sight:
-    inputs: Mapping[StreamName, InputSight] = field(default_factory=dict)
+class JobStatus:
+    inputs: Mapping[StreamName, InputStatus] = field(default_factory=dict)
     boundaries: tuple[Mark, ...] = ()
     """Offsets that part the counts topic into whole transactions."""
     problem: str | None = None
@@ -68,50 +72,50 @@ class Input:
         self.topic = model.streams[stream].topic or ""
         self._job, self._group = contract.job_name(model), contract.consumer_group(model, stream)
         self._within = within
-        self._surveys: deque[TopicMetadata] = deque()
+        self._recent: deque[TopicMetadata] = deque()
         self._targets: deque[Mark] = deque()
         self._done: dict[int, int] = {}
         self._moved_at = time.monotonic()
         self._probes: dict[tuple[int, int], tuple[int, bool]] = {}
 
-    def look(self, observer: Observer, survey: TopicMetadata) -> None:
+    def update(self, observer: Observer, metadata: TopicMetadata) -> None:
         """The first step."""
-        if self._surveys and self._surveys[-1].layout != survey.layout:
-            self._surveys.clear()
+        if self._recent and self._recent[-1].layout != metadata.layout:
+            self._recent.clear()
             self._probes.clear()
-        self._surveys.append(survey)
-        while self._surveys[0].at < survey.at - self._within:
-            self._surveys.popleft()
+        self._recent.append(metadata)
+        while self._recent[0].at < metadata.at - self._within:
+            self._recent.popleft()
         done = observer.committed(self._group, self.topic)
-        if done != self._done or not self._behind(survey):
-            self._moved_at = survey.at
+        if done != self._done or not self._behind(metadata):
+            self._moved_at = metadata.at
         self._done = done
-        self._probe(observer, survey)
+        self._probe(observer, metadata)
 
-    def sight(self, counts_end: int) -> InputSight:
+    def status(self, counts_end: int) -> InputStatus:
         """The second step, given an end of the counts topic that was fetched after the first."""
-        survey = self._surveys[-1]
-        reached = [s.at for s in self._surveys if not (s.layout.problem or self._behind(s))]
+        metadata = self._recent[-1]
+        reached = [s.at for s in self._recent if not (s.layout.problem or self._behind(s))]
         if reached and not (self._targets and self._targets[-1].at >= reached[-1]):
             self._targets.append(Mark(reached[-1], counts_end))
-        while self._targets and self._targets[0].at < survey.at - self._within:
+        while self._targets and self._targets[0].at < metadata.at - self._within:
             self._targets.popleft()
-        lag = self._behind(survey)
-        problem = survey.layout.problem or (self._held_up(survey) if lag else None)
+        lag = self._behind(metadata)
+        problem = metadata.layout.problem or (self._held_up(metadata) if lag else None)
         # Without a commit, or with one before the log's start, nothing is known to be counted.
         done = {
-            n: self._passed(n) if offset >= survey.bounds[n].start else offset
+            n: self._passed(n) if offset >= metadata.bounds[n].start else offset
             for n, offset in self._done.items()
-            if n in survey.bounds
+            if n in metadata.bounds
         }
-        return InputSight(survey, done, lag, problem, tuple(self._targets))
+        return InputStatus(metadata, done, lag, problem, tuple(self._targets))
 
-    def _probe(self, observer: Observer, survey: TopicMetadata) -> None:
+    def _probe(self, observer: Observer, metadata: TopicMetadata) -> None:
         """Transaction markers and aborted records take offsets that the job never commits."""
-        starts = [(n, max(self._done.get(n, 0), each.start)) for n, each in survey.bounds.items()]
+        starts = [(n, max(self._done.get(n, 0), each.start)) for n, each in metadata.bounds.items()]
         self._probes = {at: found for at, found in self._probes.items() if at in starts}
         # A busy partition soon passes an old end by itself. Only the others are worth a fetch.
-        overdue = [each for each in self._surveys if each.at <= survey.at - self._within / 4]
+        overdue = [each for each in self._recent if each.at <= metadata.at - self._within / 4]
         for partition, start in starts if overdue else ():
             offset, is_record = self._probes.get((partition, start), (start, False))
             if not is_record and (unread := range(offset, overdue[-1].bounds[partition].committed)):
@@ -121,18 +125,18 @@ class Input:
                 return  # No end has been reached, whatever the other partitions hold.
 
     def _passed(self, partition: int) -> int:
-        start = max(self._done.get(partition, 0), self._surveys[-1].bounds[partition].start)
+        start = max(self._done.get(partition, 0), self._recent[-1].bounds[partition].start)
         return self._probes.get((partition, start), (start, False))[0]
 
-    def _behind(self, survey: TopicMetadata) -> int:
-        return sum(max(0, each.end - self._passed(n)) for n, each in survey.bounds.items())
+    def _behind(self, metadata: TopicMetadata) -> int:
+        return sum(max(0, each.end - self._passed(n)) for n, each in metadata.bounds.items())
 
-    def _held_up(self, survey: TopicMetadata) -> str | None:
-        if survey.at - self._moved_at < self._within / 2:
+    def _held_up(self, metadata: TopicMetadata) -> str | None:
+        if metadata.at - self._moved_at < self._within / 2:
             return None
-        if all(self._passed(n) >= each.committed for n, each in survey.bounds.items()):
-            held = [n for n, each in survey.bounds.items() if each.committed < each.end]
-            overdue = survey.at - self._moved_at >= self._within
+        if all(self._passed(n) >= each.committed for n, each in metadata.bounds.items()):
+            held = [n for n, each in metadata.bounds.items() if each.committed < each.end]
+            overdue = metadata.at - self._moved_at >= self._within
             return stuck_transaction(self.topic, held) if overdue else None
         return (
             f"The Flink job {self._job} is not counting {self.topic}. "
@@ -141,10 +145,10 @@ class Input:
 
 
 class Watch:
-    """Looks at one model's job on a thread of its own. `sight` is always the latest look."""
+    """Follows one model's job on a thread of its own. `status` is always the latest."""
 
     def __init__(self, model: Model, kafka: Kafka, cluster: Cluster) -> None:
-        self.sight = Sight()
+        self.status = JobStatus()
         self._cluster = cluster
         self._model, self._kafka, self._topic = model, kafka, contract.counts_topic(model)
         self._within = kafka.caught_up_within.total_seconds()
@@ -161,20 +165,20 @@ class Watch:
                         self._cluster.admit(connection.admin)
                         observer = Observer(connection)
                         while not stop.is_set():
-                            self.sight = self._look(observer)
+                            self.status = self._observe(observer)
                             stop.wait(pause)
                 except FairmonError as error:
-                    self.sight = Sight(problem=str(error))
+                    self.status = JobStatus(problem=str(error))
                 except Exception as error:
-                    self.sight = Sight(problem=unexpected(error))
+                    self.status = JobStatus(problem=unexpected(error))
                 stop.wait(pause)
 
-    def _look(self, observer: Observer) -> Sight:
-        surveys = observer.surveys({each.topic for each in self._inputs.values()})
+    def _observe(self, observer: Observer) -> JobStatus:
+        metadata = observer.metadata({each.topic for each in self._inputs.values()})
         for each in self._inputs.values():
-            self._cluster.check(surveys[each.topic].layout.cluster_id)
-            each.look(observer, surveys[each.topic])
-        counts = observer.surveys([self._topic])[self._topic]
+            self._cluster.check(metadata[each.topic].layout.cluster_id)
+            each.update(observer, metadata[each.topic])
+        counts = observer.metadata([self._topic])[self._topic]
         self._cluster.check(counts.layout.cluster_id)
         self._check(observer, counts)
         # The job writes one transaction after another, so a read that stops where the oldest
@@ -183,8 +187,8 @@ class Watch:
         while self._boundaries[0].at < counts.at - self._within:
             self._boundaries.popleft()
         end = counts.bounds[0].end
-        inputs = {stream: each.sight(end) for stream, each in self._inputs.items()}
-        return Sight(inputs, tuple(self._boundaries))
+        inputs = {stream: each.status(end) for stream, each in self._inputs.items()}
+        return JobStatus(inputs, tuple(self._boundaries))
 
     def _check(self, observer: Observer, counts: TopicMetadata) -> None:
         if counts.layout.problem == missing(self._topic):
@@ -201,29 +205,23 @@ class Watch:
             self._settings_due = counts.at + SETTINGS_SECONDS
 
 
-START_AGAIN = (
-    "Name a new `flink.topic`, submit the job that `fairmon flink --create-topic` then prints, "
-    "and start the agent once with --allow-data-loss."
-)
-
-
 def follow(
-    stored: str | None, sight: InputSight, origins: Mapping[int, Origin], now: datetime
+    stored: str | None, status: InputStatus, origins: Mapping[int, Origin], now: datetime
 ) -> tuple[str, list[Gap]]:
     """The job's new position in an input, and what left that topic before the job read it."""
     position, gaps = Position.parse(stored), []
-    for partition, bounds in sight.survey.bounds.items():
-        origin, done = origins.get(partition), sight.done.get(partition)
-        if partition not in position.places:
+    for partition, bounds in status.metadata.bounds.items():
+        origin, done = origins.get(partition), status.done.get(partition)
+        if partition not in position.partitions:
             if done is not None and origin is None:
                 continue  # Where the job began is still on its way through the counts topic.
             gaps += _before_the_job(partition, bounds, origin, now)
-            position.places[partition] = PartitionOffset(bounds.start if done is None else 0)
+            position.partitions[partition] = PartitionOffset(bounds.start if done is None else 0)
         # The commits were fetched after the ends, so they may be past them.
-        offset = max(position.places[partition].offset, min(done or 0, bounds.end))
-        position.places[partition] = PartitionOffset(offset, origin.latest if origin else None)
-    known = {n: bounds for n, bounds in sight.survey.bounds.items() if n in position.places}
-    gaps += position.settle(replace(sight.survey, bounds=known), now)
+        offset = max(position.partitions[partition].offset, min(done or 0, bounds.end))
+        position.partitions[partition] = PartitionOffset(offset, origin.latest if origin else None)
+    known = {n: bounds for n, bounds in status.metadata.bounds.items() if n in position.partitions}
+    gaps += position.settle(replace(status.metadata, bounds=known), now)
     return str(position), gaps
 
 

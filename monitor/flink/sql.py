@@ -11,6 +11,10 @@ from unicodedata import combining, normalize
 
 LONGEST_INDEX = 9
 """Digits. A longer number can only be a key."""
+SPACE = r"[\p{Z}\t-\r\x1c-\x1f\x85]"
+"""What Python and Arrow strip from the ends of a text."""
+OTHER_SPELLINGS = {"": "nan", "1": "true", "0": "false"}
+LAST_THAT_FOLDS = 0x2FFFF
 
 
 def text(value: str) -> str:
@@ -54,12 +58,6 @@ def _is_plain(character: str) -> bool:
 def _units(character: str, escape: str) -> str:
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     return "".join(escape + unit for unit in units)
-
-
-SPACE = r"[\p{Z}\t-\r\x1c-\x1f\x85]"
-"""What Python and Arrow strip from the ends of a text."""
-OTHER_SPELLINGS = {"": "nan", "1": "true", "0": "false"}
-LAST_THAT_FOLDS = 0x2FFFF
 
 
 def can_match(value: str) -> bool:

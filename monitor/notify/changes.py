@@ -56,7 +56,7 @@ class Notification(BaseModel):
 
 
 def changes(
-    told: Mapping[str, Message],
+    notified: Mapping[str, Message],
     current: Sequence[Message],
     ended: Sequence[Incident],
     severities: Collection[Severity],
@@ -65,7 +65,7 @@ def changes(
     """What the receiver then holds to be open, by key, and the notifications that say so."""
     by_key = {message.key: message for message in current}
     holds, notifications = {}, []
-    for key, old in told.items():
+    for key, old in notified.items():
         new = by_key.get(key)
         if why := _ending(old, new, ended, severities):
             remaining = new.groups if new and new.severity == "warning" else ()

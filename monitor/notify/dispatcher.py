@@ -43,7 +43,7 @@ class DeliveryWorker(threading.Thread):
         self._failing_since: datetime | None = None
 
     def health(self) -> ReceiverHealth:
-        waiting, refused_at = self._outbox.standing(self.id)
+        waiting, refused_at = self._outbox.backlog(self.id)
         # The next success does not bring back a page that was refused.
         if refused_at and abs(datetime.now(UTC) - refused_at) > REFUSAL_SHOWS_FOR:
             refused_at = None
@@ -70,7 +70,7 @@ class DeliveryWorker(threading.Thread):
             self._deliver(*queued)
             self._stopping.wait(self.receiver.pause)
         elif repeat_in is not None and repeat_in <= 0:
-            self.receiver.repeat(self._outbox.told(self.id).values())
+            self.receiver.repeat(self._outbox.notified(self.id).values())
             self._note_answer()
         else:
             self._note_answer()
@@ -135,8 +135,10 @@ class Notifier:
         incidents = self.compose(report.incidents, now)
         with self._publishing:
             updates = {
-                c.id: self._update(c, [*incidents, *self._blind(c, report.blind)], ended, now)
-                for c in self._workers
+                worker.id: self._update(
+                    worker, [*incidents, *self._health_alerts(worker, report.blind)], ended, now
+                )
+                for worker in self._workers
             }
             self._record(updates, states)
 
@@ -144,11 +146,11 @@ class Notifier:
         """Add this alert to those that are open. The next `publish` ends it."""
         now = datetime.now(UTC)
         summary = f"No evaluation has finished since {moment(now - silence)}, so nothing is judged."
-        stuck = self._composer.blind(HealthAlert(STUCK, "critical", "", "", summary, now))
+        stuck = self._composer.health_alert(HealthAlert(STUCK, "critical", "", "", summary, now))
         with self._publishing:
             updates = {}
             for worker in self._workers:
-                current = {stuck.key: stuck} | self._outbox.told(worker.id)
+                current = {stuck.key: stuck} | self._outbox.notified(worker.id)
                 updates[worker.id] = self._update(worker, [*current.values()], (), now)
             self._record(updates, None)
 
@@ -174,13 +176,15 @@ class Notifier:
                 thread.join(max(deadline - time.monotonic(), 0))
         self._outbox.store.close()
 
-    def _blind(self, worker: DeliveryWorker, alerts: Sequence[HealthAlert]) -> list[Message]:
+    def _health_alerts(
+        self, worker: DeliveryWorker, alerts: Sequence[HealthAlert]
+    ) -> list[Message]:
         receiver = worker.receiver
         # A receiver could hear of its own failure only once that is over.
         alerts = [a for a in alerts if (a.name, a.part) != (DELIVERY.name, receiver.name)]
         # A broker that is down holds up every stream of every model, which is one page.
         lagging = [a for a in alerts if a.name == LAGGING.name and receiver.read_by_people]
-        messages = [self._composer.blind(alert) for alert in alerts if alert not in lagging]
+        messages = [self._composer.health_alert(alert) for alert in alerts if alert not in lagging]
         return [*messages, self._composer.together(lagging)] if lagging else messages
 
     def _update(
@@ -190,8 +194,8 @@ class Notifier:
         ended: Sequence[Incident],
         now: datetime,
     ) -> Update:
-        told = self._outbox.told(worker.id)
-        return Update(*changes(told, current, ended, worker.receiver.severities, now))
+        notified = self._outbox.notified(worker.id)
+        return Update(*changes(notified, current, ended, worker.receiver.severities, now))
 
     def _record(self, updates: Mapping[str, Update], states: Mapping[str, str] | None) -> None:
         self._outbox.record(updates, states)
@@ -206,7 +210,7 @@ def send_test(config: Config) -> dict[str, str | None]:
     for receiver in receivers(config):
         summary = f"This is a test of {receiver.name} from fairmon. Nothing is wrong."
         mildest: Severity = "warning" if "warning" in receiver.severities else "critical"
-        message = Composer(config).blind(HealthAlert(TEST, mildest, "", "", summary, now))
+        message = Composer(config).health_alert(HealthAlert(TEST, mildest, "", "", summary, now))
         try:
             receiver.test(Notification(change="opened", at=now, message=message))
             results[receiver.name] = None

@@ -90,7 +90,7 @@ class Composer:
             links=self._links(INCIDENT, "fairmon-model", incident.model),
         )
 
-    def blind(self, alert: HealthAlert) -> Message:
+    def health_alert(self, alert: HealthAlert) -> Message:
         place = {"model": alert.model} if alert.model else {"agent": self.agent}
         labels = {"alertname": alert.name, **place, "part": alert.part}
         where = ", ".join(filter(None, (alert.model, alert.part)))
@@ -108,7 +108,7 @@ class Composer:
     def together(self, alerts: Sequence[HealthAlert]) -> Message:
         """Alerts of one name as one, which lasts as long as any of them."""
         first, *others = sorted(alerts, key=lambda alert: alert.since)
-        message = self.blind(replace(first, model="", part=""))
+        message = self.health_alert(replace(first, model="", part=""))
         places = [wording.printable(f"{alert.model} ({alert.part})") for alert in others]
         also = [f"Also for {wording.some(places, 20)}."] if others else []
         return message.model_copy(update={"details": (*also, *message.details)})

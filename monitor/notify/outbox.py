@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Update(NamedTuple):
-    told: Mapping[str, Message]
+    notified: Mapping[str, Message]
     notifications: Sequence[Notification]
 
 
@@ -61,7 +61,7 @@ class Outbox:
                     log.warning(
                         "A receiver in `notify` was changed or removed. It hears no more, so close "
                         "its open alerts (%d) by hand. Notifications not sent to it: %d.",
-                        len(_told(db, receiver)),
+                        len(_notified(db, receiver)),
                         _waiting(db, receiver),
                     )
 
@@ -69,9 +69,9 @@ class Outbox:
         with self.store.transaction() as db:
             return dict(db.execute("SELECT name, state FROM states"))
 
-    def told(self, receiver: str) -> dict[str, Message]:
+    def notified(self, receiver: str) -> dict[str, Message]:
         with self.store.transaction() as db:
-            return _told(db, receiver)
+            return _notified(db, receiver)
 
     def record(self, updates: Mapping[str, Update], states: Mapping[str, str] | None) -> None:
         # One transaction: saved apart, a crash could leave an incident that is open but was
@@ -81,15 +81,15 @@ class Outbox:
                 stored = dict(db.execute("SELECT name, state FROM states"))
                 db.executemany("DELETE FROM states WHERE name = ?", zip(stored - states.keys()))
                 db.executemany("REPLACE INTO states VALUES (?, ?)", states.items() - stored.items())
-            for receiver, (told, notifications) in updates.items():
-                before = _told(db, receiver)
-                for key in before.keys() - told.keys():
+            for receiver, (notified, notifications) in updates.items():
+                before = _notified(db, receiver)
+                for key in before.keys() - notified.keys():
                     db.execute("DELETE FROM told WHERE receiver = ? AND key = ?", [receiver, key])
                 db.executemany(
                     "REPLACE INTO told VALUES (?, ?, ?)",
                     [
                         (receiver, k, m.model_dump_json())
-                        for k, m in told.items()
+                        for k, m in notified.items()
                         if m != before.get(k)
                     ],
                 )
@@ -114,7 +114,7 @@ class Outbox:
                 values = [datetime.now(UTC).isoformat(), receiver]
                 db.execute("UPDATE receivers SET refused_at = ? WHERE id = ?", values)
 
-    def standing(self, receiver: str) -> tuple[int, datetime | None]:
+    def backlog(self, receiver: str) -> tuple[int, datetime | None]:
         """How many notifications wait, and when one was last refused for good."""
         with self.store.transaction() as db:
             [at] = db.execute(
@@ -123,7 +123,7 @@ class Outbox:
             return _waiting(db, receiver), datetime.fromisoformat(at) if at else None
 
 
-def _told(db: Connection, receiver: str) -> dict[str, Message]:
+def _notified(db: Connection, receiver: str) -> dict[str, Message]:
     rows = db.execute("SELECT key, message FROM told WHERE receiver = ?", [receiver])
     return {key: Message.model_validate_json(message) for key, message in rows}
 

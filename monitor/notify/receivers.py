@@ -22,6 +22,12 @@ from monitor.notify.messages import Message
 
 TIMEOUT_SECONDS = 10
 LONGEST_RETRY_AFTER = 600
+ALERTMANAGER_PATH = "/api/v2/alerts"
+REPEAT_ENDINGS_SECONDS = 300
+TEST_LASTS = 2 * MINUTE
+"""Longer than the usual `group_wait`, within which a resolved alert is never passed on."""
+PAGERDUTY_SUMMARY_LIMIT = 1024
+SLACK_SECTION_LIMIT = 3000
 
 
 class Undelivered(Exception):
@@ -89,20 +95,14 @@ class Receiver(ABC):
         return headers
 
 
-PATH = "/api/v2/alerts"
-REPEAT_ENDINGS_SECONDS = 300
-TEST_LASTS = 2 * MINUTE
-"""Longer than the usual `group_wait`, within which a resolved alert is never passed on."""
-
-
 class Alertmanager(Receiver):
     kind = "Alertmanager"
 
     def __init__(
         self, name: str, url: SecretStr, severities: frozenset[Severity], expire_after: timedelta
     ) -> None:
-        root = url.get_secret_value().rstrip("/").removesuffix(PATH)
-        super().__init__(name, SecretStr(root + PATH), severities)
+        root = url.get_secret_value().rstrip("/").removesuffix(ALERTMANAGER_PATH)
+        super().__init__(name, SecretStr(root + ALERTMANAGER_PATH), severities)
         self._expire_after = expire_after
         self._repeat_at = time.monotonic()
         self._endings: dict[tuple[str, Severity], tuple[float, Notification]] = {}
@@ -158,9 +158,6 @@ def _alert(notification: Notification, now: datetime, lasts: timedelta) -> dict[
     }
 
 
-LONGEST_SUMMARY = 1024
-
-
 class PagerDuty(Receiver):
     kind = "PagerDuty"
     read_by_people = True
@@ -186,7 +183,7 @@ class PagerDuty(Receiver):
                 "event_action": "resolve" if notification.ending else "trigger",
                 "dedup_key": f"fairmon-{sha256(identity.encode()).hexdigest()[:32]}",
                 "payload": {
-                    "summary": notification.summary[:LONGEST_SUMMARY],
+                    "summary": notification.summary[:PAGERDUTY_SUMMARY_LIMIT],
                     "source": message.labels.get("model", "fairmon"),
                     "severity": message.severity,
                     "class": message.labels["alertname"],
@@ -199,9 +196,6 @@ class PagerDuty(Receiver):
     def test(self, notification: Notification) -> None:
         self.send(notification)
         self.send(notification.model_copy(update={"change": "ended", "ending": "cleared"}))
-
-
-LONGEST_SECTION = 3000
 
 
 class Slack(Receiver):
@@ -220,7 +214,9 @@ class Slack(Receiver):
             for name, url in notification.message.links.items()
         ]
         # As markup, the stars in `black*female` and `white*male` would vanish into bold type.
-        texts = [{"type": "plain_text", "text": s[:LONGEST_SECTION], "emoji": False} for s in lines]
+        texts = [
+            {"type": "plain_text", "text": s[:SLACK_SECTION_LIMIT], "emoji": False} for s in lines
+        ]
         if links:
             texts.append({"type": "mrkdwn", "text": " · ".join(links), "verbatim": True})
         self._post(

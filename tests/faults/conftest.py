@@ -10,7 +10,7 @@ from tests.support.services import wait_until
 # The agent itself, but for the minutes that lag must last before it is an alert.
 HASTY = """
 from datetime import timedelta
-from monitor.alerts.health import lag
+from monitor.alerts import stream_rules as lag
 from monitor.cli import main
 lag.LAGGING = lag.LAGGING._replace(pending_for=timedelta(seconds=1))
 main()

@@ -49,7 +49,7 @@ def test_a_stored_state_opens_whole(tmp_path, number):
 
         predictions = books.state("predictions")
         assert [gap.cause for gap in predictions.gaps] == ["before_first_read"]
-        assert Position.parse(predictions.position).places[0].offset == predictions.accepted + 2
+        assert Position.parse(predictions.position).partitions[0].offset == predictions.accepted + 2
 
         # An outcome that was still awaited finds its prediction, so the key has been kept too.
         counts = books.counts(now)

@@ -106,9 +106,9 @@ def slowest_offsets(stored: Mapping[StreamKey, Subscription]) -> dict[TopicParti
     """A group has one offset for a partition: that of the stream furthest back."""
     offsets: dict[TopicPartition, int] = {}
     for topic, text in stored.values():
-        for partition, place in Position.parse(text).places.items():
+        for partition, at in Position.parse(text).partitions.items():
             where = TopicPartition(topic, partition)
-            offsets[where] = min(place.offset, offsets.get(where, place.offset))
+            offsets[where] = min(at.offset, offsets.get(where, at.offset))
     return offsets
 
 
@@ -129,7 +129,7 @@ class Cluster:
         """Learn what the ledger holds. One that has read no record is tied to no cluster."""
         for topic, text in subscriptions:
             position = Position.parse(text)
-            if any(place.offset for place in position.places.values()):
+            if any(at.offset for at in position.partitions.values()):
                 self._stored_id = stored_id
                 if position.topic_id:
                     self._topic_ids[topic] = position.topic_id
@@ -137,7 +137,7 @@ class Cluster:
     def resume(self, subscription: Subscription) -> Subscription:
         """In a move, offsets that name no cluster belong to the one that is left."""
         position = Position.parse(subscription.position)
-        if not (self._move_to and position.places and position.cluster_id is None):
+        if not (self._move_to and position.partitions and position.cluster_id is None):
             return subscription
         position.cluster_id = ""
         return subscription._replace(position=str(position))

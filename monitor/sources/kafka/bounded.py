@@ -16,10 +16,13 @@ from monitor.errors import InputError
 from monitor.sources.base import Records
 from monitor.sources.kafka.buffer import MAX_BYTES, MAX_RECORDS
 from monitor.sources.kafka.client import Connection, held_back, unreadable
-from monitor.sources.kafka.metadata import describe, survey
+from monitor.sources.kafka.metadata import describe, fetch_metadata
 from monitor.sources.kafka.patches import Unreadable
 from monitor.sources.kafka.position import moment
 from monitor.sources.kafka.records import EMPTY, Poller, Span
+
+log = logging.getLogger(__name__)
+IN_TIME = [("record_ms", "ascending"), ("partition", "ascending"), ("offset", "ascending")]
 
 
 class FixedTopic:
@@ -33,7 +36,7 @@ class FixedTopic:
         if problem := layouts[name].problem:
             raise InputError(problem)
         self._topic_id = layouts[name].topic_id
-        self.bounds = survey(connection.admin, layouts, {})[name].bounds
+        self.bounds = fetch_metadata(connection.admin, layouts, {})[name].bounds
         self.offsets = {
             TopicPartition(name, partition): range(bounds.start, bounds.committed)
             for partition, bounds in self.bounds.items()
@@ -80,11 +83,6 @@ class FixedTopic:
 
 def epoch_ms(moment: datetime) -> int:
     return round(moment.timestamp() * 1000)
-
-
-log = logging.getLogger(__name__)
-
-IN_TIME = [("record_ms", "ascending"), ("partition", "ascending"), ("offset", "ascending")]
 
 
 class Extent(NamedTuple):

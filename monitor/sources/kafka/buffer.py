@@ -19,6 +19,16 @@ from monitor.sources.kafka.metadata import TopicMetadata
 from monitor.sources.kafka.position import PartitionOffset, Position
 from monitor.sources.kafka.records import EMPTY, Span
 
+NEAR = 50_000
+"""A stream this few offsets from a partition's end is kept there, whoever is further back."""
+log = logging.getLogger(__name__)
+MAX_RECORDS = 200_000
+MAX_BYTES = 32 << 20
+SILENCE_SECONDS = 10
+"""A frozen broker keeps its connections open, so only a time-out, much later, would tell."""
+TABLE_BYTES = 4096
+"""What a table costs beside its data, which matters when each holds a record or two."""
+
 
 class Mark(NamedTuple):
     """The end of every partition, and when it was fetched."""
@@ -43,15 +53,15 @@ class Cursor:
         self._tables: list[pa.Table] = []
         self._gaps: list[Gap] = []
 
-    def settle(self, survey: TopicMetadata, now: datetime) -> None:
-        if gaps := self.position.settle(survey, now):
+    def settle(self, metadata: TopicMetadata, now: datetime) -> None:
+        if gaps := self.position.settle(metadata, now):
             self._gaps += gaps
             self.reached_at = None
         self.settled = True
 
     def accept(self, partition: int, span: Span) -> None:
         """Keep the part of the span that follows on from the position, if any does."""
-        offset, last_ms = self.position.places[partition]
+        offset, last_ms = self.position.partitions[partition]
         if not span.start <= offset < span.stop:
             return
         tables = span.tables
@@ -61,7 +71,7 @@ class Cursor:
         if tables:
             last_ms = tables[-1]["record_ms"][-1].as_py()
         self._tables += tables
-        self.position.places[partition] = PartitionOffset(span.stop, last_ms)
+        self.position.partitions[partition] = PartitionOffset(span.stop, last_ms)
 
     def pass_marks(self, newest_first: Iterable[Mark]) -> None:
         for mark in newest_first:
@@ -77,15 +87,11 @@ class Cursor:
         return tables, position, gaps
 
 
-NEAR = 50_000
-"""A stream this few offsets from a partition's end is kept there, whoever is further back."""
-
-
 class Topic:
     def __init__(self, name: str, cursors: list[Cursor], caught_up_seconds: float) -> None:
         self.name = name
         self.cursors = cursors
-        self.survey: TopicMetadata | None = None
+        self.metadata: TopicMetadata | None = None
         self._caught_up_seconds = caught_up_seconds
         self._marks: deque[Mark] = deque()
         self._held_since: dict[tuple[int, int], float] = {}
@@ -94,20 +100,22 @@ class Topic:
     def reading(self) -> list[Cursor]:
         return [cursor for cursor in self.cursors if cursor.settled]
 
-    def learn(self, survey: TopicMetadata, now: datetime) -> None:
-        if self.survey is None or self.survey.layout != survey.layout:
+    def learn(self, metadata: TopicMetadata, now: datetime) -> None:
+        if self.metadata is None or self.metadata.layout != metadata.layout:
             self._marks.clear()
-        self.survey = survey
-        if not survey.layout.problem:
-            self._marks.appendleft(Mark(survey.at, {n: b.end for n, b in survey.bounds.items()}))
-        while self._marks and self._marks[-1].at < survey.at - self._caught_up_seconds:
+        self.metadata = metadata
+        if not metadata.layout.problem:
+            self._marks.appendleft(
+                Mark(metadata.at, {n: b.end for n, b in metadata.bounds.items()})
+            )
+        while self._marks and self._marks[-1].at < metadata.at - self._caught_up_seconds:
             self._marks.pop()
         # A busy producer always has a transaction open; only the same one, for long, is a fault.
-        held = [(n, b.committed) for n, b in survey.bounds.items() if b.committed < b.end]
-        self._held_since = {where: self._held_since.get(where, survey.at) for where in held}
+        held = [(n, b.committed) for n, b in metadata.bounds.items() if b.committed < b.end]
+        self._held_since = {where: self._held_since.get(where, metadata.at) for where in held}
         for cursor in self.cursors:
             if not cursor.paused:
-                cursor.settle(survey, now)
+                cursor.settle(metadata, now)
 
     def pass_marks(self, now: float) -> bool:
         """Note the ends that each stream has reached. True if one has caught up by that."""
@@ -122,12 +130,12 @@ class Topic:
         """What to read of each partition next.
 
         Reading from the stream furthest back serves all of them, but would leave the others
-        blind while a new model reads its history. So those near the end are served first.
+        behind while a new model reads its history. So those near the end are served first.
         """
         unread = {}
-        if self.survey and (reading := self.reading):
-            for partition, bounds in self.survey.bounds.items():
-                offsets = {cursor.position.places[partition].offset for cursor in reading}
+        if self.metadata and (reading := self.reading):
+            for partition, bounds in self.metadata.bounds.items():
+                offsets = {cursor.position.partitions[partition].offset for cursor in reading}
                 near = [offset for offset in offsets if 0 < bounds.committed - offset <= NEAR]
                 unread[partition] = range(min(near or offsets), bounds.committed)
         return unread
@@ -138,24 +146,16 @@ class Topic:
         )
 
     def problem(self) -> str | None:
-        if self.survey is None:
+        if self.metadata is None:
             return None
-        long_ago = self.survey.at - self._caught_up_seconds
+        long_ago = self.metadata.at - self._caught_up_seconds
         held = [partition for (partition, _), since in self._held_since.items() if since < long_ago]
-        return self.survey.layout.problem or (stuck_transaction(self.name, held) if held else None)
+        return self.metadata.layout.problem or (
+            stuck_transaction(self.name, held) if held else None
+        )
 
     def _caught_up(self, cursor: Cursor, now: float) -> bool:
         return cursor.reached_at is not None and now - cursor.reached_at <= self._caught_up_seconds
-
-
-log = logging.getLogger(__name__)
-
-MAX_RECORDS = 200_000
-MAX_BYTES = 32 << 20
-SILENCE_SECONDS = 10
-"""A frozen broker keeps its connections open, so only a time-out, much later, would tell."""
-TABLE_BYTES = 4096
-"""What a table costs beside its data, which matters when each holds a record or two."""
 
 
 class Buffer:
@@ -248,10 +248,10 @@ class Buffer:
         if spans and (full or caught_up):
             self._wake()
 
-    def learn(self, surveys: Mapping[str, TopicMetadata]) -> None:
+    def learn(self, metadata: Mapping[str, TopicMetadata]) -> None:
         with self._lock:
-            for name, survey in surveys.items():
-                self._topics[name].learn(survey, datetime.now(UTC))
+            for name, each in metadata.items():
+                self._topics[name].learn(each, datetime.now(UTC))
             caught_up = self._pass_marks()
         if caught_up:
             self._wake()

@@ -27,6 +27,14 @@ ADDRESS = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?")
 FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile")
 WITH_PASSWORD = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 PACKAGES = {"GSSAPI": "gssapi", "AWS_MSK_IAM": "botocore"}
+CERTIFICATE_FAULT = re.compile(r"certificate verify failed: (.*?)\.? \(_ssl")
+CHECK_ADDRESS = "Check kafka.bootstrap_servers, and the address that the broker advertises."
+EXACT = {
+    "enable_auto_commit": False,
+    # Any other policy would skip lost records in silence.
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+}
 
 
 class Options(Settings):
@@ -171,10 +179,6 @@ def _tls(options: Options) -> ssl.SSLContext:
     return context
 
 
-CERTIFICATE_FAULT = re.compile(r"certificate verify failed: (.*?)\.? \(_ssl")
-CHECK_ADDRESS = "Check kafka.bootstrap_servers, and the address that the broker advertises."
-
-
 def missing(topic: str) -> str:
     return f"The topic {topic} does not exist. Check its name, or create it."
 
@@ -285,14 +289,6 @@ def _not_connected(address: str, error: Exception) -> str:
 def _of(topic: str, partitions: list[int]) -> str:
     plural = "s" if len(partitions) > 1 else ""
     return f"partition{plural} {', '.join(map(str, sorted(partitions)))} of {topic}"
-
-
-EXACT = {
-    "enable_auto_commit": False,
-    # Any other policy would skip lost records in silence.
-    "auto_offset_reset": "none",
-    "isolation_level": "read_committed",
-}
 
 
 class Connection:

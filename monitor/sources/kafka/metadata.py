@@ -12,7 +12,7 @@ from kafka.protocol.consumer import OffsetSpec
 
 from monitor.errors import InputError
 from monitor.sources.kafka.client import Connection, forbidden, leaderless, missing
-from monitor.sources.kafka.patches import metadata
+from monitor.sources.kafka.patches import metadata as request_metadata
 from monitor.sources.kafka.records import Poller
 
 
@@ -45,14 +45,14 @@ class TopicMetadata:
 
 
 def describe(admin: Any, topics: Collection[str]) -> dict[str, Layout]:
-    answer = metadata(admin, list(topics))
+    answer = request_metadata(admin, list(topics))
     return {
         found["name"]: _layout(found)._replace(cluster_id=answer["cluster_id"])
         for found in answer["topics"]
     }
 
 
-def survey(
+def fetch_metadata(
     admin: Any, layouts: Mapping[str, Layout], earlier: Mapping[str, TopicMetadata]
 ) -> dict[str, TopicMetadata]:
     at = time.monotonic()
@@ -116,14 +116,14 @@ class Observer:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._surveys: dict[str, TopicMetadata] = {}
+        self._metadata: dict[str, TopicMetadata] = {}
 
-    def surveys(self, topics: Collection[str]) -> dict[str, TopicMetadata]:
+    def metadata(self, topics: Collection[str]) -> dict[str, TopicMetadata]:
         admin = self._connection.admin
-        earlier = {topic: found for topic, found in self._surveys.items() if topic in topics}
-        surveys = survey(admin, describe(admin, topics), earlier)
-        self._surveys |= surveys
-        return surveys
+        earlier = {topic: each for topic, each in self._metadata.items() if topic in topics}
+        found = fetch_metadata(admin, describe(admin, topics), earlier)
+        self._metadata |= found
+        return found
 
     def committed(self, group: str, topic: str) -> dict[int, int]:
         """The group's offset in each partition where it has one."""

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple, Self
 from monitor.health import Gap
 from monitor.sources.kafka.metadata import TopicMetadata
 
+Cause = Literal["before_first_read", "expired", "recreated", "truncated", "moved"]
+
 
 class PartitionOffset(NamedTuple):
     offset: int
@@ -20,7 +22,7 @@ class PartitionOffset(NamedTuple):
 @dataclass(slots=True)
 class Position:
     topic_id: str | None = None
-    places: dict[int, PartitionOffset] = field(default_factory=dict)
+    partitions: dict[int, PartitionOffset] = field(default_factory=dict)
     cluster_id: str | None = None
     """Where the offsets hold."""
 
@@ -29,38 +31,39 @@ class Position:
         if text is None:
             return cls()
         stored = json.loads(text)
-        places = {int(key): PartitionOffset(*place) for key, place in stored["partitions"].items()}
-        return cls(stored["topic_id"], places, stored.get("cluster_id"))
+        partitions = {int(key): PartitionOffset(*at) for key, at in stored["partitions"].items()}
+        return cls(stored["topic_id"], partitions, stored.get("cluster_id"))
 
     def __str__(self) -> str:
-        stored = {"topic_id": self.topic_id, "partitions": self.places}
+        stored = {"topic_id": self.topic_id, "partitions": self.partitions}
         cluster = {} if self.cluster_id is None else {"cluster_id": self.cluster_id}
         return json.dumps(stored | cluster, sort_keys=True)
 
     def behind(self, ends: Mapping[int, int]) -> int:
         """How many offsets lie between here and these."""
         return sum(
-            max(0, end - self.places.get(n, PartitionOffset(0)).offset) for n, end in ends.items()
+            max(0, end - self.partitions.get(n, PartitionOffset(0)).offset)
+            for n, end in ends.items()
         )
 
-    def settle(self, survey: TopicMetadata, now: datetime) -> list[Gap]:
+    def settle(self, metadata: TopicMetadata, now: datetime) -> list[Gap]:
         """Move to where reading can go on, and return what is lost by that.
 
-        The survey must be newer than every record read, or the log would look cut short.
+        The metadata must be newer than every record read, or the log would look cut short.
         """
-        if not survey.bounds:
+        if not metadata.bounds:
             return []
         gaps = []
-        topic_id, cluster_id = survey.layout.topic_id, survey.layout.cluster_id
+        topic_id, cluster_id = metadata.layout.topic_id, metadata.layout.cluster_id
         same_topic = topic_id and topic_id == self.topic_id
         if cluster_id and self.cluster_id not in (None, cluster_id) and not same_topic:
-            gaps += self._move(survey, now)
+            gaps += self._move(metadata, now)
         elif self.topic_id and topic_id and not same_topic:
-            gaps.append(self._start_again(survey, now))
-        first_read = not self.places
+            gaps.append(self._start_again(metadata, now))
+        first_read = not self.partitions
         self.topic_id, self.cluster_id = topic_id, cluster_id
-        for partition, bounds in survey.bounds.items():
-            offset, last_ms = self.places.setdefault(partition, PartitionOffset(0))
+        for partition, bounds in metadata.bounds.items():
+            offset, last_ms = self.partitions.setdefault(partition, PartitionOffset(0))
             if offset < bounds.start:
                 cause: Cause = "before_first_read" if first_read else "expired"
                 lost = bounds.start - offset
@@ -71,19 +74,19 @@ class Position:
                 continue
             # A log that was cut may have grown again from anywhere, so all of it is read anew.
             # An event that is read twice still counts once.
-            self.places[partition] = PartitionOffset(bounds.start, last_ms)
+            self.partitions[partition] = PartitionOffset(bounds.start, last_ms)
         return gaps
 
-    def _move(self, survey: TopicMetadata, now: datetime) -> list[Gap]:
+    def _move(self, metadata: TopicMetadata, now: datetime) -> list[Gap]:
         """To another cluster. A mirror that reaches back to what was last read loses nothing."""
-        read = [place.last_ms for place in self.places.values() if place.last_ms is not None]
+        read = [at.last_ms for at in self.partitions.values() if at.last_ms is not None]
         if not read:
-            self.places = {}
+            self.partitions = {}
             return []
-        self.places = {
-            n: PartitionOffset(each.start, min(read)) for n, each in survey.bounds.items()
+        self.partitions = {
+            n: PartitionOffset(each.start, min(read)) for n, each in metadata.bounds.items()
         }
-        dated = [(b.first_ms, b.start) for b in survey.bounds.values() if b.first_ms is not None]
+        dated = [(b.first_ms, b.start) for b in metadata.bounds.values() if b.first_ms is not None]
         # It is whole from its first record on, or from where retention has cut a partition.
         cuts = [first_ms for first_ms, start in dated if start]
         whole_ms = max(cuts) if cuts else min((first_ms for first_ms, _ in dated), default=None)
@@ -91,15 +94,12 @@ class Position:
             return []
         return [_gap("moved", 0, None, min(read), whole_ms, now)]
 
-    def _start_again(self, survey: TopicMetadata, now: datetime) -> Gap:
-        read = [place.last_ms for place in self.places.values() if place.last_ms is not None]
-        firsts = [each.first_ms for each in survey.bounds.values() if each.first_ms is not None]
+    def _start_again(self, metadata: TopicMetadata, now: datetime) -> Gap:
+        read = [at.last_ms for at in self.partitions.values() if at.last_ms is not None]
+        firsts = [each.first_ms for each in metadata.bounds.values() if each.first_ms is not None]
         last_ms = min(read, default=None)
-        self.places = dict.fromkeys(survey.bounds, PartitionOffset(0, last_ms))
+        self.partitions = dict.fromkeys(metadata.bounds, PartitionOffset(0, last_ms))
         return _gap("recreated", 0, None, last_ms, min(firsts, default=None), now)
-
-
-Cause = Literal["before_first_read", "expired", "recreated", "truncated", "moved"]
 
 
 def _gap(

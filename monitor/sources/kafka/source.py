@@ -23,205 +23,18 @@ from monitor.sources.kafka.client import (
     unexpected,
     unreadable,
 )
-from monitor.sources.kafka.metadata import Layout, TopicMetadata, describe, survey
+from monitor.sources.kafka.metadata import Layout, TopicMetadata, describe, fetch_metadata
 from monitor.sources.kafka.patches import Stopped, Unreadable
 from monitor.sources.kafka.records import Poller, Span
 
-
-class Stalls:
-    """Watches the way to one set of ends until all are reached, and only then takes the next.
-
-    So traffic on healthy partitions cannot hide one that is stuck.
-    """
-
-    def __init__(self, seconds: float) -> None:
-        self.topics: set[str] = set()
-        """Those that stalled, and have not moved since."""
-        self._seconds = seconds
-        self._goal: dict[str, dict[int, int]] = {}
-        self._behind: dict[str, int] = {}
-        self._since = time.monotonic()
-
-    def excuse(self) -> None:
-        """Nothing was asked of the consumer."""
-        self._since = time.monotonic()
-
-    def check(self, buffer: Buffer, surveys: Mapping[str, TopicMetadata]) -> bool:
-        """True if the consumer should be replaced."""
-        ends = {name: {n: b.committed for n, b in s.bounds.items()} for name, s in surveys.items()}
-        # The goal follows a log that was cut, and leaves out what is not being read.
-        goal = {
-            name: {n: min(end, ends[name].get(n, 0)) for n, end in old.items()}
-            for name, old in self._goal.items()
-            if name in ends
-        }
-        behind = buffer.behind(goal)
-        self.topics = {name for name in self.topics if behind.get(name) == self._behind.get(name)}
-        if not any(behind.values()):
-            self._goal, behind = ends, buffer.behind(ends)
-        elif behind == self._behind:
-            if time.monotonic() < self._since + self._seconds:
-                return False
-            self.topics = {name for name, count in behind.items() if count}
-            self.excuse()
-            return True
-        self._behind = behind
-        self.excuse()
-        return False
-
-
 log = logging.getLogger(__name__)
-
 RETRY_SECONDS = 1
 RETRY_PATIENCE_SECONDS = 4
-SURVEY_SECONDS = 5
-ROUNDS_PER_SURVEY = 5
+REFRESH_SECONDS = 5
+ROUNDS_PER_REFRESH = 5
 BACKLOG = 5000
 FETCH_MIN_BYTES = 1 << 16
 """With less than this, a broker answers only twice a round, so that a trickle costs little."""
-
-
-def read_until_stopped(settings: Kafka, buffer: Buffer, cluster: Cluster, stop: Event) -> None:
-    within = settings.caught_up_within.total_seconds()
-    with suppress(Stopped):
-        while not stop.is_set():
-            # After any error all is built anew: the consumer can spin for ever after some, and
-            # never asks the bootstrap servers again, though every broker may have moved.
-            try:
-                with Connection(settings, stop) as connection:
-                    cluster.admit(connection.admin)
-                    reader = Reader(connection, buffer, cluster, within)
-                    while not stop.is_set():
-                        reader.round()
-            except FairmonError as error:
-                buffer.report({}, outage=str(error))
-            except Exception as error:
-                buffer.report({}, outage=unexpected(error))
-            stop.wait(RETRY_SECONDS)
-
-
-class Reader:
-    def __init__(
-        self, connection: Connection, buffer: Buffer, cluster: Cluster, caught_up_seconds: float
-    ) -> None:
-        self._connection = connection
-        self._buffer = buffer
-        self._cluster = cluster
-        self._stalls = Stalls(min(0.75 * connection.patience, caught_up_seconds / 4))
-        self._survey_seconds = min(SURVEY_SECONDS, caught_up_seconds / 8)
-        self._round_seconds = self._survey_seconds / ROUNDS_PER_SURVEY
-        self._layouts = self._describe()
-        self._surveys: dict[str, TopicMetadata] = {}
-        self._survey_due = 0.0
-        self._poller: Poller | None = None
-        self._cuts: dict[TopicPartition, int] = {}
-        self._set_aside: dict[str, tuple[float, str]] = {}
-        """When and why a topic last failed. It rests a while, so that the others are read."""
-
-    def round(self) -> None:
-        if time.monotonic() >= self._survey_due or self._buffer.unsettled():
-            self._survey()
-            if not self._surveys:
-                return
-        self._buffer.report(self._problems())
-        spans = self._read()
-        if spans:
-            # A recreated topic is read on from the old offsets without any error. So records are
-            # passed on only once their topic is known to be the same as before they were fetched.
-            changed = self._look()
-            # The consumer looked the brokers up by itself, perhaps after their name had moved.
-            self._cluster.check(self._connection.consumer_cluster_id)
-            self._buffer.put({p: span for p, span in spans.items() if p.topic not in changed})
-
-    def _describe(self) -> dict[str, Layout]:
-        layouts = describe(self._connection.admin, self._buffer.topics)
-        for layout in layouts.values():
-            self._cluster.check(layout.cluster_id)
-        return layouts
-
-    def _look(self) -> set[str]:
-        """The topics that have come, gone or changed."""
-        layouts = self._describe()
-        changed = {topic for topic, layout in layouts.items() if layout != self._layouts[topic]}
-        if changed:
-            # The consumer goes too, with whatever it has fetched ahead from the old topic.
-            self._layouts, self._surveys, self._survey_due, self._poller = layouts, {}, 0, None
-            self._cuts = {}
-        return changed
-
-    def _survey(self) -> None:
-        self._look()
-        surveys = survey(self._connection.admin, self._layouts, self._surveys)
-        if self._look():
-            return
-        self._buffer.learn({name: _cut(name, s, self._cuts) for name, s in surveys.items()})
-        self._surveys, self._cuts = surveys, {}
-        self._survey_due = time.monotonic() + self._survey_seconds
-
-    def _read(self) -> dict[TopicPartition, Span]:
-        records, size = self._buffer.room()
-        wanted = self._wanted()
-        if records <= 0 or size <= 0 or not wanted:
-            self._stalls.excuse()
-            self._buffer.emptied.wait(self._round_seconds)
-            return {}
-        surveys = {name: self._surveys[name] for name in {where.topic for where in wanted}}
-        if self._stalls.check(self._buffer, surveys) or self._poller is None:
-            consumer = self._connection.new_consumer(
-                fetch_min_bytes=FETCH_MIN_BYTES, fetch_max_wait_ms=round(500 * self._round_seconds)
-            )
-            self._poller = Poller(consumer, _partitions(self._layouts))
-        try:
-            return self._poller.read(
-                wanted, seconds=self._round_seconds, records=records, size=size
-            )
-        except errors.TopicAuthorizationFailedError as error:
-            for topic in error.args[0]:
-                self._set_aside[topic] = time.monotonic(), forbidden(topic)
-        except Unreadable as error:
-            [where] = error.args
-            self._set_aside[where.topic] = time.monotonic(), unreadable(*where)
-            self._poller = None
-        except errors.OffsetOutOfRangeError:
-            self._survey_due = 0
-        except errors.LogTruncationError as error:
-            self._cuts = {p: at.offset if at else 0 for p, at in error.divergent_offsets.items()}
-            self._survey_due = 0
-        return {}
-
-    def _wanted(self) -> dict[TopicPartition, range]:
-        aside = self._troubles(within=self._survey_seconds)
-        wanted = {p: each for p, each in self._buffer.unread().items() if p.topic not in aside}
-        # A fetch for idle partitions waits half a round, and the next one for a busy partition
-        # waits behind it. So in a backlog, those at their end rest until the next survey.
-        if sum(map(len, wanted.values())) > BACKLOG:
-            return {partition: offsets for partition, offsets in wanted.items() if offsets}
-        return wanted
-
-    def _problems(self) -> dict[str, str]:
-        topics = sorted(self._stalls.topics)
-        stalled = dict.fromkeys(topics, stalled_cause(", ".join(topics)))
-        # A trouble stands until the next attempt has had time to meet it again.
-        return stalled | self._troubles(within=self._survey_seconds + RETRY_PATIENCE_SECONDS)
-
-    def _troubles(self, within: float) -> dict[str, str]:
-        since = time.monotonic() - within
-        return {topic: cause for topic, (at, cause) in self._set_aside.items() if at > since}
-
-
-def _partitions(layouts: Mapping[str, Layout]) -> list[TopicPartition]:
-    return [TopicPartition(name, n) for name, each in layouts.items() for n in each.partitions]
-
-
-def _cut(topic: str, survey: TopicMetadata, cuts: Mapping[TopicPartition, int]) -> TopicMetadata:
-    """The survey, with each log ending where a new leader's parts from the one that was read."""
-    bounds = {
-        n: each._replace(end=cuts.get(TopicPartition(topic, n), each.end))
-        for n, each in survey.bounds.items()
-    }
-    return replace(survey, bounds=bounds)
-
-
 CLOSE_SECONDS = 3
 """Only a name lookup, which nothing can interrupt, takes this long to end."""
 
@@ -268,3 +81,186 @@ class KafkaSource:
         thread = Thread(target=target, name=name, args=arguments, daemon=True)
         self._threads.append(thread)
         thread.start()
+
+
+def read_until_stopped(settings: Kafka, buffer: Buffer, cluster: Cluster, stop: Event) -> None:
+    within = settings.caught_up_within.total_seconds()
+    with suppress(Stopped):
+        while not stop.is_set():
+            # After any error all is built anew: the consumer can spin for ever after some, and
+            # never asks the bootstrap servers again, though every broker may have moved.
+            try:
+                with Connection(settings, stop) as connection:
+                    cluster.admit(connection.admin)
+                    reader = Reader(connection, buffer, cluster, within)
+                    while not stop.is_set():
+                        reader.round()
+            except FairmonError as error:
+                buffer.report({}, outage=str(error))
+            except Exception as error:
+                buffer.report({}, outage=unexpected(error))
+            stop.wait(RETRY_SECONDS)
+
+
+class Reader:
+    def __init__(
+        self, connection: Connection, buffer: Buffer, cluster: Cluster, caught_up_seconds: float
+    ) -> None:
+        self._connection = connection
+        self._buffer = buffer
+        self._cluster = cluster
+        self._stalls = Stalls(min(0.75 * connection.patience, caught_up_seconds / 4))
+        self._refresh_seconds = min(REFRESH_SECONDS, caught_up_seconds / 8)
+        self._round_seconds = self._refresh_seconds / ROUNDS_PER_REFRESH
+        self._layouts = self._describe()
+        self._metadata: dict[str, TopicMetadata] = {}
+        self._refresh_due = 0.0
+        self._poller: Poller | None = None
+        self._cuts: dict[TopicPartition, int] = {}
+        self._set_aside: dict[str, tuple[float, str]] = {}
+        """When and why a topic last failed. It rests a while, so that the others are read."""
+
+    def round(self) -> None:
+        if time.monotonic() >= self._refresh_due or self._buffer.unsettled():
+            self._refresh()
+            if not self._metadata:
+                return
+        self._buffer.report(self._problems())
+        spans = self._read()
+        if spans:
+            # A recreated topic is read on from the old offsets without any error. So records are
+            # passed on only once their topic is known to be the same as before they were fetched.
+            changed = self._notice_changes()
+            # The consumer looked the brokers up by itself, perhaps after their name had moved.
+            self._cluster.check(self._connection.consumer_cluster_id)
+            self._buffer.put({p: span for p, span in spans.items() if p.topic not in changed})
+
+    def _describe(self) -> dict[str, Layout]:
+        layouts = describe(self._connection.admin, self._buffer.topics)
+        for layout in layouts.values():
+            self._cluster.check(layout.cluster_id)
+        return layouts
+
+    def _notice_changes(self) -> set[str]:
+        """The topics that have come, gone or changed."""
+        layouts = self._describe()
+        changed = {topic for topic, layout in layouts.items() if layout != self._layouts[topic]}
+        if changed:
+            # The consumer goes too, with whatever it has fetched ahead from the old topic.
+            self._layouts, self._metadata, self._refresh_due, self._poller = layouts, {}, 0, None
+            self._cuts = {}
+        return changed
+
+    def _refresh(self) -> None:
+        self._notice_changes()
+        metadata = fetch_metadata(self._connection.admin, self._layouts, self._metadata)
+        if self._notice_changes():
+            return
+        self._buffer.learn({name: _cut(name, s, self._cuts) for name, s in metadata.items()})
+        self._metadata, self._cuts = metadata, {}
+        self._refresh_due = time.monotonic() + self._refresh_seconds
+
+    def _read(self) -> dict[TopicPartition, Span]:
+        records, size = self._buffer.room()
+        wanted = self._wanted()
+        if records <= 0 or size <= 0 or not wanted:
+            self._stalls.excuse()
+            self._buffer.emptied.wait(self._round_seconds)
+            return {}
+        metadata = {name: self._metadata[name] for name in {where.topic for where in wanted}}
+        if self._stalls.check(self._buffer, metadata) or self._poller is None:
+            consumer = self._connection.new_consumer(
+                fetch_min_bytes=FETCH_MIN_BYTES, fetch_max_wait_ms=round(500 * self._round_seconds)
+            )
+            self._poller = Poller(consumer, _partitions(self._layouts))
+        try:
+            return self._poller.read(
+                wanted, seconds=self._round_seconds, records=records, size=size
+            )
+        except errors.TopicAuthorizationFailedError as error:
+            for topic in error.args[0]:
+                self._set_aside[topic] = time.monotonic(), forbidden(topic)
+        except Unreadable as error:
+            [where] = error.args
+            self._set_aside[where.topic] = time.monotonic(), unreadable(*where)
+            self._poller = None
+        except errors.OffsetOutOfRangeError:
+            self._refresh_due = 0
+        except errors.LogTruncationError as error:
+            self._cuts = {p: at.offset if at else 0 for p, at in error.divergent_offsets.items()}
+            self._refresh_due = 0
+        return {}
+
+    def _wanted(self) -> dict[TopicPartition, range]:
+        aside = self._troubles(within=self._refresh_seconds)
+        wanted = {p: each for p, each in self._buffer.unread().items() if p.topic not in aside}
+        # A fetch for idle partitions waits half a round, and the next one for a busy partition
+        # waits behind it. So in a backlog, those at their end rest until the next refresh.
+        if sum(map(len, wanted.values())) > BACKLOG:
+            return {partition: offsets for partition, offsets in wanted.items() if offsets}
+        return wanted
+
+    def _problems(self) -> dict[str, str]:
+        topics = sorted(self._stalls.topics)
+        stalled = dict.fromkeys(topics, stalled_cause(", ".join(topics)))
+        # A trouble is kept until the next attempt has had time to meet it again.
+        return stalled | self._troubles(within=self._refresh_seconds + RETRY_PATIENCE_SECONDS)
+
+    def _troubles(self, within: float) -> dict[str, str]:
+        since = time.monotonic() - within
+        return {topic: cause for topic, (at, cause) in self._set_aside.items() if at > since}
+
+
+class Stalls:
+    """Watches the way to one set of ends until all are reached, and only then takes the next.
+
+    So traffic on healthy partitions cannot hide one that is stuck.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self.topics: set[str] = set()
+        """Those that stalled, and have not moved since."""
+        self._seconds = seconds
+        self._goal: dict[str, dict[int, int]] = {}
+        self._behind: dict[str, int] = {}
+        self._since = time.monotonic()
+
+    def excuse(self) -> None:
+        """Nothing was asked of the consumer."""
+        self._since = time.monotonic()
+
+    def check(self, buffer: Buffer, metadata: Mapping[str, TopicMetadata]) -> bool:
+        """True if the consumer should be replaced."""
+        ends = {name: {n: b.committed for n, b in s.bounds.items()} for name, s in metadata.items()}
+        # The goal follows a log that was cut, and leaves out what is not being read.
+        goal = {
+            name: {n: min(end, ends[name].get(n, 0)) for n, end in old.items()}
+            for name, old in self._goal.items()
+            if name in ends
+        }
+        behind = buffer.behind(goal)
+        self.topics = {name for name in self.topics if behind.get(name) == self._behind.get(name)}
+        if not any(behind.values()):
+            self._goal, behind = ends, buffer.behind(ends)
+        elif behind == self._behind:
+            if time.monotonic() < self._since + self._seconds:
+                return False
+            self.topics = {name for name, count in behind.items() if count}
+            self.excuse()
+            return True
+        self._behind = behind
+        self.excuse()
+        return False
+
+
+def _partitions(layouts: Mapping[str, Layout]) -> list[TopicPartition]:
+    return [TopicPartition(name, n) for name, each in layouts.items() for n in each.partitions]
+
+
+def _cut(topic: str, metadata: TopicMetadata, cuts: Mapping[TopicPartition, int]) -> TopicMetadata:
+    """The metadata, with each log ending where a new leader's parts from the one that was read."""
+    bounds = {
+        n: each._replace(end=cuts.get(TopicPartition(topic, n), each.end))
+        for n, each in metadata.bounds.items()
+    }
+    return replace(metadata, bounds=bounds)

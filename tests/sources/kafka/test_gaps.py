@@ -60,7 +60,7 @@ def test_each_stream_learns_of_its_own_loss_once(broker):
     streams = {"early": (name, early), "late": (name, late), "new": name}
     with Reading(settings_for(broker), **streams) as reading:
         reading.until(lambda: reading.gaps["early"])
-        assert Position.parse(reading.last["early"].position).places[0].offset >= 8
+        assert Position.parse(reading.last["early"].position).partitions[0].offset >= 8
         reading.catch_up(*streams)
     seen = {n: [(g.cause, g.records, g.start, g.end) for g in reading.gaps[n]] for n in streams}
     assert seen == {

@@ -47,12 +47,12 @@ CASES = {
 )
 def test_settle(places, topic_id, bounds, offsets, gaps):
     position = Position("a" if places else None, dict(places))
-    survey = TopicMetadata(Layout(topic_id, tuple(bounds)), bounds, at=0)
-    assert [(g.cause, g.records, g.start, g.end) for g in position.settle(survey, NOW)] == gaps
-    assert [place.offset for place in position.places.values()] == offsets
+    metadata = TopicMetadata(Layout(topic_id, tuple(bounds)), bounds, at=0)
+    assert [(g.cause, g.records, g.start, g.end) for g in position.settle(metadata, NOW)] == gaps
+    assert [place.offset for place in position.partitions.values()] == offsets
     restarted = Position.parse(str(position))
     assert restarted == position
-    assert restarted.settle(survey, NOW) == []
+    assert restarted.settle(metadata, NOW) == []
 
 
 MOVES = {
@@ -71,5 +71,5 @@ def test_a_move_to_another_cluster_starts_at_its_first_records(bounds, lost):
     position = Position("a", dict(AT_TEN), "old")
     gaps = position.settle(TopicMetadata(Layout("b", tuple(bounds), None, "new"), bounds, 0), NOW)
     assert [(gap.cause, gap.start, gap.end) for gap in gaps] == [("moved", *at) for at in lost]
-    assert [p.offset for p in position.places.values()] == [b.start for b in bounds.values()]
+    assert [p.offset for p in position.partitions.values()] == [b.start for b in bounds.values()]
     assert Position.parse(str(position)).cluster_id == "new"

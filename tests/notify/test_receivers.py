@@ -30,7 +30,7 @@ FOREVER = "notifier.start(); threading.Event().wait()"
 def killed_afterwards(program, directory, *notify):
     """Run `program` in a process of its own, and end that with `kill -9`."""
     command = [sys.executable, "-c", PRELUDE + program + FOREVER, directory, json.dumps(notify)]
-    with subprocess.Popen(command, cwd=Path(__file__).parents[3]) as agent:
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as agent:
         try:
             yield
         finally:

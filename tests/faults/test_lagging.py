@@ -8,8 +8,8 @@ from tests.support.agent import Agent, rows
 from tests.support.broker import Broker
 
 PROMISED = timedelta(seconds=30)
-SURVEYS = timedelta(seconds=12)
-"""Sight is dated by the last survey that was read to its end."""
+REFRESHES = timedelta(seconds=12)
+"""An outage is dated by the last metadata whose ends were reached."""
 APPROVED = {"fair": (300, 300), "also_fair": (300, 300), "unfair": (50, 400)}
 
 
@@ -46,7 +46,7 @@ def until_unknown(agent, lost_at):
     report = agent.until(lambda report: not rows(report["streams"], caught_up=True), "blindness")
     assert datetime.fromisoformat(report["evaluated_at"]) - lost_at < PROMISED
     since = min(datetime.fromisoformat(row["behind_since"]) for row in report["streams"])
-    assert lost_at - SURVEYS <= since <= lost_at + timedelta(seconds=1)
+    assert lost_at - REFRESHES <= since <= lost_at + timedelta(seconds=1)
     return report, since
 
 
