@@ -17,7 +17,7 @@ from monitor.fairness.evaluate import evaluate
 from monitor.flink.contract import consumer_group, job_id, topic_settings
 from monitor.health import Health
 from monitor.ledger.database import to_minute
-from monitor.ledger.flink import stored_job
+from monitor.ledger.flink import count_staged, stored_job
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.windows import Periods
 from monitor.pipeline import Pipeline
@@ -308,3 +308,18 @@ def test_a_counts_topic_that_is_missing_empty_or_short_lived_is_named(play):
     play.path.with_suffix(".duckdb.wal").unlink(missing_ok=True)
     play.broker.topic(name=play.topic, config={"retention.ms": "86400000"})
     play.start().problem("Set its retention.ms=")
+
+
+def test_counts_that_cannot_be_stored_wait_and_none_is_lost(play, monkeypatch):
+    def failing(*arguments):
+        count_staged(*arguments)
+        raise ZeroDivisionError
+
+    play.start()
+    with monkeypatch.context() as patch:
+        patch.setattr("monitor.agent.flink.count_staged", failing)
+        play.write(*play.counts(f=4), play.origin())
+        play.problem("cannot be stored")
+        play.write(*play.counts(m=3))
+        assert play.by_sex() == {}
+    play.until(lambda _: play.by_sex() == {"f": 4, "m": 3})

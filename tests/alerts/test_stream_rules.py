@@ -2,7 +2,9 @@
 
 import pytest
 
+from monitor.alerts.health import advance_health
 from monitor.health import Gap
+from monitor.report import Report
 from tests.support.alerts import DAY, HOUR, MINUTE, Watch
 from tests.support.counts import NOW, cells, model_with, report_of
 
@@ -140,3 +142,18 @@ def test_a_wrong_clock_warns_across_a_restart_until_it_is_mended(jump):
     assert ("ahead of" if jump > MINUTE else "behind") in watch.state.alerts[0].summary
     watch.step(-jump, running=False)
     assert watch.steps(6) == set()
+
+
+def test_a_failing_model_pages_at_the_second_evaluation_and_keeps_its_other_alerts():
+    watch = watching()
+    assert watch.steps(12, predictions=BEHIND) == {"Lagging"}
+    before, report = watch.state, Report(watch.now, (), (), failures={"loans": "It broke."})
+    watch.state = advance_health(watch.state, report, elapsed=MINUTE)
+    assert watch.open == {"Lagging"}
+    for _ in range(3):
+        watch.state = advance_health(watch.state, report, elapsed=HOUR)
+    assert watch.open == {"Lagging", "ModelFailing"}
+    assert watch.state.lag_states == before.lag_states != {}
+    assert watch.state.judged == before.judged != {}
+    assert watch.steps(5) == {"Lagging", "ModelFailing"}
+    assert watch.step() == set()
