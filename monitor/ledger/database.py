@@ -19,6 +19,14 @@ from monitor.errors import StateError
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROS_PER_MINUTE = 60_000_000
+LEDGER_FILE = "ledger.duckdb"
+STORAGE_FAULTS = (
+    duckdb.Error,  # A wrong checksum has no class of its own.
+    duckdb.IOException,
+    duckdb.FatalException,
+    duckdb.TransactionException,
+    duckdb.SerializationException,
+)
 
 
 def text(value: str) -> str:
@@ -53,9 +61,6 @@ def from_micros(micros: int) -> datetime:
     return EPOCH + timedelta(microseconds=micros)
 
 
-LEDGER_FILE = "ledger.duckdb"
-
-
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
     """Hold the directory. The system lets go of the lock however the process ends."""
@@ -83,15 +88,6 @@ def make_private(directory: Path) -> None:
     # The root of a mounted volume belongs to someone else; the files in it are still private.
     if directory.stat().st_uid == os.geteuid():
         directory.chmod(0o700)
-
-
-STORAGE_FAULTS = (
-    duckdb.Error,  # A wrong checksum has no class of its own.
-    duckdb.IOException,
-    duckdb.FatalException,
-    duckdb.TransactionException,
-    duckdb.SerializationException,
-)
 
 
 class Database:

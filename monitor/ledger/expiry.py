@@ -11,6 +11,8 @@ from monitor.ledger.cells import add_counts, placed
 from monitor.ledger.database import EPOCH, MICROS_PER_MINUTE
 from monitor.ledger.schema import COLUMNS, Tables
 
+COMPACTION_SLICE = 1_000_000
+
 
 @keys("time doubted_for")
 class StoredClock(BaseModel):
@@ -37,9 +39,6 @@ class StoredClock(BaseModel):
 
     def read(self, wall: datetime) -> datetime:
         return min(self.time, wall)
-
-
-COMPACTION_SLICE = 1_000_000
 
 
 def expire(tables: Tables, oldest: int) -> None:

@@ -116,8 +116,8 @@ def count_staged(
                 min([coalesce(earliest_ms, 0), coalesce(earliest, 0)]), coalesce(max(latest), 0)
             FROM moved WHERE stream IS NOT NULL GROUP BY ALL
         """):
-            tally = EventTotal(*row)
-            states[tally.stream] = _tallied(tables.model, states[tally.stream], tally, now)
+            total = EventTotal(*row)
+            states[total.stream] = _with_total(tables.model, states[total.stream], total, now)
         more = db.value("SELECT coalesce(sum(superseded), 0) FROM moved WHERE fate IS NULL")
         before = states["predictions"]
         states["predictions"] = before.but(superseded=before.superseded + more)
@@ -171,25 +171,25 @@ def _keep_moved(tables: Tables, wanted: str, index: int, slices: int) -> None:
     )
 
 
-def _tallied(model: Model, state: StreamState, tally: EventTotal, now: datetime) -> StreamState:
-    fate = tally.fate
+def _with_total(model: Model, state: StreamState, total: EventTotal, now: datetime) -> StreamState:
+    fate = total.fate
     role, sides = "decision", model.predictions.decision
-    if tally.stream == "outcomes" and model.outcomes:
+    if total.stream == "outcomes" and model.outcomes:
         role, sides = "result", model.outcomes.result
     # The job knows no sides, so that they can change without a new job.
-    if fate in ("accepted", "too_old") and sides and not sides.accepts(tally.value):
+    if fate in ("accepted", "too_old") and sides and not sides.accepts(total.value):
         fate = f"unlisted_{role}"
-    if fate in ("missing_time", "invalid_time") and sides and tally.value in sides.pending:
+    if fate in ("missing_time", "invalid_time") and sides and total.value in sides.pending:
         fate = "empty"
     if fate != "accepted":
         kind = "skipped" if fate in SKIPPED else "rejected"
-        return state.but(**{kind: dict(Counter(getattr(state, kind)) + Counter({fate: tally.n}))})
-    first = tally.first[0], from_micros(tally.first[1])
+        return state.but(**{kind: dict(Counter(getattr(state, kind)) + Counter({fate: total.n}))})
+    first = total.first[0], from_micros(total.first[1])
     if state.first_record_ms is not None and state.first_record_at:
         first = min(first, (state.first_record_ms, state.first_record_at))
-    last = min(from_micros(1000 * tally.latest_ms), now)
+    last = min(from_micros(1000 * total.latest_ms), now)
     return state.but(
-        accepted=state.accepted + tally.n,
+        accepted=state.accepted + total.n,
         first_record_ms=first[0],
         first_record_at=first[1],
         last_record_at=max(state.last_record_at or last, last),

@@ -1,6 +1,6 @@
 """The ledger's tables, and its format: creating, recognising and migrating it.
 
-`predictions`, `outcomes` and `people` hold the event that stands for each id, as it was said.
+`predictions`, `outcomes` and `people` hold the latest event of each id, as it was said.
 `counts` is derived from them: per minute and cell, rows that add up to a number of predictions.
 A cell is one combination of version, decision, result and attribute values.
 """
@@ -42,6 +42,7 @@ FOR_FLINK = {
 }
 """Only where a Flink job counts. Its attributes never change, so `staged` is never altered."""
 WITH_ATTRIBUTES = ("predictions", "people", "cells")
+SCRATCH_MEMORY_MB = 400
 
 
 def column(attribute: str) -> str:
@@ -162,14 +163,11 @@ def _migrate(db: Database, found: int, migrations: Sequence[Migration]) -> None:
             db.run(f"UPDATE ledger SET format = {number}")
 
 
-MEMORY_MB = 400
-
-
 @contextmanager
 def scratch_tables(model: Model) -> Iterator[Tables]:
     with (
         TemporaryDirectory(prefix="fairmon-") as directory,
-        closing(open_database(Path(directory, LEDGER_FILE), memory_mb=MEMORY_MB)) as db,
+        closing(open_database(Path(directory, LEDGER_FILE), memory_mb=SCRATCH_MEMORY_MB)) as db,
     ):
         tables = Tables(db, "main", model)
         tables.create()

@@ -31,9 +31,12 @@ def backfill(dataset: Dataset) -> list[str]:
                 key = StreamKey(dataset.name, "outcomes")
                 ledger.record({}, {key: ledger.streams[key].covering(*covered)})
             ledger.tidy(now)
-    taken = " and ".join(f"{e.accepted:,} {e.stream}" for e in ingest.events if e.accepted)
+    what = " and ".join(f"{e.accepted:,} {e.stream}" for e in ingest.events if e.accepted)
     first, last = ingest.periods["predictions"]
-    notes = [*ingest.notes(), f"Imported {taken}, decided from {moment(first)} to {moment(last)}."]
+    notes = [
+        *ingest.notes(),
+        f"Imported {what}, decided from {moment(first)} to {moment(last)}.",
+    ]
     if too_old:
         kept = format_duration(dataset.model.retention)
         notes.append(
@@ -50,7 +53,7 @@ def _store(dataset: Dataset, ledger: Ledger, now: datetime) -> int:
     for step in replace(dataset, cased_ids=ledger.tables[dataset.name].cased_ids).steps():
         batches = {}
         for stream, batch in step.items():
-            # A row's partition says which import it is from, so that on a tie the later one stands.
+            # A row's partition says which import it is from, so that on a tie the later one wins.
             partition = pa.repeat(pa.scalar(number, pa.int32()), len(batch.table))
             place = batch.table.column_names.index("partition")
             table = batch.table.set_column(place, "partition", partition)

@@ -38,7 +38,7 @@ class Dataset:
     since: datetime | None = None
     until: datetime | None = None
     progress: Callable[[float], None] = lambda share: None
-    """Told the share of the current file that has been read."""
+    """Called with the share of the current file that has been read."""
     people_follow: bool = False
     """Whether people who are in no file will come from their topic later, as after an import."""
     cased_ids: bool = False

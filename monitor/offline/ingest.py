@@ -178,10 +178,10 @@ class Ingest:
             if "outcomes" in batches and self._as_of and self._dataset.outcomes_have_times:
                 batches["outcomes"] = _known_by(batches["outcomes"], self._as_of)
             for stream, batch in batches.items():
-                self._note(stream, batch)
+                self._observe(stream, batch)
             yield batches
 
-    def _note(self, stream: StreamName, batch: Batch) -> None:
+    def _observe(self, stream: StreamName, batch: Batch) -> None:
         self._states[stream] = self._states[stream].after(batch, datetime.now(UTC))
         for reason, rejection in batch.rejected.items():
             self._first_rejections.setdefault((stream, reason), rejection)
