@@ -1,0 +1,178 @@
+"""Random histories give the same counts and verdicts through every command.
+
+`demo` is `run` on a source of its own, so it cannot be given a history.
+"""
+
+import json
+import random
+import re
+from datetime import timedelta
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from monitor.cli import app
+from monitor.config.load import parse_config
+from monitor.offline.dataset import Dataset
+from monitor.offline.replay import replay_report
+from monitor.present.document import document
+from tests.support.agent import Agent, rows, write_config
+from tests.support.lending import joined_counts, loans_model, messy_history, reported_counts
+
+SEEDS = range(3)
+CHECKS = [{"metric": "disparate_impact", "min": 0.8}, {"metric": "equalized_odds", "max": 0.1}]
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code in (0, 1), result.output
+    return result.stdout
+
+
+class History:
+    """Seed 0 is fair, 1 is unfair and has repeats, and 2 has outcomes for approvals alone."""
+
+    def __init__(self, seed, directory):
+        draw = random.Random(seed)
+        predictions, outcomes = messy_history(draw.randrange(600, 900), seed)
+        for event in predictions:
+            own = random.Random(event["id"])
+            event |= {"who": own.randrange(400), "score": own.random()}
+            if seed == 1 and event["sex"] == "female" and own.random() < 0.6:
+                event["verdict"] = "deny"
+        if seed == 2:
+            denied = {event["id"] for event in predictions if event["verdict"] == "deny"}
+            outcomes = [event for event in outcomes if event["id"] not in denied]
+        self.seed, self.events = seed, {"predictions": predictions, "outcomes": outcomes}
+        self.counts = joined_counts(predictions, outcomes)
+        paths = [directory / f"{stream}{seed}.csv" for stream in self.events]
+        for path, events in zip(paths, self.events.values(), strict=True):
+            pd.DataFrame(events).to_csv(path, index=False)
+        self.files = [paths[0], "--outcomes", paths[1]]
+        self.config = write_config(directory / f"{seed}.yaml", {"models": {"loans": self.model()}})
+        self.audit = self.json("audit")
+        # The command's JSON has the incidents alone, so the last evaluation is taken from within.
+        dataset = Dataset(parse_config({"models": {"loans": self.model()}}), "loans", *paths)
+        self.replay = document(replay_report(dataset, timedelta(hours=1)))
+
+    def model(self, *topics):
+        model = loans_model(*topics, checks=CHECKS, min_group_size=10)
+        model["predictions"]["score"] = {"field": "score", "favourable": "high"}
+        if self.seed == 1:
+            model["predictions"]["subject"] = "who"
+        return model
+
+    def text(self, name, *flags):
+        return command(name, *self.files, "-c", self.config, *flags)
+
+    def json(self, name, *flags):
+        return json.loads(self.text(name, *flags, "--format", "json"))
+
+    def pooled(self, attribute):
+        """{group: (predictions, favourable)}"""
+        return {
+            group: counts[:2]
+            for (version, of, group), counts in self.counts.items()
+            if (version, of) == ("(all)", attribute)
+        }
+
+
+@pytest.fixture(scope="module")
+def histories(tmp_path_factory):
+    return [History(seed, tmp_path_factory.mktemp("history")) for seed in SEEDS]
+
+
+@pytest.fixture(params=SEEDS)
+def history(request, histories):
+    return histories[request.param]
+
+
+@pytest.fixture(scope="module")
+def live(histories, broker, tmp_path_factory):
+    """One agent's report. It has read each history from topics, and imported it from files."""
+    models = {}
+    for each in histories:
+        for way in ("run", "import"):
+            models[f"{way}{each.seed}"] = each.model(broker.topic(2), broker.topic(2))
+        for stream, events in each.events.items():
+            broker.send(models[f"run{each.seed}"][stream]["topic"], events)
+    with Agent(tmp_path_factory.mktemp("agent"), broker.address, models) as agent:
+        for each in histories:
+            command("import", *each.files, "-c", agent.config, "--model", f"import{each.seed}")
+        sent = {s: sum(len(each.events[s]) for each in histories) for s in histories[0].events}
+        return agent.start().until_read(**sent)
+
+
+def verdicts(report, *fields, **wanted):
+    return {
+        (row["version"], row["attribute"], row["group"], row["metric"], field): row[field]
+        for row in rows(report["disparities"], **wanted)
+        for field in ("value", "reference", "reason", *fields)
+    }
+
+
+def failing(report, **wanted):
+    return {
+        (row["version"], row["attribute"], row["group"], row["metric"])
+        for row in rows(report["disparities"], **wanted)
+        if row["status"] in ("suspect", "breach")
+    }
+
+
+def test_the_histories_meet_every_status(histories):
+    met = [row for each in histories for row in each.replay["disparities"]]
+    assert {row["status"] for row in met} >= {"ok", "unknown", "suspect", "breach"}
+    assert "selective_outcomes" in {row["reason"] for row in met}
+
+
+def test_audit_and_replay_agree_with_a_plain_join(history):
+    assert reported_counts(history.audit) == reported_counts(history.replay) == history.counts
+    # One evaluation needs less evidence than a watch, so its intervals are its own. They also
+    # choose which of its two rates equalized odds shows.
+    audited, replayed = (verdicts(each, "rate") for each in (history.audit, history.replay))
+    assert audited.keys() == replayed.keys()
+    for key, value in audited.items():
+        rate = (*key[:-1], "rate")
+        if audited[rate] == replayed[rate]:
+            assert value == pytest.approx(replayed[key]), key
+    assert failing(history.audit) == failing(history.replay)
+
+
+@pytest.mark.parametrize("way", ["run", "import"])
+def test_the_agent_agrees_with_replay(history, live, way):
+    model, fields = f"{way}{history.seed}", ("status", "lower", "upper")
+    assert reported_counts(live, model=model) == history.counts
+    assert verdicts(live, *fields, model=model) == pytest.approx(verdicts(history.replay, *fields))
+
+
+def test_replay_pages_for_the_unfair_history_alone(history):
+    incidents = history.json("replay", "--step", "1h")["incidents"]
+    assert bool(incidents) == bool(rows(history.replay["disparities"], status="breach"))
+    assert bool(incidents) == (history.seed == 1)
+
+
+def test_check_shows_the_same_groups_and_foresees_selective_outcomes(history):
+    said = history.text("check")
+    for group, (predictions, favourable) in (history.pooled("sex") | history.pooled("age")).items():
+        rate = "" if group == "(missing)" else f" +favourable +{favourable / predictions:.1%}"
+        assert re.search(rf"  {re.escape(group)} +{predictions} +\S+%{rate}", said), said
+    selective = rows(history.audit["disparities"], reason="selective_outcomes")
+    assert ("will stay" in said) == bool(selective)
+
+
+def test_explain_and_whatif_start_from_the_audit(history):
+    pooled, where = history.pooled("sex"), {"version": "(all)", "attribute": "sex"}
+    [gap] = history.json("explain", "--attribute", "sex", "--features", "age")["gaps"]
+    for side, group in (("", gap["group"]), ("reference_", gap["reference"])):
+        predictions, favourable = pooled[group]
+        assert gap[f"{side}predictions"] == predictions
+        assert gap[f"{side}rate"] == pytest.approx(favourable / predictions)
+    [row] = rows(
+        history.audit["disparities"], metric="disparate_impact", group=gap["group"], **where
+    )
+    assert (gap["reference"], gap["ratio"]) == (row["reference"], pytest.approx(row["value"]))
+
+    [current] = history.json("whatif", "--attribute", "sex")["current"]
+    assert current["disparities"]["disparate_impact"] == pytest.approx(row["value"])
+    assert set(current["fails"]) == {metric for *_, metric in failing(history.audit, **where)}
