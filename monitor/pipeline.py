@@ -99,9 +99,12 @@ class Timeline:
     def count(self, times: Ints) -> Counts:
         return with_pairs(self._windows.count(times), self._periods, self._pairs)
 
+    def evaluate(self, counts: Counts) -> Evaluation:
+        return evaluate(self._model, counts, name=self._name)
+
     def step(
         self, state: AlertState, times: Ints, elapsed: timedelta
     ) -> tuple[Evaluation, AlertState]:
         """Through many times at once, which lie `elapsed` apart."""
-        evaluation = evaluate(self._model, self.count(times), name=self._name)
+        evaluation = self.evaluate(self.count(times))
         return evaluation, advance(state, evaluation, elapsed)[0]

@@ -90,6 +90,7 @@ def study(
     frame: pd.DataFrame,
     features: Sequence[str],
     *,
+    design_effect: float,
     version: str = ALL_VERSIONS,
     seed: int = 0,
     progress: Progress = lambda step, share: None,
@@ -108,7 +109,6 @@ def study(
         except NotAFeature as reason:
             left_out[name] = str(reason)
     person = pd.factorize(frame["person"], sort=True)[0].astype(np.int64)
-    each = np.bincount(person)
     return Study(
         model,
         version,
@@ -116,8 +116,8 @@ def study(
         score=frame["score"].to_numpy(float),
         result=_results(model, frame),
         person=person,
-        draw=generator(seed, "people").random(len(each))[person],
-        repeats=model.repeats * float(each @ each / each.sum()),
+        draw=generator(seed, "people").random(person.max() + 1)[person],
+        repeats=model.repeats * design_effect,
         groups=groups,
         features=read,
         left_out=left_out,

@@ -52,7 +52,7 @@ def audited(
     with scratch_tables(model) as tables:
         ingest = Ingest(dataset, tables, as_of)
         names = [*PLACE, *(f"feature:{f}" for f in features or ())]
-        kept = [each.rename_columns(names) for each in ingest.keep_latest(features)]
+        kept = [each.rename_columns(names) for each in ingest.join(features)]
         as_of, periods = ingest.now, Periods.whole(model, dataset.period)
         evaluated = Pipeline(dataset.name, tables, periods).run(as_of, ingest.unobserved)
         counts = evaluated.counts

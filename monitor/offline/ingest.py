@@ -51,7 +51,7 @@ class Ingest:
         self._superseded = self._outside_period = 0
         self._replaced: str | None = None
 
-    def keep_latest(self, extra: Sequence[str] | None = None) -> list[pa.Table]:
+    def join(self, extra: Sequence[str] | None = None) -> list[pa.Table]:
         """Join and count, as the agent does. With `extra`, return those fields of each row."""
         predictions = []
         for batches in self._steps(extra or ()):

@@ -16,6 +16,7 @@ from monitor.fairness.eligibility import MOST_OVERLAP
 from monitor.health import too_many_rejected
 from monitor.investigate.features import Feature, NotAFeature
 from monitor.investigate.study import VERSION, Progress, Study, column, study
+from monitor.ledger.repeats import design_effect_of
 from monitor.offline.audit import audited
 from monitor.offline.dataset import Dataset
 from monitor.report import Report
@@ -94,7 +95,10 @@ def gather(
     if frame[VERSION].nunique() > 1 and model.predictions.version not in fields:
         fields.append(VERSION)
     chosen = [name for name in dict.fromkeys(fields) if name not in left]
-    found = study(model, frame, chosen, version=version, seed=seed, progress=progress)
+    effect = design_effect_of(frame["person"].to_numpy())
+    found = study(
+        model, frame, chosen, design_effect=effect, version=version, seed=seed, progress=progress
+    )
     return Evidence(report, found, list(dict.fromkeys(attributes or model.parts)), strata)
 
 

@@ -11,7 +11,6 @@ from monitor.config.values import format_duration, minutes
 from monitor.counts import NEVER, Ints
 from monitor.errors import ConfigError, InputError
 from monitor.fairness.eligibility import BATCH_ENDS_AFTER
-from monitor.fairness.evaluate import evaluate
 from monitor.health import too_many_rejected
 from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.schema import scratch_tables
@@ -66,7 +65,7 @@ def replay_report(
     )
     return Report(
         evaluated_at=from_minute(end + 1),
-        models=(evaluate(model, closing, name=dataset.name).report,),
+        models=(replay.timeline.evaluate(closing).report,),
         events=replay.ingest.events,
         incidents=tuple(sorted(on_decisions + on_outcomes, key=lambda each: each.opened_at)),
         period=(from_minute(first), from_minute(replay.timeline.last)),
