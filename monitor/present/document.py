@@ -14,7 +14,7 @@ from monitor import wording
 from monitor.investigate.balance import BalanceRow, balance_rows
 from monitor.keys import keys_of
 from monitor.metrics import PUBLISHED_RATES
-from monitor.present.summary import failing_levels, standing_in, window_data
+from monitor.present.summary import failing_levels, status_in, window_data
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 
 LARGEST_GROUPS = 12
@@ -102,11 +102,11 @@ def _heading(report: Report) -> Row:
 
 
 def _model(report: Report, model: ModelReport) -> Row:
-    stands = standing_in(report, model)
+    overall = status_in(report, model)
     return {
         "model": model.name,
-        "status": stands.level,
-        "window": stands.window,
+        "status": overall.level,
+        "window": overall.window,
         "sample": model.settings.sample,
         "retired_versions": sorted(model.retired),
         "pooled_groups": {a: c.pooled for a, c in model.counts.attributes.items() if c.pooled},

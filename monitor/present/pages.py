@@ -15,7 +15,7 @@ from monitor.config.values import format_duration
 from monitor.counts import ALL_VERSIONS
 from monitor.metrics import METRICS
 from monitor.present import plots, sections, words
-from monitor.present.sections import Section
+from monitor.present.sections import AttributeRows
 from monitor.present.summary import (
     WORST_FIRST,
     Level,
@@ -25,7 +25,7 @@ from monitor.present.summary import (
     failing_levels,
     level_of,
     outages,
-    standing_in,
+    status_in,
     window_data,
     worst,
 )
@@ -53,7 +53,7 @@ TEMPLATES.globals.update(
     words=words,
     plots=plots,
     sections=sections,
-    standing_in=standing_in,
+    status_in=status_in,
     distinct_versions=distinct_versions,
     settings_in_words=settings_in_words,
 )
@@ -92,21 +92,21 @@ class View(NamedTuple):
 
 
 class Overview:
-    """Every model's standing, the worst first."""
+    """Every model's status, the worst first."""
 
     def __init__(self, report: Report) -> None:
         self.report, self.outages = report, outages(report)
-        pairs = [(model, standing_in(report, model)) for model in report.models]
+        pairs = [(model, status_in(report, model)) for model in report.models]
         pairs.sort(key=lambda pair: WORST_FIRST.index(pair[1].level))
         self.models: dict[str, tuple[ModelReport, ModelStatus]] = {p[0].name: p for p in pairs}
 
     def view(self, query: Mapping[str, str]) -> View:
         """What the query asks for, else where the evidence is. Only views that exist are made."""
-        model, stands = self.models.get(query.get("model", "")) or next(iter(self.models.values()))
-        incidents = sorted(stands.incidents, key=lambda i: (i.severity != "critical", i.opened_at))
-        rows = [*(row for incident in incidents for row in incident.evidence), *stands.findings]
+        model, overall = self.models.get(query.get("model", "")) or next(iter(self.models.values()))
+        incidents = sorted(overall.incidents, key=lambda i: (i.severity != "critical", i.opened_at))
+        rows = [*(row for incident in incidents for row in incident.evidence), *overall.findings]
         versions = [query.get("version"), *(row.version for row in rows), ALL_VERSIONS]
-        windows = [query.get("window"), *(row.window for row in rows), stands.window]
+        windows = [query.get("window"), *(row.window for row in rows), overall.window]
         return View(
             model.name,
             next(name for name in versions if name and name in model.counts.versions),
@@ -115,23 +115,23 @@ class Overview:
 
     def headline(self) -> tuple[Level, str]:
         """What was found, and what cannot be seen: neither may hide the other."""
-        levels = [stands.level for _, stands in self.models.values()]
+        levels = [overall.level for _, overall in self.models.values()]
         level = worst([*levels, *failing_levels(self.report).values()])
         if not self.outages:
             return self._finding(level)
         if level in ("suspect", "unknown"):
-            return "unknown", self.told(self.outages[0])
-        return level, f"{self._finding(level)[1]}. {self.told(self.outages[0])}"
+            return "unknown", self.cannot_tell(self.outages[0])
+        return level, f"{self._finding(level)[1]}. {self.cannot_tell(self.outages[0])}"
 
     @staticmethod
-    def told(outage: Outage) -> str:
+    def cannot_tell(outage: Outage) -> str:
         names = outage.models
         who = names[0] if len(names) == 1 else words.count(len(names), "model")
         since = f" since {outage.since:%Y-%m-%d %H:%M:%S %Z}" if outage.since else ""
         return f"Cannot tell for {who}{since}. {outage.cause}"
 
     def _finding(self, level: Level) -> tuple[Level, str]:
-        names = [name for name, (_, stands) in self.models.items() if stands.level == level]
+        names = [name for name, (_, overall) in self.models.items() if overall.level == level]
         if incidents := self.report.incidents:
             names = list(dict.fromkeys(incident.model for incident in incidents))
         who = names[0] if len(names) == 1 else words.count(len(names), "model")
@@ -151,7 +151,7 @@ class Overview:
 
 
 def status_page(config: Config, overview: Overview, view: View) -> bytes:
-    model, stands = overview.models[view.model]
+    model, overall = overview.models[view.model]
     in_version = [row for row in model.disparities if row.version == view.version]
     in_window = [row for row in model.disparities if row.window == view.window]
     return _render(
@@ -160,7 +160,7 @@ def status_page(config: Config, overview: Overview, view: View) -> bytes:
         overview.report,
         overview=overview,
         alerts=_lagging_as_one(overview.report),
-        # Why a stream is held up is told once, at the top.
+        # Why a stream is held up is said once, at the top.
         streams=[
             stream if stream.caught_up else replace(stream, problem=None)
             for stream in (overview.report.health.streams if overview.report.health else ())
@@ -168,7 +168,7 @@ def status_page(config: Config, overview: Overview, view: View) -> bytes:
         ],
         view=view,
         model=model,
-        stands=stands,
+        overall=overall,
         versions={
             name: level_of(model.settings, [row for row in in_window if row.version == name])
             for name in model.counts.versions
@@ -198,7 +198,7 @@ def _lagging_as_one(report: Report) -> list[HealthAlert]:
     return [replace(first, summary=f"Open for the {streams}."), *others]
 
 
-def _without_breach(section: Section) -> bool:
+def _without_breach(section: AttributeRows) -> bool:
     return all(row.status != "breach" for row in section.disparities)
 
 

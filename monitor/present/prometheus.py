@@ -16,7 +16,7 @@ from monitor.health import EventCounts, Health, StreamHealth
 from monitor.metrics import METRICS, PUBLISHED_RATES
 from monitor.notify.messages import link_roots
 from monitor.present.document import live_balance
-from monitor.present.summary import failing_levels, standing_in, window_data
+from monitor.present.summary import failing_levels, status_in, window_data
 from monitor.report import ModelReport, Report
 
 
@@ -157,7 +157,7 @@ def value_samples(report: Report, *, balance: bool) -> Iterator[Sample]:
 
 
 def _model(report: Report, model: ModelReport) -> Iterator[Sample]:
-    yield "fairness_model_status", (model.name,), CODES[standing_in(report, model).level]
+    yield "fairness_model_status", (model.name,), CODES[status_in(report, model).level]
     yield "fairmon_model_failing", (model.name,), 0
     yield "fairness_sample_ratio", (model.name,), model.settings.sample
     for data in window_data(report, model):

@@ -38,7 +38,7 @@ class CheckRows:
 
 
 @dataclass(frozen=True, slots=True)
-class Section:
+class AttributeRows:
     attribute: str
     groups: tuple[GroupRow, ...]
     checks: tuple[CheckRows, ...]
@@ -51,7 +51,7 @@ class Section:
         return {name: [*rows] for name, rows in groupby(self.disparities, lambda row: row.group)}
 
 
-def sections(model: ModelReport, version: str, window: str) -> list[Section]:
+def sections(model: ModelReport, version: str, window: str) -> list[AttributeRows]:
     groups = [row for row in model.groups if (row.version, row.window) == (version, window)]
     rows = [row for row in model.disparities if (row.version, row.window) == (version, window)]
     young = none_due(model, version, window)
@@ -60,7 +60,7 @@ def sections(model: ModelReport, version: str, window: str) -> list[Section]:
         own = tuple(r for r in rows if r.attribute == attribute and r.group not in UNNAMED)
         checks = (check for check in model.settings.checks if check.covers(attribute))
         found.append(
-            Section(
+            AttributeRows(
                 attribute,
                 tuple(row for row in groups if row.attribute == attribute),
                 tuple(_check_rows(model.settings, attribute, c, own, young) for c in checks),

@@ -46,7 +46,7 @@ class ModelStatus:
         return [max(rows, key=_strength) for rows in found.values()]
 
 
-def standing(model: ModelReport, incidents: Sequence[Incident] = ()) -> ModelStatus:
+def model_status(model: ModelReport, incidents: Sequence[Incident] = ()) -> ModelStatus:
     serving = set(distinct_versions(model)) - model.retired
     checked = [row for row in model.disparities if row.status and row.version in serving]
     with_verdict = {row.window for row in checked if row.status != "unknown"}
@@ -65,17 +65,17 @@ def none_due(model: ModelReport, version: str, window: str) -> bool:
     return bool(model.settings.delay) and not counts.totals.matured[-1][where][..., :LOST].any()
 
 
-def standing_in(report: Report, model: ModelReport) -> ModelStatus:
+def status_in(report: Report, model: ModelReport) -> ModelStatus:
     """Neither a file that lost many rows passes, nor a model that the agent cannot see whole."""
-    stands = standing(model, report.incidents)
+    overall = model_status(model, report.incidents)
     streams = report.health.streams if report.health else ()
-    if stands.level in ("ok", "suspect") and any(
+    if overall.level in ("ok", "suspect") and any(
         stream.model == model.name and not stream.caught_up for stream in streams
     ):
-        return replace(stands, level="unknown")
+        return replace(overall, level="unknown")
     if report.health is None and (doubt := too_many_rejected(report.events)):
-        return replace(stands, level=worst([stands.level, "unknown"]), doubt=doubt)
-    return stands
+        return replace(overall, level=worst([overall.level, "unknown"]), doubt=doubt)
+    return overall
 
 
 def failing_levels(report: Report) -> dict[str, Level]:

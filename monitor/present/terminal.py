@@ -11,8 +11,8 @@ from monitor import wording
 from monitor.config.model import Model
 from monitor.metrics import ACCURACY, FPR, METRICS, TPR
 from monitor.present import words
-from monitor.present.sections import CheckRows, Section, role, sections
-from monitor.present.summary import Level, ModelStatus, distinct_versions, standing, standing_in
+from monitor.present.sections import AttributeRows, CheckRows, role, sections
+from monitor.present.summary import Level, ModelStatus, distinct_versions, model_status, status_in
 from monitor.present.words import LEVELS
 from monitor.report import DisparityRow, Incident, ModelReport, Report
 from monitor.wording import printable
@@ -73,10 +73,10 @@ RATES = {rate.short: rate.name for rate in (TPR, FPR, ACCURACY)}
 
 def report_parts(report: Report) -> Iterator[RenderableType]:
     for model in report.models:
-        yield from _verdict(model, standing_in(report, model))
+        yield from _verdict(model, status_in(report, model))
     yield from map(text, words.inputs(report))
     for model in report.models:
-        window = standing(model).window
+        window = model_status(model).window
         versions = distinct_versions(model)
         for version in versions:
             scope = f", {wording.versions([version])}" * (len(versions) > 1)
@@ -99,33 +99,33 @@ def replay_parts(report: Report) -> Iterator[RenderableType]:
     yield ""
     yield from map(text, words.inputs(report))
     for model in report.models:
-        stands = standing(model)
-        yield text(f"In its last {stands.window}: {words.verdict(model, stands)}")
-        yield from map(text, words.unjudged(stands))
+        overall = model_status(model)
+        yield text(f"In its last {overall.window}: {words.verdict(model, overall)}")
+        yield from map(text, words.unjudged(overall))
     yield text(words.QUIET, "dim")
 
 
-def _verdict(model: ModelReport, stands: ModelStatus) -> Iterator[RenderableType]:
-    verdict = text(f"{model.name}: {words.verdict(model, stands)} {stands.doubt}", "bold")
-    yield hanging([(badge(stands.level), verdict)])
+def _verdict(model: ModelReport, overall: ModelStatus) -> Iterator[RenderableType]:
+    verdict = text(f"{model.name}: {words.verdict(model, overall)} {overall.doubt}", "bold")
+    yield hanging([(badge(overall.level), verdict)])
     yield ""
-    findings = stands.findings
-    items = [(badge(r.status or "ok"), _finding(r, model.settings, stands)) for r in findings]
+    findings = overall.findings
+    items = [(badge(r.status or "ok"), _finding(r, model.settings, overall)) for r in findings]
     if left := len(items[MOST_FINDINGS:]):
         items[MOST_FINDINGS:] = [(text(""), text(f"And {left} more, in the tables below."))]
-    items += [(badge("unknown"), text(line)) for line in words.unjudged(stands)]
+    items += [(badge("unknown"), text(line)) for line in words.unjudged(overall)]
     if items:
         yield hanging(items)
         yield ""
 
 
-def _finding(row: DisparityRow, model: Model, stands: ModelStatus) -> Text:
+def _finding(row: DisparityRow, model: Model, overall: ModelStatus) -> Text:
     said = text(f"{row.attribute}: {wording.disparity(row, model)}")
-    grounds = f"{wording.evidence(row, model)} {words.likewise(stands, row)}"
+    grounds = f"{wording.evidence(row, model)} {words.likewise(overall, row)}"
     return Text("\n").join([said, text(grounds.strip(), "dim")])
 
 
-def _section(model: Model, section: Section, scope: str) -> Iterator[RenderableType]:
+def _section(model: Model, section: AttributeRows, scope: str) -> Iterator[RenderableType]:
     yield ""
     yield text(f"By {section.attribute}{scope}", "bold underline")
     rates = RATES if model.outcomes else {}

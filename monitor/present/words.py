@@ -88,10 +88,10 @@ def allowed(check: Check) -> str:
     return f"at least {check.min:g}" if check.min else f"at most {check.max:g}"
 
 
-def verdict(model: ModelReport, stands: ModelStatus) -> str:
+def verdict(model: ModelReport, overall: ModelStatus) -> str:
     """What the model's status rests on, and how much could not be judged."""
-    breach, suspect, unknown = (len(stands.having(s)) for s in ("breach", "suspect", "unknown"))
-    judged = len(stands.rows) - unknown
+    breach, suspect, unknown = (len(overall.having(s)) for s in ("breach", "suspect", "unknown"))
+    judged = len(overall.rows) - unknown
     if not model.settings.checks:
         return "No check is configured, so nothing is judged."
     if not judged:
@@ -114,12 +114,12 @@ def why_unknown(row: DisparityRow, too_young: bool) -> str:
     return wording.why_unknown(row)
 
 
-def unjudged(stands: ModelStatus) -> list[str]:
+def unjudged(overall: ModelStatus) -> list[str]:
     """For each check that judges nobody, why."""
     causes: dict[tuple[str, str], list[str]] = {}
-    for metric, attribute in stands.unjudged:
-        rows = [r for r in stands.rows if (r.metric, r.attribute) == (metric, attribute)]
-        reasons = dict.fromkeys(why_unknown(row, stands.too_young) for row in rows if row.reason)
+    for metric, attribute in overall.unjudged:
+        rows = [r for r in overall.rows if (r.metric, r.attribute) == (metric, attribute)]
+        reasons = dict.fromkeys(why_unknown(row, overall.too_young) for row in rows if row.reason)
         why = " ".join(reasons) or "There are no two groups to compare."
         causes.setdefault((metric, why), []).append(attribute)
     return [
@@ -128,9 +128,9 @@ def unjudged(stands: ModelStatus) -> list[str]:
     ]
 
 
-def likewise(stands: ModelStatus, finding: DisparityRow) -> str:
+def likewise(overall: ModelStatus, finding: DisparityRow) -> str:
     """The other groups with this finding's check, attribute and status."""
-    same = stands.having(finding.status or "ok")
+    same = overall.having(finding.status or "ok")
     same = [r for r in same if (r.metric, r.attribute) == (finding.metric, finding.attribute)]
     others = (r.group for r in same if r.group != finding.group)
     return wording.listing("Past the limit too:", others, finding, same, 3)
@@ -211,7 +211,7 @@ REFERENCES = {"best": "the best-treated group", "rest": "everyone else"}
 
 
 def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]:
-    """An audit looks once, so the windows and the paging budget do not bear on it."""
+    """An audit evaluates once, so the windows and the paging budget do not bear on it."""
     yield from _streams(model)
     for name, attribute in model.attributes.items():
         yield f"Attribute {name}", _attribute(attribute)

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from monitor.present.summary import standing
+from monitor.present.summary import model_status
 from monitor.present.words import unjudged
 from tests.support.counts import NOW, cells, model_with, report_of
 from tests.support.reports import FAIR, UNFAIR, incident_of
@@ -25,51 +25,51 @@ CASES = {
 
 
 @pytest.mark.parametrize(("groups", "level", "window"), CASES.values(), ids=list(CASES))
-def test_standing(groups, level, window):
-    stands = standing(report_of(model_with(), {"sex": groups}))
-    assert (stands.level, stands.window) == (level, window)
+def test_model_status(groups, level, window):
+    overall = model_status(report_of(model_with(), {"sex": groups}))
+    assert (overall.level, overall.window) == (level, window)
 
 
 def test_a_check_that_judges_nobody_keeps_a_model_from_looking_healthy():
     waiting = {group: cells(waiting=(500, 500)) for group in ("f", "m")}
-    stands = standing(report_of(model_with(outcomes=True), {"sex": waiting}))
-    assert (stands.level, stands.unjudged) == ("unknown", (("equalized_odds", "sex"),))
+    overall = model_status(report_of(model_with(outcomes=True), {"sex": waiting}))
+    assert (overall.level, overall.unjudged) == ("unknown", (("equalized_odds", "sex"),))
 
 
 def test_the_verdict_says_when_no_outcome_is_due_yet():
     young = {"f": MEN, "m": MEN}
-    [said] = unjudged(standing(report_of(model_with(outcomes=True), {"sex": young})))
+    [said] = unjudged(model_status(report_of(model_with(outcomes=True), {"sex": young})))
     assert said.endswith("There are no predictions whose outcomes are due yet.")
 
 
 def test_a_model_without_checks_is_not_ok():
-    assert standing(report_of(model_with(checks=[]), {"sex": FAIR})).level == "unknown"
+    assert model_status(report_of(model_with(checks=[]), {"sex": FAIR})).level == "unknown"
 
 
 def test_only_its_own_open_incidents_come_first():
     fair = report_of(model_with(), {"sex": FAIR})
     unfair = report_of(model_with(), {"sex": UNFAIR})
     others = [incident_of(unfair, resolved_at=NOW), incident_of(unfair, model="hiring")]
-    assert standing(fair, others).level == "ok"
-    assert standing(fair, [*others, incident_of(unfair, "warning")]).level == "warning"
+    assert model_status(fair, others).level == "ok"
+    assert model_status(fair, [*others, incident_of(unfair, "warning")]).level == "warning"
 
 
 def test_a_retired_version_counts_only_in_the_pool():
     plenty = dict.fromkeys(FAIR, (50000, 100000))
     versions = {"old": {"sex": UNFAIR}, "new": {"sex": plenty}}
     model = model_with(predictions={"version": "v"})
-    assert standing(report_of(model, versions=versions)).level == "breach"
+    assert model_status(report_of(model, versions=versions)).level == "breach"
     retired = report_of(model, versions=versions, silent={"old": timedelta(days=3)})
-    assert standing(retired).level == "ok"
+    assert model_status(retired).level == "ok"
 
 
 def test_a_lone_version_is_not_counted_again_beside_its_pool():
     model = report_of(model_with(predictions={"version": "v"}), versions={"v1": {"sex": UNFAIR}})
-    assert len(standing(model).having("breach")) == 1
+    assert len(model_status(model).having("breach")) == 1
 
 
 def test_a_finding_is_the_group_that_is_proven_worst():
     groups = {"few": (4, 40), "many": (1500, 10_000), "most": (30_000, 100_000), "best": MEN}
-    stands = standing(report_of(model_with(), {"sex": groups}, audit=True))
-    assert len(stands.having("breach")) == 3
-    assert [row.group for row in stands.findings] == ["many"]
+    overall = model_status(report_of(model_with(), {"sex": groups}, audit=True))
+    assert len(overall.having("breach")) == 3
+    assert [row.group for row in overall.findings] == ["many"]
