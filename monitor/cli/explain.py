@@ -119,7 +119,7 @@ def explain(
     from monitor.config.values import fold
     from monitor.investigate.explain import explain as investigate
     from monitor.offline.investigation import gather
-    from monitor.present.investigation_output import write_explanation
+    from monitor.present.explain import write_explanation
 
     with _showing_progress() as progress:
         dataset = inquiry.dataset(chosen, progress)
@@ -159,7 +159,7 @@ def whatif(
     """
     from monitor.investigate.whatif import check_possible, what_if
     from monitor.offline.investigation import gather
-    from monitor.present.investigation_output import write_what_if
+    from monitor.present.whatif import write_what_if
 
     if not 0 < inverse_penalty <= 1e9:
         raise ConfigError("--inverse-penalty must be above 0 and at most 1e9, such as 0.001 or 1.")

@@ -20,13 +20,15 @@ from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 LARGEST_GROUPS = 12
 """Pairs grow with the square of the groups, so only an attribute's largest are paired."""
 
-
-def live_balance(model: ModelReport) -> Iterator[BalanceRow]:
-    rows = balance_rows(model, windows=model.settings.export_windows, largest=LARGEST_GROUPS)
-    return (row for row in rows if row.version not in model.retired)
-
-
 Row = dict[str, Any]
+
+NUMBER = re.compile(r"-\d+(\.\d+)?")
+COUNTS = [keys_of(GroupRow)[field.name] for field in fields(GroupRow) if field.type is int]
+REPORT_COLUMNS = [*keys_of(DisparityRow).values(), *COUNTS, *PUBLISHED_RATES, "sample"]
+REPLAY_COLUMNS = [
+    *("model", "metric", "attribute", "groups", "versions", "severity"),
+    *("opened_at", "resolved_at", "ending", "summary", "sample"),
+]
 
 
 def document(report: Report, *, current: bool = True) -> Row:
@@ -66,6 +68,23 @@ def balance_document(report: Report, *, current: bool = True) -> Row:
         "largest_groups": LARGEST_GROUPS,
         "balance": [row(pair) for model in report.models for pair in live_balance(model)],
     }
+
+
+def report_sheet(report: Report) -> str:
+    """One row per disparity, followed by its group's counts and rates."""
+    return to_csv(REPORT_COLUMNS, _disparities(report))
+
+
+def replay_sheet(report: Report) -> str:
+    """One row per incident."""
+    samples = {model.name: model.settings.sample for model in report.models}
+    rows = (incident_row(report, i) | {"sample": samples[i.model]} for i in report.incidents)
+    return to_csv(REPLAY_COLUMNS, rows)
+
+
+def live_balance(model: ModelReport) -> Iterator[BalanceRow]:
+    rows = balance_rows(model, windows=model.settings.export_windows, largest=LARGEST_GROUPS)
+    return (row for row in rows if row.version not in model.retired)
 
 
 def to_json(data: object, *, indent: int | None = None) -> str:
@@ -133,27 +152,6 @@ def _windows(report: Report, model: ModelReport) -> list[Row]:
 
 def _iso(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
-
-
-NUMBER = re.compile(r"-\d+(\.\d+)?")
-COUNTS = [keys_of(GroupRow)[field.name] for field in fields(GroupRow) if field.type is int]
-REPORT_COLUMNS = [*keys_of(DisparityRow).values(), *COUNTS, *PUBLISHED_RATES, "sample"]
-REPLAY_COLUMNS = [
-    *("model", "metric", "attribute", "groups", "versions", "severity"),
-    *("opened_at", "resolved_at", "ending", "summary", "sample"),
-]
-
-
-def report_sheet(report: Report) -> str:
-    """One row per disparity, followed by its group's counts and rates."""
-    return to_csv(REPORT_COLUMNS, _disparities(report))
-
-
-def replay_sheet(report: Report) -> str:
-    """One row per incident."""
-    samples = {model.name: model.settings.sample for model in report.models}
-    rows = (incident_row(report, i) | {"sample": samples[i.model]} for i in report.incidents)
-    return to_csv(REPLAY_COLUMNS, rows)
 
 
 def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:

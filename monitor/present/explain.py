@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from pathlib import Path
 
 from monitor.config.model import Model
 from monitor.investigate.balance import BalanceRow
@@ -9,7 +10,8 @@ from monitor.investigate.contrasts import Conditional, Pair
 from monitor.investigate.explain import Explanation
 from monitor.investigate.proxies import Proxies
 from monitor.investigate.scores import GroupScore
-from monitor.present.findings import stratified, summary, versus
+from monitor.keys import plain
+from monitor.present.findings import findings, stratified, summary, versus
 from monitor.present.outline import (
     MARK,
     Block,
@@ -25,7 +27,9 @@ from monitor.present.outline import (
     points,
     ranged,
 )
-from monitor.present.words import NOT_PROOF, percent
+from monitor.present.output import OutlineFormat, write_outline
+from monitor.present.words import NOT_PROOF, inputs, percent
+from monitor.report import Report
 from monitor.wording import some
 
 MOST_PROXIES, MOST_CURVES, MOST_PAIRS = 5, 6, 10
@@ -49,7 +53,15 @@ KEY = (
 )
 
 
-def outline(found: Explanation, model: Model, inputs: Sequence[str]) -> Outline:
+def write_explanation(
+    found: Explanation, report: Report, format: OutlineFormat, path: Path | None
+) -> None:
+    laid_out = _outline(found, report.models[0].settings, inputs(report))
+    proven = [plain(finding) for finding in findings(found)]
+    write_outline(laid_out, found, format, path, findings=proven)
+
+
+def _outline(found: Explanation, model: Model, read: Sequence[str]) -> Outline:
     sections = [*_comparisons(found), *_scores(found, model)] if found.gaps else []
     about = (
         "Each gap is the first group's measure less the second's. Parity is the mean difference."
@@ -57,7 +69,7 @@ def outline(found: Explanation, model: Model, inputs: Sequence[str]) -> Outline:
     sections.append(Section("Balance", about, list(_balance(found.balance))))
     title = f"{found.model}: where the disparity comes from"
     shown = [section for section in sections if section.blocks]
-    return Outline(title, summary(found), shown, [*inputs, *found.notes], KEY, "warning")
+    return Outline(title, summary(found), shown, [*read, *found.notes], KEY, "warning")
 
 
 def _name(pair: Pair) -> str:

@@ -1,42 +1,69 @@
-"""A finished report, in the format asked for, to a file or to standard output."""
+"""A report or an outline, in the format asked for, to a file or to standard output."""
 
 import sys
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
+from rich.console import RenderableType
+
 from monitor.errors import ConfigError
+from monitor.keys import plain
 from monitor.present import words
 from monitor.present.document import document, replay_document, replay_sheet, report_sheet, to_json
-from monitor.present.pages import audit_page, replay_page
-from monitor.present.terminal import replay_parts, report_parts, to_text
+from monitor.present.outline import Outline
+from monitor.present.pages import audit_page, outline_page, replay_page
+from monitor.present.terminal import outline_parts, replay_parts, report_parts, to_text
 from monitor.report import Report
 from monitor.wording import printable
 
 Format = Literal["table", "json", "csv", "html"]
+OutlineFormat = Literal["table", "json", "html"]
 
 
 def write_report(report: Report, format: Format, path: Path | None) -> None:
-    match format:
-        case "table":
-            write_text(to_text(report_parts(report), plain=path is not None), path)
-        case "json":
-            write_text(to_json(document(report), indent=2), path)
-        case "csv":
-            _write_sheet(report_sheet(report), report, path)
-        case "html":
-            write_text(audit_page(report), path)
+    _write(report, format, path, report_parts, document, report_sheet, audit_page)
 
 
 def write_replay(report: Report, format: Format, path: Path | None) -> None:
+    _write(report, format, path, replay_parts, replay_document, replay_sheet, replay_page)
+
+
+def write_outline(
+    outline: Outline, found: object, format: OutlineFormat, path: Path | None, **more: object
+) -> None:
+    """As JSON it is the record `found` that the outline lays out, with `more` before it."""
     match format:
         case "table":
-            write_text(to_text(replay_parts(report), plain=path is not None), path)
+            write_text(to_text(outline_parts(outline), plain=path is not None), path)
         case "json":
-            write_text(to_json(replay_document(report), indent=2), path)
-        case "csv":
-            _write_sheet(replay_sheet(report), report, path)
+            data = {"summary": outline.summary, **more, **plain(found), "notes": outline.notes}
+            write_text(to_json(data, indent=2), path)
         case "html":
-            write_text(replay_page(report), path)
+            write_text(outline_page(outline), path)
+
+
+def _write(
+    report: Report,
+    format: Format,
+    path: Path | None,
+    parts: Callable[[Report], Iterable[RenderableType]],
+    data: Callable[[Report], object],
+    sheet: Callable[[Report], str],
+    page: Callable[[Report], str],
+) -> None:
+    match format:
+        case "table":
+            write_text(to_text(parts(report), plain=path is not None), path)
+        case "json":
+            write_text(to_json(data(report), indent=2), path)
+        case "html":
+            write_text(page(report), path)
+        case "csv":
+            write_text(sheet(report), path)
+            # A sheet has no place for them, and rejected rows must never pass unmentioned.
+            for line in words.inputs(report):
+                print(printable(line), file=sys.stderr)
 
 
 def write_text(text: str, path: Path | None) -> None:
@@ -54,10 +81,3 @@ def write_text(text: str, path: Path | None) -> None:
         raise ConfigError(
             f"Cannot write {path}: {error.strerror}. Give -o a file in a folder you can write to."
         ) from None
-
-
-def _write_sheet(sheet: str, report: Report, path: Path | None) -> None:
-    write_text(sheet, path)
-    # A sheet has no place for them, and rejected rows must never pass unmentioned.
-    for line in words.inputs(report):
-        print(printable(line), file=sys.stderr)

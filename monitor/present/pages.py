@@ -1,8 +1,9 @@
 """Pages that stand alone: no script, no outside asset, and users' text always escaped."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from datetime import timedelta
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -14,10 +15,12 @@ from monitor.config.root import Config
 from monitor.config.values import format_duration
 from monitor.counts import ALL_VERSIONS
 from monitor.metrics import METRICS
-from monitor.present import plots, sections, words
-from monitor.present.sections import AttributeRows
+from monitor.present import words
+from monitor.present.outline import MARK, Chart, Grid, Outline
 from monitor.present.summary import (
     WORST_FIRST,
+    AttributeRows,
+    CheckRows,
     Level,
     ModelStatus,
     Outage,
@@ -25,6 +28,8 @@ from monitor.present.summary import (
     failing_levels,
     level_of,
     outages,
+    role,
+    sections,
     status_in,
     window_data,
     worst,
@@ -32,34 +37,10 @@ from monitor.present.summary import (
 from monitor.present.words import settings_in_words
 from monitor.report import HealthAlert, ModelReport, Report
 
+FASTEST_REFRESH = timedelta(seconds=10)
 
-def _as_printable(value: object) -> object:
-    # Exactly `str`: what a macro returns is a subclass, and already markup.
-    return wording.printable(value) if type(value) is str else value
-
-
-TEMPLATES = Environment(
-    loader=PackageLoader("monitor.present"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    finalize=_as_printable,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-TEMPLATES.globals.update(
-    METRICS=METRICS,
-    wording=wording,
-    words=words,
-    plots=plots,
-    sections=sections,
-    status_in=status_in,
-    distinct_versions=distinct_versions,
-    settings_in_words=settings_in_words,
-)
-TEMPLATES.filters.update(
-    duration=format_duration, number="{:,}".format, percent=words.percent, moment=wording.moment
-)
+HIGHEST_RATIO = 2
+"""A ratio can run off to infinity, and would squeeze the part of the plot that matters."""
 
 
 def render(template: str, **context: object) -> str:
@@ -74,10 +55,13 @@ def replay_page(report: Report) -> str:
     times = [*(report.period or ())]
     times += [i.resolved_at or report.evaluated_at for i in report.incidents]
     times += [i.opened_at for i in report.incidents]
-    return render("replay.html", report=report, time_axis=times and plots.time_axis(times))
+    return render("replay.html", report=report, time_axis=times and _time_axis(times))
 
 
-FASTEST_REFRESH = timedelta(seconds=10)
+def outline_page(outline: Outline) -> str:
+    return render(
+        "investigation.html", outline=outline, mark=MARK, grid_axis=_grid_axis, axes=_axes
+    )
 
 
 class View(NamedTuple):
@@ -177,7 +161,7 @@ def status_page(config: Config, overview: Overview, view: View) -> bytes:
             name: level_of(model.settings, [row for row in in_version if row.window == name])
             for name, _ in model.counts.windows
         },
-        shown=sorted(sections.sections(model, view.version, view.window), key=_without_breach),
+        shown=sorted(sections(model, view.version, view.window), key=_without_breach),
         data=next(d for d in window_data(overview.report, model) if d.window == view.window),
     )
 
@@ -205,3 +189,121 @@ def _without_breach(section: AttributeRows) -> bool:
 def _render(template: str, config: Config, report: Report | None, **context: object) -> bytes:
     refresh = round(max(config.evaluate_every, FASTEST_REFRESH).total_seconds())
     return render(template, config=config, report=report, refresh=refresh, **context).encode()
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    """For `templates/plots.html`, which places everything by percentages."""
+
+    low: float
+    high: float
+    ticks: tuple[tuple[float, str], ...]
+    neutral: float | None = None
+    """Where two groups are treated alike."""
+    least: float | None = None
+    """Below this, and above `most`, the plot is hatched."""
+    most: float | None = None
+
+    def at(self, value: float) -> float:
+        """Percent from the left; a value off the axis is at its edge."""
+        return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 2)
+
+
+def _axis_over(
+    values: Iterable[float | None],
+    *,
+    neutral: float | None = None,
+    least: float | None = None,
+    most: float | None = None,
+) -> Axis:
+    """An axis with round ticks that holds the values and the marks."""
+    shown = [value for value in (*values, neutral, least, most) if value is not None] or [0]
+    low, high = min(shown), max(shown)
+    span = high - low or 1
+    power = 10 ** math.floor(math.log10(span / 4))
+    step = next(n * power for n in (1, 2, 5, 10) if n * power >= span / 4.5)
+    # The margin keeps a threshold off the edge, where nothing would be seen beyond it.
+    low, high = low - span / 8, high + span / 8
+    steps = range(math.ceil(low / step), math.floor(high / step) + 1)
+    marks = [mark for mark in (least, most, neutral) if mark is not None]
+    # Thresholds are labelled first, and a tick gives way to any label that it would run into.
+    labelled: list[float] = []
+    for value in (*marks, *(n * step for n in steps)):
+        if all(abs(value - other) > (high - low) / 11 for other in labelled):
+            labelled.append(value)
+    ticks = tuple((value, f"{value:.6g}") for value in labelled)
+    return Axis(low, high, ticks, neutral, least, most)
+
+
+def _check_axis(checked: CheckRows) -> Axis:
+    """Scaled to the judged groups: a tiny group's interval would squeeze theirs to dots."""
+    judged = [row for row in checked.rows if row.status != "unknown"]
+    values = [row.value for row in checked.rows]
+    values += [end for row in judged for end in (row.lower, row.upper)]
+    check = checked.check
+    if not METRICS[check.metric].is_ratio:
+        return _axis_over(values, neutral=0, least=-(check.max or 0), most=check.max)
+    ratios = [min(value, HIGHEST_RATIO) for value in values if value is not None]
+    axis = _axis_over(ratios, neutral=1, least=check.min, most=check.max)
+    return replace(axis, low=max(axis.low, 0))
+
+
+def _time_axis(times: Iterable[datetime]) -> Axis:
+    """In seconds since the epoch."""
+    first, *_, last = sorted([*times] * 2)
+    span = last - first
+    spelling = "%Y-%m-%d" if span.days >= 5 else "%m-%d %H:%M"
+    marks = [first + span * share for share in (0.15, 0.5, 0.85)]
+    ticks = tuple((mark.timestamp(), f"{mark:{spelling}}") for mark in marks)
+    return Axis(first.timestamp(), max(last.timestamp(), first.timestamp() + 1), ticks)
+
+
+def _grid_axis(grid: Grid) -> Axis | None:
+    estimates = [line.estimate for line in grid.lines if line.estimate]
+    if not estimates:
+        return None
+    ends = [end * grid.unit for each in estimates for end in (each.lower, each.upper)]
+    return _axis_over(ends, neutral=grid.origin)
+
+
+def _axes(chart: Chart) -> tuple[Axis, Axis]:
+    points = [point for series in chart.series for point in series.points]
+    xs, ys = [point.x for point in points], [point.y for point in points]
+    if chart.least or chart.most:
+        xs = [min(x, HIGHEST_RATIO) for x in xs]
+    if chart.diagonal:
+        xs, ys = [*xs, 0, 1], [*ys, 0, 1]
+    # Heights that hardly differ must not be drawn far apart.
+    middle = (min(ys) + max(ys)) / 2
+    ys += [middle - 0.01, middle + 0.01]
+    return _axis_over(xs, least=chart.least, most=chart.most), _axis_over(ys)
+
+
+def _as_printable(value: object) -> object:
+    # Exactly `str`: what a macro returns is a subclass, and already markup.
+    return wording.printable(value) if type(value) is str else value
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader("monitor.present"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_as_printable,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+TEMPLATES.globals.update(
+    METRICS=METRICS,
+    wording=wording,
+    words=words,
+    role=role,
+    check_axis=_check_axis,
+    sections=sections,
+    status_in=status_in,
+    distinct_versions=distinct_versions,
+    settings_in_words=settings_in_words,
+)
+TEMPLATES.filters.update(
+    duration=format_duration, number="{:,}".format, percent=words.percent, moment=wording.moment
+)

@@ -19,17 +19,23 @@ from monitor.present.document import live_balance
 from monitor.present.summary import failing_levels, status_in, window_data
 from monitor.report import ModelReport, Report
 
+ATTRIBUTE = ("model", "version", "window", "attribute")
+GROUP = (*ATTRIBUTE, "group")
+CHECK = (*GROUP, "metric")
+STREAM = ("model", "stream")
+
+Sample = tuple[str, tuple[str, ...], float | None]
+"""A family's name, its labels' values in order, and a value: None where it is undefined."""
+CODES = {"unknown": -1, "ok": 0, "suspect": 1, "breach": 2, "warning": 3, "critical": 4}
+
+KINDS = {"gauge": GaugeMetricFamily, "counter": CounterMetricFamily}
+
 
 class Family(NamedTuple):
     help: str
     labels: tuple[str, ...] = ()
     kind: Literal["gauge", "counter"] = "gauge"
 
-
-ATTRIBUTE = ("model", "version", "window", "attribute")
-GROUP = (*ATTRIBUTE, "group")
-CHECK = (*GROUP, "metric")
-STREAM = ("model", "stream")
 
 FAMILIES: Mapping[str, Family] = {
     "fairness_window_predictions": Family("Predictions in the window.", GROUP),
@@ -123,9 +129,47 @@ FAMILIES: Mapping[str, Family] = {
 }
 
 
-Sample = tuple[str, tuple[str, ...], float | None]
-"""A family's name, its labels' values in order, and a value: None where it is undefined."""
-CODES = {"unknown": -1, "ok": 0, "suspect": 1, "breach": 2, "warning": 3, "critical": 4}
+def exposition(
+    config: Config, report: Report | None, *, current: bool, stuck: bool = False
+) -> bytes:
+    return generate_latest(_Collector(config, report, current, stuck))
+
+
+@dataclass(frozen=True, slots=True)
+class _Collector:
+    config: Config
+    report: Report | None
+    current: bool
+    stuck: bool
+
+    def collect(self) -> Iterator[MetricFamily]:
+        series = defaultdict(list)
+        for name, labels, value in self._samples():
+            # Absent, not NaN: NaN would resolve a firing alert and defeat `absent()`.
+            if value is not None:
+                series[name].append((labels, value))
+        for name, (meaning, label_names, kind) in FAMILIES.items():
+            family = KINDS[kind](name, meaning)
+            for labels, value in series.pop(name, ()):
+                pairs = zip(label_names, labels, strict=True)
+                family.add_sample(name, {label: text for label, text in pairs if text}, value)
+            yield family
+        yield from ProcessCollector(registry=None).collect()
+
+    def _samples(self) -> Iterator[Sample]:
+        report = self.report
+        evaluated_at = report.evaluated_at.timestamp() if report else 0
+        yield "fairmon_last_evaluation_timestamp_seconds", (), evaluated_at
+        yield "fairmon_evaluation_interval_seconds", (), self.config.evaluate_every.total_seconds()
+        yield "fairmon_current", (), self.current and report is not None
+        yield "fairmon_evaluation_stuck", (), self.stuck
+        yield "fairmon_threads", (), threading.active_count()
+        for kind, root in link_roots(self.config).items():
+            yield "fairmon_link_info", (kind, root), 1
+        if report:
+            yield from lasting_samples(report)
+        if report and self.current:
+            yield from value_samples(report, balance=self.config.export_balance)
 
 
 def lasting_samples(report: Report) -> Iterator[Sample]:
@@ -257,49 +301,3 @@ def _stream(stream: StreamHealth) -> Iterator[Sample]:
 
 def _epoch(time: datetime | None) -> float | None:
     return time.timestamp() if time else None
-
-
-KINDS = {"gauge": GaugeMetricFamily, "counter": CounterMetricFamily}
-
-
-def exposition(
-    config: Config, report: Report | None, *, current: bool, stuck: bool = False
-) -> bytes:
-    return generate_latest(_Collector(config, report, current, stuck))
-
-
-@dataclass(frozen=True, slots=True)
-class _Collector:
-    config: Config
-    report: Report | None
-    current: bool
-    stuck: bool
-
-    def collect(self) -> Iterator[MetricFamily]:
-        series = defaultdict(list)
-        for name, labels, value in self._samples():
-            # Absent, not NaN: NaN would resolve a firing alert and defeat `absent()`.
-            if value is not None:
-                series[name].append((labels, value))
-        for name, (meaning, label_names, kind) in FAMILIES.items():
-            family = KINDS[kind](name, meaning)
-            for labels, value in series.pop(name, ()):
-                pairs = zip(label_names, labels, strict=True)
-                family.add_sample(name, {label: text for label, text in pairs if text}, value)
-            yield family
-        yield from ProcessCollector(registry=None).collect()
-
-    def _samples(self) -> Iterator[Sample]:
-        report = self.report
-        evaluated_at = report.evaluated_at.timestamp() if report else 0
-        yield "fairmon_last_evaluation_timestamp_seconds", (), evaluated_at
-        yield "fairmon_evaluation_interval_seconds", (), self.config.evaluate_every.total_seconds()
-        yield "fairmon_current", (), self.current and report is not None
-        yield "fairmon_evaluation_stuck", (), self.stuck
-        yield "fairmon_threads", (), threading.active_count()
-        for kind, root in link_roots(self.config).items():
-            yield "fairmon_link_info", (kind, root), 1
-        if report:
-            yield from lasting_samples(report)
-        if report and self.current:
-            yield from value_samples(report, balance=self.config.export_balance)

@@ -29,6 +29,13 @@ JSON = "application/json"
 HTML = "text/html; charset=utf-8"
 DOCUMENTS = {"/api/report": document, "/api/balance": balance_document}
 
+HEADERS = [
+    ("Allow", "GET, HEAD"),
+    ("Cache-Control", "no-store"),
+    ("X-Content-Type-Options", "nosniff"),
+    ("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:"),
+]
+
 
 class Served(Protocol):
     """What the routes ask of the agent, from their own threads."""
@@ -129,14 +136,6 @@ def _probe(passes: bool, otherwise: str) -> Answer:
     if passes:
         return Answer(b"ok\n")
     return Answer(f"{otherwise}\n".encode(), TEXT, HTTPStatus.SERVICE_UNAVAILABLE)
-
-
-HEADERS = [
-    ("Allow", "GET, HEAD"),
-    ("Cache-Control", "no-store"),
-    ("X-Content-Type-Options", "nosniff"),
-    ("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:"),
-]
 
 
 class Server:

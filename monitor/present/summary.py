@@ -1,21 +1,25 @@
-"""One status for a whole model, and how far the data behind it can be trusted."""
+"""A model's report summed up: its one status, how far to trust it, and its rows by attribute."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import groupby
 from typing import NamedTuple
 
-from monitor.config.checks import Severity
-from monitor.config.model import Model
+from monitor import wording
+from monitor.config.checks import Check, Severity
+from monitor.config.model import UNNAMED, Model
 from monitor.config.streams import StreamName
 from monitor.config.values import Window
 from monitor.counts import ALL_VERSIONS, LOST
 from monitor.health import Gap, StreamHealth, too_many_rejected
-from monitor.metrics import METRICS
-from monitor.report import DisparityRow, Incident, ModelReport, Report, Status
+from monitor.metrics import METRICS, RATES
+from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report, Status
 
 Level = Status | Severity
 WORST_FIRST: tuple[Level, ...] = ("critical", "warning", "breach", "suspect", "unknown", "ok")
+
+CATCHING_UP = "The agent has not read to the end of its topics."
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,9 +155,6 @@ def _touches(
     return stream == "people" or gap.end > matured - window.length
 
 
-CATCHING_UP = "The agent has not read to the end of its topics."
-
-
 class Outage(NamedTuple):
     cause: str
     """One sentence."""
@@ -179,3 +180,91 @@ def outages(report: Report) -> list[Outage]:
         models = tuple(dict.fromkeys(each.model for each in streams))
         found.append(Outage(cause.removesuffix(".") + ".", advice, since, models))
     return sorted(found, key=lambda each: (each.cause == CATCHING_UP, -len(each.models)))
+
+
+@dataclass(frozen=True, slots=True)
+class CheckRows:
+    check: Check
+    rows: tuple[DisparityRow, ...]
+    against: str
+    """The reference in words."""
+    too_young: bool
+    """No prediction in the window is due an outcome yet."""
+
+    @property
+    def has_values(self) -> bool:
+        return any(row.value is not None for row in self.rows)
+
+    @property
+    def unknowns(self) -> list[str]:
+        """For each reason, the groups that it keeps from being judged."""
+        groups: dict[str, list[str]] = {}
+        for row in self.rows:
+            if row.status == "unknown" and row.reason:
+                why = why_unknown(row, self.too_young)
+                groups.setdefault(why, []).append(wording.quote(row.group))
+        if len(groups) == 1 and not self.has_values:
+            return [f"No group can be judged. {why}" for why in groups]
+        return [f"Cannot tell for {wording.some(names)}. {why}" for why, names in groups.items()]
+
+
+@dataclass(frozen=True, slots=True)
+class AttributeRows:
+    attribute: str
+    groups: tuple[GroupRow, ...]
+    checks: tuple[CheckRows, ...]
+    disparities: tuple[DisparityRow, ...]
+    """Those without a check too."""
+    pooled: int
+
+    @property
+    def by_group(self) -> dict[str, list[DisparityRow]]:
+        return {name: [*rows] for name, rows in groupby(self.disparities, lambda row: row.group)}
+
+
+def sections(model: ModelReport, version: str, window: str) -> list[AttributeRows]:
+    groups = [row for row in model.groups if (row.version, row.window) == (version, window)]
+    rows = [row for row in model.disparities if (row.version, row.window) == (version, window)]
+    young = none_due(model, version, window)
+    found = []
+    for attribute, counts in model.counts.attributes.items():
+        own = tuple(r for r in rows if r.attribute == attribute and r.group not in UNNAMED)
+        checks = (check for check in model.settings.checks if check.covers(attribute))
+        found.append(
+            AttributeRows(
+                attribute,
+                tuple(row for row in groups if row.attribute == attribute),
+                tuple(_check_rows(model.settings, attribute, c, own, young) for c in checks),
+                own,
+                counts.pooled,
+            )
+        )
+    return found
+
+
+def role(row: DisparityRow) -> str:
+    """What stands in place of the status in a row that has none."""
+    return "reference" if row.group == row.reference else "not checked"
+
+
+def _check_rows(
+    model: Model, attribute: str, check: Check, disparities: tuple[DisparityRow, ...], young: bool
+) -> CheckRows:
+    rows = tuple(row for row in disparities if row.metric == check.metric)
+    references = {row.reference for row in rows if row.reference}
+    match model.reference(attribute):
+        case "rest":
+            against = "everyone else"
+        case "best" if len(references) == 1:
+            against = f"the best-treated group, {wording.quote(*references)}"
+        case "best":
+            against = "the best-treated group"
+        case name:
+            against = wording.quote(name)
+    return CheckRows(check, rows, against, young)
+
+
+def why_unknown(row: DisparityRow, too_young: bool) -> str:
+    if too_young and row.reason == "no_trials" and RATES[row.rate].needs_outcomes:
+        return "There are no predictions whose outcomes are due yet."
+    return wording.why_unknown(row)

@@ -11,8 +11,18 @@ from monitor import wording
 from monitor.config.model import Model
 from monitor.metrics import ACCURACY, FPR, METRICS, TPR
 from monitor.present import words
-from monitor.present.sections import AttributeRows, CheckRows, role, sections
-from monitor.present.summary import Level, ModelStatus, distinct_versions, model_status, status_in
+from monitor.present.outline import MARK, Outline
+from monitor.present.summary import (
+    AttributeRows,
+    CheckRows,
+    Level,
+    ModelStatus,
+    distinct_versions,
+    model_status,
+    role,
+    sections,
+    status_in,
+)
 from monitor.present.words import LEVELS
 from monitor.report import DisparityRow, Incident, ModelReport, Report
 from monitor.wording import printable
@@ -26,46 +36,6 @@ STYLES = {
     "unknown": "magenta",
     "ok": "green",
 }
-
-
-def text(words: str, style: str = "") -> Text:
-    return Text(printable(words), style)
-
-
-def badge(level: Level) -> Text:
-    return Text(LEVELS[level], STYLES[level])
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
-    """The first column holds names and folds to fit; the others hold figures."""
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    grid.add_column(text(headers[0]), overflow="fold")
-    for header in headers[1:]:
-        grid.add_column(text(header), justify="right", no_wrap=True)
-    for cells in rows:
-        grid.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in cells))
-    return grid
-
-
-def hanging(items: Iterable[tuple[Text, Text]]) -> Table:
-    """Paragraphs, each beside its mark."""
-    grid = Table.grid(padding=(0, 2, 0, 0))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    for mark, paragraph in items:
-        grid.add_row(mark, paragraph)
-    return grid
-
-
-def to_text(parts: Iterable[RenderableType], *, plain: bool) -> str:
-    """Laid out for standard output, or without colour at full width where it is `plain`."""
-    console = Console(color_system=None if plain else "auto", markup=False, highlight=False)
-    console.width = min(console.width, WIDEST) if console.is_terminal and not plain else WIDEST
-    with console.capture() as captured:
-        for part in parts:
-            console.print(part)
-    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
-
 
 MOST_FINDINGS = 6
 RATES = {rate.short: rate.name for rate in (TPR, FPR, ACCURACY)}
@@ -103,6 +73,68 @@ def replay_parts(report: Report) -> Iterator[RenderableType]:
         yield text(f"In its last {overall.window}: {words.verdict(model, overall)}")
         yield from map(text, words.unjudged(overall))
     yield text(words.QUIET, "dim")
+
+
+def outline_parts(outline: Outline) -> Iterator[RenderableType]:
+    yield text(outline.title, "bold")
+    for paragraph in outline.summary:
+        yield from ("", text(paragraph))
+    yield ""
+    yield from (text(note, "dim") for note in outline.notes)
+    for section in outline.sections:
+        yield from ("", text(section.title, "bold underline"))
+        yield from [text(section.about, "dim")] * bool(section.about)
+        for block in (block for block in section.blocks if not block.detail):
+            yield ""
+            yield from [text(block.title, "bold")] * bool(block.title)
+            if block.grid:
+                marks = any(line.marked for line in block.grid.lines)
+                rows = ([*line.cells, *[MARK * line.marked] * marks] for line in block.grid.lines)
+                yield table([*block.grid.headers, *[""] * marks], rows)
+            yield from map(text, block.remarks)
+    yield ""
+    if any(block.detail for section in outline.sections for block in section.blocks):
+        yield text("--format html and json hold more.", "dim")
+    yield from (text(line, "dim") for line in outline.key)
+
+
+def to_text(parts: Iterable[RenderableType], *, plain: bool) -> str:
+    """Laid out for standard output, or without colour at full width where it is `plain`."""
+    console = Console(color_system=None if plain else "auto", markup=False, highlight=False)
+    console.width = min(console.width, WIDEST) if console.is_terminal and not plain else WIDEST
+    with console.capture() as captured:
+        for part in parts:
+            console.print(part)
+    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+
+
+def text(words: str, style: str = "") -> Text:
+    return Text(printable(words), style)
+
+
+def badge(level: Level) -> Text:
+    return Text(LEVELS[level], STYLES[level])
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """The first column holds names and folds to fit; the others hold figures."""
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    grid.add_column(text(headers[0]), overflow="fold")
+    for header in headers[1:]:
+        grid.add_column(text(header), justify="right", no_wrap=True)
+    for cells in rows:
+        grid.add_row(*(text(cell) if isinstance(cell, str) else cell for cell in cells))
+    return grid
+
+
+def hanging(items: Iterable[tuple[Text, Text]]) -> Table:
+    """Paragraphs, each beside its mark."""
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for mark, paragraph in items:
+        grid.add_row(mark, paragraph)
+    return grid
 
 
 def _verdict(model: ModelReport, overall: ModelStatus) -> Iterator[RenderableType]:

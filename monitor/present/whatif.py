@@ -1,6 +1,7 @@
 """The summary and outline of `whatif`."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from monitor.config.model import Model
 from monitor.investigate.cutoffs import Cost, Setting
@@ -19,7 +20,9 @@ from monitor.present.outline import (
     decimal,
     points,
 )
-from monitor.present.words import NOT_PROOF, figure, percent
+from monitor.present.output import OutlineFormat, write_outline
+from monitor.present.words import NOT_PROOF, figure, inputs, percent
+from monitor.report import Report
 from monitor.wording import quote, some
 
 REMEDIES = {
@@ -44,6 +47,20 @@ KEY = (
 )
 
 
+def write_what_if(found: WhatIf, report: Report, format: OutlineFormat, path: Path | None) -> None:
+    laid_out = _outline(found, report.models[0].settings, inputs(report))
+    write_outline(laid_out, found, format, path)
+
+
+def _outline(found: WhatIf, model: Model, read: Sequence[str]) -> Outline:
+    sections = [
+        Section(f"By {today.attribute}", "", list(_blocks(found, today, model)))
+        for today in found.current
+    ]
+    title = f"{found.model}: what a remedy would cost"
+    return Outline(title, summary(found, model), sections, [*read, *found.notes], KEY, "ok")
+
+
 def summary(found: WhatIf, model: Model) -> list[str]:
     paragraphs = []
     for today in found.current:
@@ -56,15 +73,6 @@ def summary(found: WhatIf, model: Model) -> list[str]:
             "accuracy and AUC say how well they copy it, not whether it was right."
         )
     return paragraphs + [found.refusal] * bool(found.refusal)
-
-
-def outline(found: WhatIf, model: Model, inputs: Sequence[str]) -> Outline:
-    sections = [
-        Section(f"By {today.attribute}", "", list(_blocks(found, today, model)))
-        for today in found.current
-    ]
-    title = f"{found.model}: what a remedy would cost"
-    return Outline(title, summary(found, model), sections, [*inputs, *found.notes], KEY, "ok")
 
 
 def _of(settings: Sequence[Setting] | None, today: Setting) -> list[Setting]:

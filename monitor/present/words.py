@@ -9,8 +9,7 @@ from monitor.config.streams import Sides, StreamName
 from monitor.config.values import format_duration
 from monitor.health import EventCounts, Gap, StreamHealth
 from monitor.metrics import METRICS, RATES
-from monitor.present import words
-from monitor.present.summary import Level, ModelStatus
+from monitor.present.summary import Level, ModelStatus, why_unknown
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 
 UNDEFINED = "\N{EN DASH}"
@@ -36,6 +35,8 @@ SCORING = (
     "applies, and a group that is too small has no ratio."
 )
 NOT_PROOF = "A passed check is no proof of fairness, or of compliance with any law."
+
+REFERENCES = {"best": "the best-treated group", "rest": "everyone else"}
 
 
 def count(number: int, noun: str) -> str:
@@ -106,12 +107,6 @@ def verdict(model: ModelReport, overall: ModelStatus) -> str:
     else:
         found = f"{count(judged, 'comparison')} judged, and none is past a threshold."
     return found + f" {unknown:,} more cannot be judged." * (unknown > 0)
-
-
-def why_unknown(row: DisparityRow, too_young: bool) -> str:
-    if too_young and row.reason == "no_trials" and RATES[row.rate].needs_outcomes:
-        return "There are no predictions whose outcomes are due yet."
-    return wording.why_unknown(row)
 
 
 def unjudged(overall: ModelStatus) -> list[str]:
@@ -207,9 +202,6 @@ def gap(stream: StreamName, lost: Gap) -> str:
     )
 
 
-REFERENCES = {"best": "the best-treated group", "rest": "everyone else"}
-
-
 def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]:
     """An audit evaluates once, so the windows and the paging budget do not bear on it."""
     yield from _streams(model)
@@ -219,7 +211,7 @@ def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]
         yield "Intersections", f"{', '.join(crossed)}; against {REFERENCES['best']}"
     for check in model.checks:
         yield METRICS[check.metric].title.capitalize(), _check(check, audit=audit)
-    yield "Smallest group judged", words.count(model.min_group_size, "case")
+    yield "Smallest group judged", count(model.min_group_size, "case")
     if model.sample < 1:
         yield "Sample", f"{100 * model.sample:g}% of ids"
     if model.predictions.subject:
@@ -270,7 +262,7 @@ def _attribute(attribute: Attribute) -> str:
 
 
 def _check(check: Check, *, audit: bool) -> str:
-    parts = [words.allowed(check)]
+    parts = [allowed(check)]
     if check.attributes:
         parts.append(f"by {', '.join(check.attributes)}")
     if check.except_groups:
