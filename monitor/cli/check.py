@@ -14,7 +14,7 @@ from monitor.cli.init import CONFIG, EVENTS, Events
 from monitor.errors import ConfigError, InputError
 
 if TYPE_CHECKING:
-    from monitor.onboarding.findings import Section
+    from monitor.onboarding.check import Diagnosis
 
 MARKS = {"note": ("", ""), "warning": ("Warning: ", "yellow"), "fault": ("Fault: ", "bold red")}
 
@@ -38,7 +38,7 @@ def check(
     from rich.console import Console
 
     from monitor.config.load import config_schema
-    from monitor.onboarding.findings import count
+    from monitor.present.words import count
 
     if schema:
         typer.echo(json.dumps(config_schema(), indent=2))
@@ -61,12 +61,11 @@ def check(
     typer.echo(f"The config works{but}. This says nothing yet about fairness.")
 
 
-def _of_topics(path: Path, only: str | None, limit: int) -> Iterator["Section"]:
+def _of_topics(path: Path, only: str | None, limit: int) -> Iterator["Diagnosis"]:
     from monitor.config.load import load_config
     from monitor.events.registry import Registry
     from monitor.flink.contract import check_flink_models
-    from monitor.onboarding.check import try_model
-    from monitor.onboarding.findings import fault
+    from monitor.onboarding.check import fault, try_model
     from monitor.onboarding.sample import from_topics
 
     config = load_config(path)
@@ -87,7 +86,7 @@ def _of_topics(path: Path, only: str | None, limit: int) -> Iterator["Section"]:
 
 def _of_files(
     file: Path, path: Path, only: str | None, outcomes: Path | None, people: Path | None, limit: int
-) -> Iterator["Section"]:
+) -> Iterator["Diagnosis"]:
     from monitor.cli.inputs import open_dataset
     from monitor.onboarding.check import try_model
     from monitor.onboarding.sample import from_files
@@ -97,17 +96,17 @@ def _of_files(
         yield f"{dataset.name}: {heading}", findings
 
 
-def _test_alerts(path: Path) -> "Section":
+def _test_alerts(path: Path) -> "Diagnosis":
     from monitor.config.load import load_config
     from monitor.notify.dispatcher import send_test
-    from monitor.onboarding.findings import fault, note
+    from monitor.onboarding.check import fault, note
 
     results = send_test(load_config(path)).items()
     sent = [fault(f"{to}: {why}") if why else note(f"{to}: delivered.") for to, why in results]
     return "Test alerts", sent or [fault("The config has no `notify`. Add a receiver.")]
 
 
-def _print(section: "Section") -> None:
+def _print(section: "Diagnosis") -> None:
     from rich.console import Console
     from rich.text import Text
 

@@ -16,9 +16,9 @@ from monitor.events.values import is_set
 from monitor.onboarding import roles
 from monitor.onboarding.document import YamlBlock
 from monitor.onboarding.fields import Field
-from monitor.onboarding.findings import count
 from monitor.onboarding.interview import Interview, describe, field_named, has_field
 from monitor.onboarding.roles import FEW, Fields
+from monitor.present.words import count
 from monitor.wording import printable
 
 AGES = [25, 40, 60]

@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
+from typing import Literal, NamedTuple
 
 import numpy as np
+from rich.filesize import decimal
 
 from monitor.config.model import MISSING, OTHER, UNNAMED, Model
 from monitor.config.streams import Sides, StreamName
@@ -26,20 +28,22 @@ from monitor.ledger.windows import ALWAYS, Periods
 from monitor.metrics import METRICS
 from monitor.offline.ids import IdSample, misspelling, same_ids_advice
 from monitor.onboarding.fields import RECORD_TIME, read_events
-from monitor.onboarding.findings import Finding, Section, about, count, fault, note, warning
 from monitor.onboarding.sample import EventSample
 from monitor.onboarding.traffic import (
     BACKFILL,
     SIDES,
     Decoded,
     JoinedSample,
+    Projection,
+    about,
     decode,
     joined_sample,
+    project,
     rounded_up,
     seconds,
-    size_findings,
 )
 from monitor.pipeline import Pipeline
+from monitor.present.words import count
 from monitor.sources.base import IN_A_FILE
 from monitor.wording import printable
 
@@ -48,9 +52,27 @@ MOSTLY = 0.5
 SPELLED = {"1": "1/true", "0": "0/false"}
 
 
+BYTES_EACH = 60
+"""A prediction with its outcome."""
+COMFORTABLE = 100_000_000
+MOST = 1_000_000_000
+
+
+class Diagnostic(NamedTuple):
+    """One line of what `check` says."""
+
+    level: Literal["note", "warning", "fault"]
+    """A fault is something that keeps the config from working."""
+    text: str
+
+
+Diagnosis = tuple[str, list[Diagnostic]]
+"""Diagnostics under their heading."""
+
+
 def try_model(
     model: Model, samples: Mapping[StreamName, EventSample], registry: Registry | None
-) -> Iterator[Section]:
+) -> Iterator[Diagnosis]:
     streams = {name: decode(model, name, sample, registry) for name, sample in samples.items()}
     predictions = streams["predictions"]
     counts, superseded = _count(model, streams)
@@ -75,7 +97,7 @@ def try_model(
             findings = list(_join_findings(model, join, predictions, streams["outcomes"]))
         yield "join", findings
     if predictions.sample.held is not None:
-        yield "ledger", list(size_findings(model, predictions))
+        yield "ledger", list(_size_findings(model, predictions))
 
 
 def _count(model: Model, streams: Mapping[StreamName, Decoded]) -> tuple[Counts, str | None]:
@@ -96,7 +118,7 @@ def _count(model: Model, streams: Mapping[StreamName, Decoded]) -> tuple[Counts,
 
 def _stream_findings(
     model: Model, stream: StreamName, decoded: Decoded, registry: Registry | None
-) -> Iterator[Finding]:
+) -> Iterator[Diagnostic]:
     sample, accepted = decoded.sample, len(decoded.recent)
     if not sample.records:
         yield warning("The topic is empty, so nothing about its events could be checked.")
@@ -127,7 +149,7 @@ def _stream_findings(
 
 def _absent_fields(
     model: Model, stream: StreamName, sample: EventSample, registry: Registry | None
-) -> Iterator[Finding]:
+) -> Iterator[Diagnostic]:
     unfiltered = model.streams[stream].but(where={})
     seen = Counter(name for e in read_events(sample.recent, unfiltered, registry) for name in e)
     # A name that few events have may be a person's, used as a key.
@@ -150,7 +172,7 @@ def _absent_fields(
 
 def _sides(
     model: Model, decoded: Decoded, column: str, sides: Sides | None, counts: Counts
-) -> Iterator[Finding]:
+) -> Iterator[Diagnostic]:
     values = Counter(v for batch in decoded.batches for v in batch.table[column].to_pylist() if v)
     if sides and (waiting := sum(values.pop(value, 0) for value in sides.pending)):
         yield note(f"No outcome yet, by `result.pending`: {waiting:,}.")
@@ -181,7 +203,7 @@ def _named(model: Model, sides: Sides, values: Counter[str], side: str | None) -
     return ", ".join([*common, *([count(rare, "rarer value")] if rare else [])])
 
 
-def _age_findings(model: Model, predictions: Decoded) -> Iterator[Finding]:
+def _age_findings(model: Model, predictions: Decoded) -> Iterator[Diagnostic]:
     if predictions.sample.held is None or not len(predictions.recent):
         return
     age = datetime.now(UTC) - datetime.fromtimestamp(seconds(predictions.recent).max(), UTC)
@@ -196,7 +218,7 @@ def _age_findings(model: Model, predictions: Decoded) -> Iterator[Finding]:
 
 def _group_findings(
     model: Model, name: str, counts: GroupCounts, *, sure: bool
-) -> Iterator[Finding]:
+) -> Iterator[Diagnostic]:
     decisions = dict(zip(counts.groups, counts.recent[0, 0, 0], strict=True))
     sizes = {group: int(each.sum()) for group, each in decisions.items() if each.any()}
     total, named = sum(sizes.values()), [group for group in sizes if group not in UNNAMED]
@@ -235,7 +257,7 @@ def _group_findings(
 
 def _join_findings(
     model: Model, join: JoinedSample, predictions: Decoded, outcomes: Decoded
-) -> Iterator[Finding]:
+) -> Iterator[Diagnostic]:
     ids, lag = joined(join.tables, *ALWAYS), join.usual_lag()
     if ids.matched and lag is None:
         yield note("No outcome is known yet, so outcome checks will wait.")
@@ -280,7 +302,7 @@ def _join_findings(
         )
 
 
-def _lag_findings(join: JoinedSample, lag: timedelta, delay: timedelta) -> Iterator[Finding]:
+def _lag_findings(join: JoinedSample, lag: timedelta, delay: timedelta) -> Iterator[Diagnostic]:
     if join.backfilled:
         yield note(f"{BACKFILL} If the events hold their own time, set `time`.")
         return
@@ -290,3 +312,53 @@ def _lag_findings(join: JoinedSample, lag: timedelta, delay: timedelta) -> Itera
             "Many outcomes come later than `delay`, so the quick ones would be judged alone. "
             f"Raise it to {format_duration(rounded_up(lag))}."
         )
+
+
+def _size_findings(model: Model, predictions: Decoded) -> Iterator[Diagnostic]:
+    if (projection := project(model, predictions)) is None:
+        yield note("The predictions span under ten minutes, too little to project its size.")
+        return
+    yield note(
+        f"About {_rounded(projection.per_day)} predictions a day, going by "
+        f"{about(timedelta(seconds=projection.span_seconds))} of traffic."
+    )
+    if model.flink:
+        yield note("The Flink job holds them, and the agent only their counts.")
+        return
+    yield note(
+        f"Kept for {about(model.retention)}, that is about {_rounded(projection.on_record)} "
+        f"on record, in {decimal(int(projection.on_record * BYTES_EACH), precision=0)}."
+    )
+    if projection.on_record > COMFORTABLE:
+        yield (fault if projection.on_record > MOST else warning)(
+            f"One agent is comfortable with {_rounded(COMFORTABLE)} and holds at most about "
+            f"{_rounded(MOST)}. Keep a share of the ids with "
+            f"`sample: {_fitting_sample(model, projection):g}`, or count them all with `flink`."
+        )
+
+
+def _rounded(number: float) -> str:
+    rounded = float(f"{number:.2g}")
+    for name, unit in (("billion", 1e9), ("million", 1e6)):
+        if rounded >= unit:
+            return f"{rounded / unit:,g} {name}"
+    return f"{rounded:,g}"
+
+
+def _fitting_sample(model: Model, projection: Projection) -> float:
+    """A share of ids, to one digit, that one agent holds comfortably."""
+    share = model.sample * COMFORTABLE / projection.on_record
+    unit = 10.0 ** np.floor(np.log10(share))
+    return float(f"{np.floor(share / unit) * unit:.1g}")
+
+
+def note(text: str) -> Diagnostic:
+    return Diagnostic("note", text)
+
+
+def warning(text: str) -> Diagnostic:
+    return Diagnostic("warning", text)
+
+
+def fault(text: str) -> Diagnostic:
+    return Diagnostic("fault", text)

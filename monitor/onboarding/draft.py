@@ -17,13 +17,13 @@ from monitor.onboarding import roles
 from monitor.onboarding.attributes import draft_attributes
 from monitor.onboarding.document import Items, YamlBlock
 from monitor.onboarding.fields import Field, profile, read_events
-from monitor.onboarding.findings import about
 from monitor.onboarding.interview import Interview, ask_decision, ask_result, describe, field_named
 from monitor.onboarding.roles import Fields, find_score, is_protected
 from monitor.onboarding.sample import EventSample, Origins
 from monitor.onboarding.traffic import (
     BACKFILL,
     JoinedSample,
+    about,
     cadence,
     decode,
     joined_sample,

@@ -7,11 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
-from rich.filesize import decimal
 
 from monitor.config.model import Model
 from monitor.config.streams import Side, StreamName
-from monitor.config.values import parse_duration
+from monitor.config.values import UNITS, parse_duration
 from monitor.counts import NO_OUTCOME, Counts, Floats
 from monitor.events.batch import Batch, batch_schema
 from monitor.events.decode import Decoder
@@ -21,7 +20,6 @@ from monitor.ledger.database import from_micros
 from monitor.ledger.join import append, count_appended, first_outcomes
 from monitor.ledger.schema import Tables, scratch_tables
 from monitor.ledger.windows import Periods
-from monitor.onboarding.findings import Finding, about, fault, note, warning
 from monitor.onboarding.sample import EventSample
 from monitor.pipeline import Pipeline
 
@@ -35,11 +33,6 @@ BACKFILL = "The lag is unknown: it rests on record times that look like a backfi
 SIDES: tuple[Side, Side] = ("favourable", "unfavourable")
 FEWEST_EXPECTED = 15
 """The outcomes that a decision must be due before a sample can show that it lacks them."""
-
-BYTES_EACH = 60
-"""A prediction with its outcome."""
-COMFORTABLE = 100_000_000
-MOST = 1_000_000_000
 SHORTEST_SPAN = 600
 DAY = 86_400
 
@@ -189,39 +182,7 @@ def project(model: Model, predictions: Decoded) -> Projection | None:
     return Projection(per_second * DAY, span, per_second * model.retention.total_seconds())
 
 
-def size_findings(model: Model, predictions: Decoded) -> Iterator[Finding]:
-    if (projection := project(model, predictions)) is None:
-        yield note("The predictions span under ten minutes, too little to project its size.")
-        return
-    yield note(
-        f"About {_rounded(projection.per_day)} predictions a day, going by "
-        f"{about(timedelta(seconds=projection.span_seconds))} of traffic."
-    )
-    if model.flink:
-        yield note("The Flink job holds them, and the agent only their counts.")
-        return
-    yield note(
-        f"Kept for {about(model.retention)}, that is about {_rounded(projection.on_record)} "
-        f"on record, in {decimal(int(projection.on_record * BYTES_EACH), precision=0)}."
-    )
-    if projection.on_record > COMFORTABLE:
-        yield (fault if projection.on_record > MOST else warning)(
-            f"One agent is comfortable with {_rounded(COMFORTABLE)} and holds at most about "
-            f"{_rounded(MOST)}. Keep a share of the ids with "
-            f"`sample: {_fitting_sample(model, projection):g}`, or count them all with `flink`."
-        )
-
-
-def _rounded(number: float) -> str:
-    rounded = float(f"{number:.2g}")
-    for name, unit in (("billion", 1e9), ("million", 1e6)):
-        if rounded >= unit:
-            return f"{rounded / unit:,g} {name}"
-    return f"{rounded:,g}"
-
-
-def _fitting_sample(model: Model, projection: Projection) -> float:
-    """A share of ids, to one digit, that one agent holds comfortably."""
-    share = model.sample * COMFORTABLE / projection.on_record
-    unit = 10.0 ** np.floor(np.log10(share))
-    return float(f"{np.floor(share / unit) * unit:.1g}")
+def about(length: timedelta) -> str:
+    """To a tenth of the largest unit that it holds."""
+    unit = next((unit for unit in "dhm" if length >= UNITS[unit]), "s")
+    return f"{round(length / UNITS[unit], 1):g}{unit}"
