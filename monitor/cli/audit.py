@@ -27,9 +27,9 @@ def audit(
     1% of the rows were rejected.
     """
     from monitor.cli.inputs import open_dataset, progress_bar
-    from monitor.health import too_many_rejected
     from monitor.offline.audit import audit_report
     from monitor.present.output import write_report
+    from monitor.present.summary import audit_fails
 
     with progress_bar("Reading") as progress:
         dataset = open_dataset(
@@ -42,13 +42,8 @@ def audit(
         )
         report = audit_report(dataset, chosen.as_of)
     write_report(report, format.value, chosen.output)
-    statuses = {row.status for row in report.models[0].disparities}
-    if problem := too_many_rejected(report.events):
-        raise InputError(problem)
-    if statuses & {"suspect", "breach"}:
+    if audit_fails(report):
         raise typer.Exit(1)
-    if "ok" not in statuses:
-        raise InputError("No check could be judged, so this is not a pass. The report says why.")
 
 
 def replay(

@@ -12,6 +12,7 @@ from monitor.config.model import UNNAMED, Model
 from monitor.config.streams import StreamName
 from monitor.config.values import Window
 from monitor.counts import ALL_VERSIONS, LOST
+from monitor.errors import InputError
 from monitor.health import Gap, StreamHealth, too_many_rejected
 from monitor.metrics import METRICS, RATES
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report, Status
@@ -50,6 +51,19 @@ class ModelStatus:
         return [max(rows, key=_strength) for rows in found.values()]
 
 
+def status_in(report: Report, model: ModelReport) -> ModelStatus:
+    """Neither a file that lost many rows passes, nor a model that the agent cannot see whole."""
+    overall = model_status(model, report.incidents)
+    streams = report.health.streams if report.health else ()
+    if overall.level in ("ok", "suspect") and any(
+        stream.model == model.name and not stream.caught_up for stream in streams
+    ):
+        return replace(overall, level="unknown")
+    if report.health is None and (doubt := too_many_rejected(report.events)):
+        return replace(overall, level=worst([overall.level, "unknown"]), doubt=doubt)
+    return overall
+
+
 def model_status(model: ModelReport, incidents: Sequence[Incident] = ()) -> ModelStatus:
     serving = set(distinct_versions(model)) - model.retired
     checked = [row for row in model.disparities if row.status and row.version in serving]
@@ -63,23 +77,22 @@ def model_status(model: ModelReport, incidents: Sequence[Incident] = ()) -> Mode
     return ModelStatus(level, window, rows, _unjudged(model.settings, rows), own, young)
 
 
+def audit_fails(report: Report) -> bool:
+    """Whether a check is past its threshold. Raises `InputError` for what is no pass either."""
+    overall = status_in(report, report.models[0])
+    if overall.doubt:
+        raise InputError(overall.doubt)
+    if overall.findings:
+        return True
+    if not overall.having("ok"):
+        raise InputError("No check could be judged, so this is not a pass. The report says why.")
+    return False
+
+
 def none_due(model: ModelReport, version: str, window: str) -> bool:
     counts = model.counts
     where = counts.versions.index(version), [each.name for each in counts.windows].index(window)
     return bool(model.settings.delay) and not counts.totals.matured[-1][where][..., :LOST].any()
-
-
-def status_in(report: Report, model: ModelReport) -> ModelStatus:
-    """Neither a file that lost many rows passes, nor a model that the agent cannot see whole."""
-    overall = model_status(model, report.incidents)
-    streams = report.health.streams if report.health else ()
-    if overall.level in ("ok", "suspect") and any(
-        stream.model == model.name and not stream.caught_up for stream in streams
-    ):
-        return replace(overall, level="unknown")
-    if report.health is None and (doubt := too_many_rejected(report.events)):
-        return replace(overall, level=worst([overall.level, "unknown"]), doubt=doubt)
-    return overall
 
 
 def failing_levels(report: Report) -> dict[str, Level]:
