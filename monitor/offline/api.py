@@ -82,7 +82,7 @@ def audit(
         disparities=pd.DataFrame(rows["disparities"]),
         events=pd.DataFrame(rows["events"]),
         scoring=pd.DataFrame(rows.get("scoring")),
-        notes=report.notes,
+        notes=tuple(rows["notes"]),
         status=rows["models"][0]["status"],
     )
 

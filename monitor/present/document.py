@@ -14,7 +14,7 @@ from monitor import wording
 from monitor.investigate.balance import BalanceRow, balance_rows
 from monitor.keys import keys_of
 from monitor.metrics import PUBLISHED_RATES
-from monitor.present.summary import failing_levels, status_in, window_data
+from monitor.present.summary import failing_levels, one_sided_notes, status_in, window_data
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 
 LARGEST_GROUPS = 12
@@ -117,7 +117,8 @@ def incident_row(report: Report, incident: Incident) -> Row:
 
 def _heading(report: Report) -> Row:
     period = report.period and {"from": _iso(report.period[0]), "to": _iso(report.period[1])}
-    return {"evaluated_at": _iso(report.evaluated_at), "period": period, "notes": [*report.notes]}
+    notes = [*report.notes, *one_sided_notes(report)]
+    return {"evaluated_at": _iso(report.evaluated_at), "period": period, "notes": notes}
 
 
 def _model(report: Report, model: ModelReport) -> Row:

@@ -13,6 +13,7 @@ from monitor.present import words
 from monitor.present.document import document, replay_document, replay_sheet, report_sheet, to_json
 from monitor.present.outline import Outline
 from monitor.present.pages import audit_page, outline_page, replay_page
+from monitor.present.summary import one_sided_notes
 from monitor.present.terminal import outline_parts, replay_parts, report_parts, to_text
 from monitor.report import Report
 from monitor.wording import printable
@@ -62,7 +63,7 @@ def _write(
         case "csv":
             write_text(sheet(report), path)
             # A sheet has no place for them, and rejected rows must never pass unmentioned.
-            for line in words.inputs(report):
+            for line in (*words.inputs(report), *one_sided_notes(report)):
                 print(printable(line), file=sys.stderr)
 
 

@@ -11,7 +11,7 @@ from monitor.config.checks import Check, Severity
 from monitor.config.model import UNNAMED, Model
 from monitor.config.streams import StreamName
 from monitor.config.values import Window
-from monitor.counts import ALL_VERSIONS, LOST
+from monitor.counts import ALL_VERSIONS, FAVOURABLE, LOST
 from monitor.errors import InputError
 from monitor.health import Gap, StreamHealth, too_many_rejected
 from monitor.metrics import METRICS, RATES
@@ -36,6 +36,8 @@ class ModelStatus:
     incidents: tuple[Incident, ...]
     too_young: bool
     """No prediction in `window` is due an outcome yet."""
+    one_sided: str
+    """If every decision in `window` is on one side, the sentence that says so."""
     doubt: str = ""
     """Why none of it can be relied on, if so."""
 
@@ -52,7 +54,9 @@ class ModelStatus:
 
 
 def status_in(report: Report, model: ModelReport) -> ModelStatus:
-    """Neither a file that lost many rows passes, nor a model that the agent cannot see whole."""
+    """A history does not pass if it lost many rows or is all on one side, nor does a model that
+    the agent cannot see whole.
+    """
     overall = model_status(model, report.incidents)
     streams = report.health.streams if report.health else ()
     if overall.level in ("ok", "suspect") and any(
@@ -61,6 +65,8 @@ def status_in(report: Report, model: ModelReport) -> ModelStatus:
         return replace(overall, level="unknown")
     if report.health is None and (doubt := too_many_rejected(report.events)):
         return replace(overall, level=worst([overall.level, "unknown"]), doubt=doubt)
+    if report.health is None and overall.one_sided:
+        return replace(overall, level=worst([overall.level, "unknown"]))
     return overall
 
 
@@ -74,7 +80,9 @@ def model_status(model: ModelReport, incidents: Sequence[Incident] = ()) -> Mode
     own = tuple(i for i in incidents if i.model == model.name and i.resolved_at is None)
     level = worst([level_of(model.settings, rows), *(incident.severity for incident in own)])
     young = none_due(model, ALL_VERSIONS, window)
-    return ModelStatus(level, window, rows, _unjudged(model.settings, rows), own, young)
+    return ModelStatus(
+        level, window, rows, _unjudged(model.settings, rows), own, young, _one_sided(model, window)
+    )
 
 
 def audit_fails(report: Report) -> bool:
@@ -84,6 +92,8 @@ def audit_fails(report: Report) -> bool:
         raise InputError(overall.doubt)
     if overall.findings:
         return True
+    if overall.one_sided:
+        raise InputError(f"This is not a pass. {overall.one_sided}")
     if not overall.having("ok"):
         raise InputError("No check could be judged, so this is not a pass. The report says why.")
     return False
@@ -93,6 +103,12 @@ def none_due(model: ModelReport, version: str, window: str) -> bool:
     counts = model.counts
     where = counts.versions.index(version), [each.name for each in counts.windows].index(window)
     return bool(model.settings.delay) and not counts.totals.matured[-1][where][..., :LOST].any()
+
+
+def one_sided_notes(report: Report) -> list[str]:
+    """For the outputs of a history that have no verdict in words."""
+    models = report.models if report.health is None else ()
+    return [note for model in models if (note := model_status(model).one_sided)]
 
 
 def failing_levels(report: Report) -> dict[str, Level]:
@@ -117,6 +133,20 @@ def level_of(model: Model, rows: Sequence[DisparityRow]) -> Level:
 
 def worst(levels: Iterable[Level]) -> Level:
     return min(levels, key=WORST_FIRST.index, default="unknown")
+
+
+def _one_sided(model: ModelReport, window: str) -> str:
+    """Groups are then equal by necessity, and the usual cause is a wrong cutoff or side."""
+    counts, predictions = model.counts, model.settings.predictions
+    position = [each.name for each in counts.windows].index(window)
+    decisions = counts.totals.recent[-1, 0, position].sum(axis=0)
+    if decisions.all() or not decisions.any():
+        return ""
+    side = "favourable" if decisions[FAVOURABLE] else "unfavourable"
+    advice = "Check which values are favourable."
+    if not predictions.decision:
+        advice = "Check that the cutoff lies among the scores: 73% is read as 0.73."
+    return f"Every decision is {side}, so groups cannot differ in that. {advice}"
 
 
 def _unjudged(model: Model, rows: Sequence[DisparityRow]) -> tuple[tuple[str, str], ...]:

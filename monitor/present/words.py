@@ -91,6 +91,10 @@ def allowed(check: Check) -> str:
 
 def verdict(model: ModelReport, overall: ModelStatus) -> str:
     """What the model's status rests on, and how much could not be judged."""
+    return f"{_comparisons(model, overall)} {overall.one_sided}".rstrip()
+
+
+def _comparisons(model: ModelReport, overall: ModelStatus) -> str:
     breach, suspect, unknown = (len(overall.having(s)) for s in ("breach", "suspect", "unknown"))
     judged = len(overall.rows) - unknown
     if not model.settings.checks:

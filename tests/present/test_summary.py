@@ -1,13 +1,16 @@
 from dataclasses import replace
 from datetime import timedelta
 
+import pandas as pd
 import pytest
 
+import monitor
+from monitor.errors import InputError
 from monitor.health import Gap, Health, StreamHealth
-from monitor.present.pages import Overview, status_page
-from monitor.present.summary import model_status, status_in, window_data
+from monitor.present.pages import Overview, audit_page, status_page
+from monitor.present.summary import audit_fails, model_status, status_in, window_data
 from monitor.present.words import unjudged
-from monitor.report import HealthAlert
+from monitor.report import HealthAlert, Report
 from tests.support.counts import NOW, cells, model_with, report_of
 from tests.support.reports import FAIR, HOUR, UNFAIR, config_of, incident_of, whole
 
@@ -133,3 +136,21 @@ def test_the_cause_is_said_once_also_when_its_alerts_have_opened():
     assert overview.headline() == ("unknown", said)
     page = status_page(config_of(report), overview, overview.view({})).decode()
     assert [page.count(words) for words in (*GONE.split(". "), "FairmonLagging")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(("cutoff", "level"), [(50, "unknown"), (-1, "unknown"), (0.5, "ok")])
+def test_a_history_that_is_all_on_one_side_is_no_pass(cutoff, level):
+    frame = pd.DataFrame({"sex": ["f", "m"] * 100, "risk": [f"{n // 2}%" for n in range(200)]})
+    score = {"field": "risk", "favourable": "low", "cutoff": cutoff}
+    model = {"predictions": {"score": score}, "attributes": {"sex": "sex"}}
+    found = monitor.audit(frame, {"models": {"m": model}})
+    assert found.status == level
+    assert any("73% is read as 0.73" in note for note in found.notes) == (level != "ok")
+
+
+def test_an_audit_that_is_all_on_one_side_neither_passes_nor_fails():
+    groups = {"sex": dict.fromkeys("fm", (1000, 1000))}
+    report = Report(NOW, (report_of(model_with(), groups, audit=True),), ())
+    with pytest.raises(InputError, match=r"not a pass\. Every decision is favourable"):
+        audit_fails(report)
+    assert "Every decision is favourable" in audit_page(report)
