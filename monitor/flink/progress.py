@@ -35,7 +35,7 @@ START_AGAIN = (
 )
 
 
-class Mark(NamedTuple):
+class TimedOffset(NamedTuple):
     """An offset of the counts topic, and the `time.monotonic()` that it speaks for."""
 
     at: float
@@ -49,19 +49,19 @@ class InputStatus:
     """Per partition, the offset before which the job has counted every record."""
     lag: int
     problem: str | None
-    targets: tuple[Mark, ...]
+    targets: tuple[TimedOffset, ...]
     """The counts before each offset hold every event that the input had at its time."""
 
 
 @dataclass(frozen=True, slots=True)
 class JobStatus:
     inputs: Mapping[StreamName, InputStatus] = field(default_factory=dict)
-    boundaries: tuple[Mark, ...] = ()
+    boundaries: tuple[TimedOffset, ...] = ()
     """Offsets that part the counts topic into whole transactions."""
     problem: str | None = None
 
 
-def newest_passed(marks: Iterable[Mark], offset: int) -> Mark | None:
+def newest_passed(marks: Iterable[TimedOffset], offset: int) -> TimedOffset | None:
     return max((mark for mark in marks if mark.offset <= offset), default=None)
 
 
@@ -73,7 +73,7 @@ class Input:
         self._job, self._group = contract.job_name(model), contract.consumer_group(model, stream)
         self._within = within
         self._recent: deque[TopicMetadata] = deque()
-        self._targets: deque[Mark] = deque()
+        self._targets: deque[TimedOffset] = deque()
         self._done: dict[int, int] = {}
         self._moved_at = time.monotonic()
         self._probes: dict[tuple[int, int], tuple[int, bool]] = {}
@@ -97,7 +97,7 @@ class Input:
         metadata = self._recent[-1]
         reached = [s.at for s in self._recent if not (s.layout.problem or self._behind(s))]
         if reached and not (self._targets and self._targets[-1].at >= reached[-1]):
-            self._targets.append(Mark(reached[-1], counts_end))
+            self._targets.append(TimedOffset(reached[-1], counts_end))
         while self._targets and self._targets[0].at < metadata.at - self._within:
             self._targets.popleft()
         lag = self._behind(metadata)
@@ -153,7 +153,7 @@ class Watch:
         self._model, self._kafka, self._topic = model, kafka, contract.counts_topic(model)
         self._within = kafka.caught_up_within.total_seconds()
         self._inputs = {stream: Input(model, stream, self._within) for stream in model.streams}
-        self._boundaries: deque[Mark] = deque()
+        self._boundaries: deque[TimedOffset] = deque()
         self._settings_due = 0.0
 
     def run(self, stop: Event) -> None:
@@ -183,7 +183,7 @@ class Watch:
         self._check(observer, counts)
         # The job writes one transaction after another, so a read that stops where the oldest
         # open one starts, or at the end if none is open, has split none.
-        self._boundaries.append(Mark(counts.at, counts.bounds[0].committed))
+        self._boundaries.append(TimedOffset(counts.at, counts.bounds[0].committed))
         while self._boundaries[0].at < counts.at - self._within:
             self._boundaries.popleft()
         end = counts.bounds[0].end

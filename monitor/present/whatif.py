@@ -134,13 +134,13 @@ def _cheapest(cheapest: Sequence[Setting], gentlest: Setting, today: Setting) ->
         )
         yield from _elsewhere(gentlest)
     if best.remedy != "common_cutoff":
-        blind = [setting for setting in cheapest if setting.remedy == "common_cutoff"]
-        if not blind:
+        common = [setting for setting in cheapest if setting.remedy == "common_cutoff"]
+        if not common:
             yield "No common cutoff meets them."
             return
-        price = _price(blind[0], today)
-        yield f"The cheapest that treats no group apart is {_phrase(blind[0])}: {price}."
-        yield from _elsewhere(blind[0])
+        price = _price(common[0], today)
+        yield f"The cheapest that treats no group apart is {_phrase(common[0])}: {price}."
+        yield from _elsewhere(common[0])
 
 
 def _everywhere(found: WhatIf, today: Setting) -> str:

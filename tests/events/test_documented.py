@@ -11,7 +11,7 @@ from tests.support.events import decode
 from tests.support.forms import PAGE, SECTIONS, example
 
 
-def standing(batch):
+def latest(batch):
     in_order = batch.table.sort_by([(name, "ascending") for name in ORDER])
     return {row["id"]: row for row in in_order.to_pylist()}
 
@@ -24,7 +24,7 @@ def test_every_example_gives_the_flat_result(title, server, registry):
     for name, stream in loans.streams.items():
         batch = decode(topics[stream.topic], loans, name, registry=registry)
         assert batch.rejected == {}
-        read[name] = standing(batch)
+        read[name] = latest(batch)
     joined = [
         (
             (read["people"][row[loans.people.match]] if loans.people else row)["attribute:sex"],

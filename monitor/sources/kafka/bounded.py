@@ -19,7 +19,7 @@ from monitor.sources.kafka.client import Connection, held_back, unreadable
 from monitor.sources.kafka.metadata import describe, fetch_metadata
 from monitor.sources.kafka.patches import Unreadable
 from monitor.sources.kafka.position import moment
-from monitor.sources.kafka.records import EMPTY, Poller, Span
+from monitor.sources.kafka.records import EMPTY, Poller, RecordSpan
 
 log = logging.getLogger(__name__)
 IN_TIME = [("record_ms", "ascending"), ("partition", "ascending"), ("offset", "ascending")]
@@ -68,7 +68,7 @@ class FixedTopic:
 
     def _next_spans(
         self, poller: Poller, wanted: Mapping[TopicPartition, range]
-    ) -> dict[TopicPartition, Span]:
+    ) -> dict[TopicPartition, RecordSpan]:
         deadline = time.monotonic() + self._connection.patience
         try:
             while time.monotonic() < deadline:

@@ -17,7 +17,7 @@ from monitor.sources.base import Fetched, Records, StreamKey, Subscription
 from monitor.sources.kafka.client import stuck_transaction
 from monitor.sources.kafka.metadata import TopicMetadata
 from monitor.sources.kafka.position import PartitionOffset, Position
-from monitor.sources.kafka.records import EMPTY, Span
+from monitor.sources.kafka.records import EMPTY, RecordSpan
 
 NEAR = 50_000
 """A stream this few offsets from a partition's end is kept there, whoever is further back."""
@@ -30,7 +30,7 @@ TABLE_BYTES = 4096
 """What a table costs beside its data, which matters when each holds a record or two."""
 
 
-class Mark(NamedTuple):
+class EndOffsets(NamedTuple):
     """The end of every partition, and when it was fetched."""
 
     at: float
@@ -59,7 +59,7 @@ class Cursor:
             self.reached_at = None
         self.settled = True
 
-    def accept(self, partition: int, span: Span) -> None:
+    def accept(self, partition: int, span: RecordSpan) -> None:
         """Keep the part of the span that follows on from the position, if any does."""
         offset, last_ms = self.position.partitions[partition]
         if not span.start <= offset < span.stop:
@@ -73,7 +73,7 @@ class Cursor:
         self._tables += tables
         self.position.partitions[partition] = PartitionOffset(span.stop, last_ms)
 
-    def pass_marks(self, newest_first: Iterable[Mark]) -> None:
+    def pass_marks(self, newest_first: Iterable[EndOffsets]) -> None:
         for mark in newest_first:
             if self.reached_at is not None and mark.at <= self.reached_at:
                 return
@@ -93,7 +93,7 @@ class Topic:
         self.cursors = cursors
         self.metadata: TopicMetadata | None = None
         self._caught_up_seconds = caught_up_seconds
-        self._marks: deque[Mark] = deque()
+        self._marks: deque[EndOffsets] = deque()
         self._held_since: dict[tuple[int, int], float] = {}
 
     @property
@@ -106,7 +106,7 @@ class Topic:
         self.metadata = metadata
         if not metadata.layout.problem:
             self._marks.appendleft(
-                Mark(metadata.at, {n: b.end for n, b in metadata.bounds.items()})
+                EndOffsets(metadata.at, {n: b.end for n, b in metadata.bounds.items()})
             )
         while self._marks and self._marks[-1].at < metadata.at - self._caught_up_seconds:
             self._marks.pop()
@@ -236,7 +236,7 @@ class Buffer:
                 for name, end in ends.items()
             }
 
-    def put(self, spans: Mapping[TopicPartition, Span]) -> None:
+    def put(self, spans: Mapping[TopicPartition, RecordSpan]) -> None:
         with self._lock:
             for (name, partition), span in spans.items():
                 for cursor in self._topics[name].reading:

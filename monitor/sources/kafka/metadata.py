@@ -16,7 +16,7 @@ from monitor.sources.kafka.patches import metadata as request_metadata
 from monitor.sources.kafka.records import Poller
 
 
-class Layout(NamedTuple):
+class TopicLayout(NamedTuple):
     topic_id: str | None = None
     """Differs once a topic is recreated. Brokers before 2.8 have none."""
     partitions: tuple[int, ...] = ()
@@ -38,13 +38,13 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class TopicMetadata:
-    layout: Layout
+    layout: TopicLayout
     bounds: Mapping[int, Bounds]
     at: float
     """`time.monotonic()` before the brokers were asked."""
 
 
-def describe(admin: Any, topics: Collection[str]) -> dict[str, Layout]:
+def describe(admin: Any, topics: Collection[str]) -> dict[str, TopicLayout]:
     answer = request_metadata(admin, list(topics))
     return {
         found["name"]: _layout(found)._replace(cluster_id=answer["cluster_id"])
@@ -53,7 +53,7 @@ def describe(admin: Any, topics: Collection[str]) -> dict[str, Layout]:
 
 
 def fetch_metadata(
-    admin: Any, layouts: Mapping[str, Layout], earlier: Mapping[str, TopicMetadata]
+    admin: Any, layouts: Mapping[str, TopicLayout], earlier: Mapping[str, TopicMetadata]
 ) -> dict[str, TopicMetadata]:
     at = time.monotonic()
     everywhere = [
@@ -96,15 +96,15 @@ def _ask(
     return admin.list_partition_offsets(dict.fromkeys(partitions, what), isolation)
 
 
-def _layout(found: Mapping[str, Any]) -> Layout:
+def _layout(found: Mapping[str, Any]) -> TopicLayout:
     topic = found["name"]
     if found["error_code"] == TopicAuthorizationFailedError.errno:
-        return Layout(problem=forbidden(topic))
+        return TopicLayout(problem=forbidden(topic))
     if found["error_code"]:
-        return Layout(problem=missing(topic))
+        return TopicLayout(problem=missing(topic))
     leaders = {each["partition_index"]: each["leader_id"] for each in found["partitions"]}
     offline = [partition for partition, leader in leaders.items() if leader < 0]
-    return Layout(
+    return TopicLayout(
         found.get("topic_id"),
         tuple(sorted(leaders.keys() - set(offline))),
         leaderless(topic, offline) if offline else None,

@@ -15,7 +15,7 @@ POLL_BYTES = 2 << 20
 EMPTY = pa.Table.from_batches([], RECORDS)
 
 
-class Span(NamedTuple):
+class RecordSpan(NamedTuple):
     """Every committed record of one partition from `start` up to `stop`."""
 
     start: int
@@ -38,7 +38,7 @@ class Poller:
 
     def read(
         self, wanted: Mapping[TopicPartition, range], *, seconds: float, records: int, size: int
-    ) -> dict[TopicPartition, Span]:
+    ) -> dict[TopicPartition, RecordSpan]:
         """Read from the start of each range, and perhaps past its end.
 
         Stop when the time is up, about this many records or bytes have come, or the ranges that
@@ -58,7 +58,7 @@ class Poller:
         # The position also passes transaction markers, aborted records and compacted ones.
         self._next |= {partition: position(self._consumer, partition) for partition in wanted}
         return {
-            partition: Span(offsets.start, self._next[partition], tables[partition])
+            partition: RecordSpan(offsets.start, self._next[partition], tables[partition])
             for partition, offsets in wanted.items()
             if self._next[partition] > offsets.start
         }

@@ -23,9 +23,9 @@ from monitor.sources.kafka.client import (
     unexpected,
     unreadable,
 )
-from monitor.sources.kafka.metadata import Layout, TopicMetadata, describe, fetch_metadata
+from monitor.sources.kafka.metadata import TopicLayout, TopicMetadata, describe, fetch_metadata
 from monitor.sources.kafka.patches import Stopped, Unreadable
-from monitor.sources.kafka.records import Poller, Span
+from monitor.sources.kafka.records import Poller, RecordSpan
 
 log = logging.getLogger(__name__)
 RETRY_SECONDS = 1
@@ -135,7 +135,7 @@ class Reader:
             self._cluster.check(self._connection.consumer_cluster_id)
             self._buffer.put({p: span for p, span in spans.items() if p.topic not in changed})
 
-    def _describe(self) -> dict[str, Layout]:
+    def _describe(self) -> dict[str, TopicLayout]:
         layouts = describe(self._connection.admin, self._buffer.topics)
         for layout in layouts.values():
             self._cluster.check(layout.cluster_id)
@@ -160,7 +160,7 @@ class Reader:
         self._metadata, self._cuts = metadata, {}
         self._refresh_due = time.monotonic() + self._refresh_seconds
 
-    def _read(self) -> dict[TopicPartition, Span]:
+    def _read(self) -> dict[TopicPartition, RecordSpan]:
         records, size = self._buffer.room()
         wanted = self._wanted()
         if records <= 0 or size <= 0 or not wanted:
@@ -253,7 +253,7 @@ class Stalls:
         return False
 
 
-def _partitions(layouts: Mapping[str, Layout]) -> list[TopicPartition]:
+def _partitions(layouts: Mapping[str, TopicLayout]) -> list[TopicPartition]:
     return [TopicPartition(name, n) for name, each in layouts.items() for n in each.partitions]
 
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from monitor.sources.kafka.metadata import Bounds, Layout, TopicMetadata
+from monitor.sources.kafka.metadata import Bounds, TopicLayout, TopicMetadata
 from monitor.sources.kafka.position import PartitionOffset, Position
 
 
@@ -47,7 +47,7 @@ CASES = {
 )
 def test_settle(places, topic_id, bounds, offsets, gaps):
     position = Position("a" if places else None, dict(places))
-    metadata = TopicMetadata(Layout(topic_id, tuple(bounds)), bounds, at=0)
+    metadata = TopicMetadata(TopicLayout(topic_id, tuple(bounds)), bounds, at=0)
     assert [(g.cause, g.records, g.start, g.end) for g in position.settle(metadata, NOW)] == gaps
     assert [place.offset for place in position.partitions.values()] == offsets
     restarted = Position.parse(str(position))
@@ -69,7 +69,9 @@ MOVES = {
 @pytest.mark.parametrize(("bounds", "lost"), MOVES.values(), ids=list(MOVES))
 def test_a_move_to_another_cluster_starts_at_its_first_records(bounds, lost):
     position = Position("a", dict(AT_TEN), "old")
-    gaps = position.settle(TopicMetadata(Layout("b", tuple(bounds), None, "new"), bounds, 0), NOW)
+    gaps = position.settle(
+        TopicMetadata(TopicLayout("b", tuple(bounds), None, "new"), bounds, 0), NOW
+    )
     assert [(gap.cause, gap.start, gap.end) for gap in gaps] == [("moved", *at) for at in lost]
     assert [p.offset for p in position.partitions.values()] == [b.start for b in bounds.values()]
     assert Position.parse(str(position)).cluster_id == "new"
