@@ -8,7 +8,7 @@ from statistics import fmean, median
 import numpy as np
 
 from benchmarks.paging.pagers import PAGERS, Page, pages
-from benchmarks.paging.traffic import DAY, HOUR, YEAR, Traffic, looks
+from benchmarks.paging.traffic import DAY, HOUR, YEAR, Traffic, counts_over_time
 from monitor.config.model import Model
 
 SIX = {"race": (0.51, 0.34, 0.09, 0.05, 0.005, 0.005)}
@@ -174,7 +174,7 @@ def run(scenario: Scenario) -> Iterator[tuple[Figure, dict[str, float]]]:
     runs = [
         pages(
             model,
-            looks(model, traffic, seed, scenario.length, chunk),
+            counts_over_time(model, traffic, seed, scenario.length, chunk),
             traffic.step,
             until_first=scenario.until_first,
         )

@@ -27,14 +27,16 @@ class Traffic:
     """Minutes, as [time, 1], to the chance of approval, as [time, group of the first attribute].
     The 30 days before minute 0 fill the windows."""
     step: int = 1
-    """Minutes between looks."""
+    """Minutes between evaluations."""
     retries: tuple[int, ...] = (0,)
     """Minutes after a person's arrival at which the same decision is made again."""
     merit: float = 0
     """Approval is this much likelier for those who repay, and less likely for the others."""
 
 
-def looks(model: Model, traffic: Traffic, seed: int, end: int, chunk: int) -> Iterator[Counts]:
+def counts_over_time(
+    model: Model, traffic: Traffic, seed: int, end: int, chunk: int
+) -> Iterator[Counts]:
     """From minute 0 to `end`, `chunk` minutes at a time."""
     random, step = np.random.default_rng(seed), traffic.step
     lengths = [minutes(window.length) // step for window in model.windows]
@@ -86,7 +88,7 @@ def _arrivals(model, traffic, random, times):
 
 def _group_counts(model, name, traffic, totals, times, lengths, retries):
     def between(totals, newest, oldest):
-        """Arrivals from `oldest` steps before each look, exclusive, to `newest` before it."""
+        """Arrivals from `oldest` steps before each time, exclusive, to `newest` before it."""
         end = totals.shape[-1]
         upto = [totals[..., end - ago - len(times) : end - ago] for ago in (newest, oldest)]
         return upto[0] - upto[1]
@@ -109,7 +111,7 @@ def _group_counts(model, name, traffic, totals, times, lengths, retries):
             for length in lengths
         ]
         repeats = np.maximum(np.stack(pairs) / np.maximum(recent.sum(2), 1), 1)
-        # The agent measures repeats once an hour, so the divisor is often out of date.
+        # The agent measures repeats once an hour, so the design effect is often out of date.
         repeats = repeats[..., np.arange(len(times)) - times % HOUR // traffic.step]
     matured = np.zeros((*cells.shape[:3], 4, len(times) if model.outcomes else 1), np.int64)
     if model.outcomes:

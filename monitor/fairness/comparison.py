@@ -49,7 +49,7 @@ class Comparison:
 
     @cached_property
     def reference_tested(self) -> Proportion:
-        # For `rest` this is again the sum of squared repeats over their sum.
+        # For `rest` this is the groups' design effects, weighted by their trials.
         squares = self._of_reference(self.trials * self.design_effect)
         effect = np.maximum(squares / np.maximum(self.reference_trials, 1), 1)
         return Proportion(self.reference_hits / effect, self.reference_trials / effect)

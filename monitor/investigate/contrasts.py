@@ -18,6 +18,9 @@ from monitor.investigate.study import Bools, Study, generator
 from monitor.keys import keys
 
 MOST_CONTRASTS = 4
+RANGES, VALUES = 10, 100
+SMALLEST = 0.01
+"""A gap under this has no direction worth calling reversed."""
 
 
 @keys("attribute group reference")
@@ -70,7 +73,7 @@ class Contrast:
     def folds(self, count: int) -> Ints:
         return (self.study.draw[self.rows] * count).astype(np.int64)
 
-    def tally(self, hit: Bools, codes: Ints | int = 0, levels: int = 1) -> Ints:
+    def tables(self, hit: Bools, codes: Ints | int = 0, levels: int = 1) -> Ints:
         """[level, (group, reference), (hits, trials)], given a hit and a level for each row."""
         cells = np.bincount(codes * 4 + 2 * ~self.member + ~hit, minlength=levels * 4)
         return np.cumsum(cells.reshape(levels, 2, 2), axis=-1)
@@ -84,7 +87,7 @@ class Contrast:
         return estimate is not None and estimate.beyond(floor, critical(self.rivals * tests))
 
     def gap(self) -> RateGap:
-        [table] = self.tally(self.favourable)
+        [table] = self.tables(self.favourable)
         (hits, trials), (their_hits, their_trials) = table.tolist()
         rate, their_rate = hits / trials, their_hits / their_trials
         gap = difference(table, self.study.repeats)
@@ -134,11 +137,6 @@ def _better_treated(hits: Ints, trials: Ints) -> dict[int, int]:
     return {n: int(lead[n].argmax()) for n in range(len(rates)) if n != rates.argmax()}
 
 
-RANGES, VALUES = 10, 100
-SMALLEST = 0.01
-"""A gap under this has no direction worth calling reversed."""
-
-
 @keys("where predictions rate reference_predictions reference_rate ratio gap")
 @dataclass(frozen=True, slots=True)
 class Stratum:
@@ -169,7 +167,7 @@ class Conditional(Pair):
 
 def stratify(contrast: Contrast, by: Feature) -> Conditional:
     strata = by.coarse(VALUES if by.numbers is None else RANGES)
-    tables = contrast.tally(contrast.favourable, strata.codes[contrast.rows], strata.levels)
+    tables = contrast.tables(contrast.favourable, strata.codes[contrast.rows], strata.levels)
     repeats, fewest = contrast.study.repeats, contrast.study.model.min_group_size
     rows = []
     for level in np.flatnonzero(tables[..., 1].sum(axis=1)).tolist():

@@ -95,7 +95,9 @@ def score_gap(contrast: Contrast, score: Feature) -> ScoreGap:
     auc_gap = own.less(theirs) if own and theirs else None
     # In wide bins, a group with lower scores would look miscalibrated when it is not.
     bins = score.coarse(FINE_BINS)
-    gap = adjusted_difference(known.tally(good, bins.codes[known.rows], bins.levels), study.repeats)
+    gap = adjusted_difference(
+        known.tables(good, bins.codes[known.rows], bins.levels), study.repeats
+    )
     return ScoreGap(
         *contrast.names, auc_gap, known.proves(auc_gap, SMALLEST), gap, known.proves(gap, SMALLEST)
     )

@@ -105,7 +105,7 @@ def _best(
     bar: float,
 ) -> LevelRange | None:
     """The condition that, with those given, has the gap that most clearly exceeds the rest's."""
-    [total] = contrast.tally(contrast.favourable)
+    [total] = contrast.tables(contrast.favourable)
     part = contrast.where(_inside(contrast, features, given))
     favourable, best, highest = part.favourable, None, bar
     for index in among:
@@ -115,7 +115,7 @@ def _best(
             firsts, lasts = (
                 np.append(ends, feature.levels - 1) for ends in np.triu_indices(feature.levels - 1)
             )
-        table = part.tally(favourable, feature.codes[part.rows], feature.levels)
+        table = part.tables(favourable, feature.codes[part.rows], feature.levels)
         upto = np.cumsum(table, axis=0)
         inside = upto[lasts] - upto[firsts] + table[firsts]
         excess = _excess(contrast, inside, total - inside)
@@ -147,7 +147,7 @@ def _inside(contrast: Contrast, features: Sequence[Feature], all_of: list[LevelR
 
 
 def _confirmed(contrast: Contrast, inside: Bools) -> bool:
-    tables = contrast.tally(contrast.favourable, inside.astype(np.int64), 2)
+    tables = contrast.tables(contrast.favourable, inside.astype(np.int64), 2)
     if tables[..., 1].min() < contrast.study.model.min_group_size:
         return False
     elsewhere, here = (difference(table, contrast.study.repeats) for table in tables)
@@ -162,7 +162,7 @@ def _report(
     contrast: Contrast, features: Sequence[Feature], conditions: list[LevelRange]
 ) -> Subgroup:
     inside = _inside(contrast, features, conditions)
-    elsewhere, here = contrast.tally(contrast.favourable, inside.astype(np.int64), 2)
+    elsewhere, here = contrast.tables(contrast.favourable, inside.astype(np.int64), 2)
     (hits, trials), (their_hits, their_trials) = here.tolist()
     return Subgroup(
         *contrast.names,

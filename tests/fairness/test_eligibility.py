@@ -111,8 +111,10 @@ RETIREMENT = {
 }
 
 
-@pytest.mark.parametrize(("v1", "v2", "look", "retired"), RETIREMENT.values(), ids=list(RETIREMENT))
-def test_retirement(v1, v2, look, retired):
+@pytest.mark.parametrize(
+    ("v1", "v2", "given", "retired"), RETIREMENT.values(), ids=list(RETIREMENT)
+)
+def test_retirement(v1, v2, given, retired):
     silent = {"v1": timedelta(hours=v1), "v2": timedelta(hours=v2)}
     versions = {version: {"sex": UNFAIR} for version in silent}
-    assert report_of(model_with(), versions=versions, silent=silent, **look).retired == retired
+    assert report_of(model_with(), versions=versions, silent=silent, **given).retired == retired
