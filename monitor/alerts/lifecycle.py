@@ -322,14 +322,6 @@ def settings_digest(model: Model, check: Check, attribute: str, limit: float, ag
         [limit, against, check.page_on],
         [predictions.subject, model.repeats, model.sample, model.false_page_every],
     ]
-    left_out = {
-        name: [part.unknown, part.range]
-        for name, part in zip(model.parts[attribute], parts, strict=True)
-        if part.unknown is not None or part.range != part.default_range(name)
-    }
-    pending = outcomes and outcomes.result.given_pending
-    if left_out or pending is not None:
-        settings.append([left_out, pending])
     given = {
         "pending": outcomes and outcomes.result.given_pending,
         **{f"unknown {part.field}": part.unknown for part in parts},

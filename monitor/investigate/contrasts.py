@@ -6,6 +6,7 @@ import numpy as np
 
 from monitor.config.model import OTHER
 from monitor.counts import Ints
+from monitor.fairness.comparison import best_treated
 from monitor.investigate.estimates import (
     Estimate,
     adjusted_difference,
@@ -134,7 +135,8 @@ def _better_treated(hits: Ints, trials: Ints) -> dict[int, int]:
     variances = (hits + 1) * (trials - hits + 1) / (trials + 2.0) ** 3
     lead = (rates - rates[:, None]) / np.sqrt(variances + variances[:, None])
     np.fill_diagonal(lead, -np.inf)
-    return {n: int(lead[n].argmax()) for n in range(len(rates)) if n != rates.argmax()}
+    [best] = best_treated(hits, trials, trials > 0)
+    return {n: int(lead[n].argmax()) for n in range(len(rates)) if n != best}
 
 
 @keys("where predictions rate reference_predictions reference_rate ratio gap")
