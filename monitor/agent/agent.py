@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Protocol, TypeVar
@@ -141,8 +142,9 @@ class Agent:
         self._ledger, self._intakes = ledger, intakes
         self._evaluator = Evaluator(config, ledger, notifier, snapshots, self.failures)
         self._evaluated_at = time.monotonic()
+        expiring = partial(self.failures.guard, step="Expiring its history")
         schedule.every(config.evaluate_every, self._tick)
-        self._keep_up(TIDY_EVERY, ledger.tidy)
+        self._keep_up(TIDY_EVERY, partial(ledger.tidy, guard=expiring))
         if config.snapshots and snapshots:
             self._keep_up(min(config.snapshots.every, SNAPSHOT_RETRY), snapshots.write_if_due)
         for intake in intakes:

@@ -1,6 +1,7 @@
 """The ledger: events in, counts out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -22,7 +23,7 @@ COMPACT_AT_GROWTH = 1.25
 
 
 class Ledger:
-    """Not thread-safe. After an exception, close it: the file holds the last whole transaction."""
+    """Not thread-safe. After a `StateError`, close it: the file holds the last transaction."""
 
     def __init__(
         self,
@@ -116,28 +117,43 @@ class Ledger:
             WHERE models.model = new.model
         """)
 
-    def tidy(self, wall: datetime) -> None:
-        """Delete what has expired, and give back its room on disk and in memory."""
-        states = {}
-        for name, tables in self.tables.items():
-            if not self._clocks[name].doubted_for:
-                oldest = self._oldest(name, wall)
-                with self.db.transaction():
-                    expire(tables, oldest)
-                for key in (StreamKey(name, stream) for stream in tables.model.streams):
-                    gaps = (gap for gap in self.streams[key].gaps if to_minute(gap.end) >= oldest)
-                    states[key] = self.streams[key].but(gaps=tuple(gaps))
-            size = f"SELECT count(*) FROM {tables['counts']}"
-            if self.db.value(size) > COMPACT_AT_GROWTH * self._compacted_rows[name]:
-                with self.db.transaction():
-                    compact(tables)
-                self._compacted_rows[name] = self.db.value(size)
+    def tidy(
+        self, wall: datetime, guard: Callable[[str], AbstractContextManager[object]] = nullcontext
+    ) -> None:
+        """Delete what has expired, and give back its room on disk and in memory.
+
+        `guard` is entered with each model's name, and may keep its exception from the others.
+        """
+        states: dict[StreamKey, StreamState] = {}
+        for name in self.tables:
+            with guard(name):
+                states |= self._expire(name, wall)
+                self._compact(name)
         self.record({}, states)
         self.db.checkpoint()
         reopen(self.db)
 
     def close(self) -> None:
         self.db.close()
+
+    def _expire(self, name: str, wall: datetime) -> dict[StreamKey, StreamState]:
+        """Returns the model's streams without their expired gaps."""
+        if self._clocks[name].doubted_for:
+            return {}
+        tables, oldest, states = self.tables[name], self._oldest(name, wall), {}
+        with self.db.transaction():
+            expire(tables, oldest)
+        for key in (StreamKey(name, stream) for stream in tables.model.streams):
+            gaps = (gap for gap in self.streams[key].gaps if to_minute(gap.end) >= oldest)
+            states[key] = self.streams[key].but(gaps=tuple(gaps))
+        return states
+
+    def _compact(self, name: str) -> None:
+        size = f"SELECT count(*) FROM {self.tables[name]['counts']}"
+        if self.db.value(size) > COMPACT_AT_GROWTH * self._compacted_rows[name]:
+            with self.db.transaction():
+                compact(self.tables[name])
+            self._compacted_rows[name] = self.db.value(size)
 
     def _oldest(self, name: str, wall: datetime) -> int:
         """The first minute that is still kept."""

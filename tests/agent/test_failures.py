@@ -96,3 +96,11 @@ def test_an_agent_whose_only_model_fails_from_the_start_says_so(agent):
     assert agent.output().count("Traceback") == 1
     agent.switch("throw", "")
     exact(agent, "loans")
+
+
+def test_a_model_whose_expiry_fails_does_not_stop_the_agent(agent):
+    agent.settings["models"]["other"] = deepcopy(agent.model) | {"min_group_size": 2}
+    agent.switch("throw", "expiring")
+    agent.send(300)
+    agent.start_tampered().until(lambda report: "Expiring its history" in failure(report))
+    exact(agent, "other")

@@ -1,6 +1,7 @@
 """Faults of the clock, the evaluation and the scrapers, with the agent as a real process."""
 
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
@@ -63,6 +64,22 @@ def test_old_values_are_withheld_while_evaluation_hangs(agent):
     agent.switch("hang", "")
     wait_until(lambda: health() == 200, "/healthz to recover")
     agent.assert_exact()
+
+
+def test_long_upkeep_is_no_hang(agent, webhook):
+    agent.settings["notify"] = [{"webhook": webhook.url}]
+    agent.switch("impatient", "yes")
+    agent.switch("wait-in", "expire")
+    agent.send(300)
+    evaluated_at = agent.start_tampered().report()["evaluated_at"]
+    time.sleep(6)  # Past the five seconds after which this agent is stuck.
+    assert agent.report()["evaluated_at"] == evaluated_at
+    assert agent.client.get("/healthz").is_success
+    assert [each.value for each in agent.gauges("fairmon_evaluation_stuck")] == [0]
+
+    agent.switch("wait-in", "")
+    agent.assert_exact()
+    assert "FairmonEvaluationStuck" not in str(webhook.bodies)
 
 
 def test_slow_and_many_scrapers_hold_nothing_up(agent):

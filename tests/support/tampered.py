@@ -3,7 +3,7 @@
 `clock` holds the seconds by which the wall clock is wrong. While `hang` exists, every evaluation
 does. While `throw` names a step of `BREAKABLE`, it raises for the model `loans`.
 While `die-in` names a ledger step, the process is killed just before that step's
-transaction would commit.
+transaction would commit; `wait-in` holds it there.
 """
 
 import os
@@ -68,6 +68,7 @@ BREAKABLE = {
     "decoding": (intake.EventIntake, "_batch", lambda _, key, *__: key.model == "loans"),
     "counting": (ledger, "take_in", lambda tables, *_: tables.model.min_group_size == 1),
     "evaluating": (runner.ModelRunner, "step", lambda self, *_: self._name == "loans"),
+    "expiring": (ledger, "expire", lambda tables, *_: tables.model.min_group_size == 1),
     "gauges": (prometheus, "window_data", lambda _, model: model.name == "loans"),
 }
 
@@ -75,6 +76,8 @@ BREAKABLE = {
 def fatal(step):
     def run(*arguments):
         step(*arguments)
+        while read("wait-in") == step.__name__:
+            time.sleep(0.1)
         if read("die-in") == step.__name__:
             os.kill(os.getpid(), signal.SIGKILL)
 
@@ -84,10 +87,10 @@ def fatal(step):
 clock = follow_clock()
 next(clock)
 Thread(target=keep_following, args=[clock], daemon=True).start()
+ledger.expire, ledger.compact = fatal(ledger.expire), fatal(ledger.compact)
 runner.ModelRunner.step = hanging(runner.ModelRunner.step)
 for name, where in BREAKABLE.items():
     breakable(name, *where)
-ledger.expire, ledger.compact = fatal(ledger.expire), fatal(ledger.compact)
 layout.recount = fatal(layout.recount)
 if read("impatient"):
     upkeep.STUCK_AFTER = timedelta(seconds=5)
