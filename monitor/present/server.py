@@ -1,7 +1,6 @@
 """The agent's HTTP server. Every answer is drawn from the latest report, at most once."""
 
 import io
-import logging
 import socket
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -145,8 +144,6 @@ class Server:
         self._routes = Routes(config, agent)
         listener = _bind(config.listen)
         self.port: int = listener.getsockname()[1]
-        # It warns whenever a request waits for a thread, which scrapers that come together do.
-        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         self._channels: dict[int, Any] = {}
         self._waitress: Any = create_server(
             self._respond,
