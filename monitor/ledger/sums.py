@@ -23,12 +23,10 @@ def sums_now(tables: Tables, periods: Periods, minute: int, unobserved: Sequence
     tables.db.keep(
         "sums",
         f"""
-        SELECT * RENAME (band AS minute), {FIRST_MINUTE} AS known FROM (
-            SELECT cell, {_band([first, *sorted(inner)])} AS band,
-                sum(n) AS n, min(minute) AS first, max(minute) AS last
-            FROM {tables["counts"]} WHERE minute >= {first} AND minute < {last}
-            GROUP BY ALL HAVING sum(n) <> 0
-        )
+        SELECT cell, {_band([first, *sorted(inner)])} AS minute, {FIRST_MINUTE} AS known,
+            sum(n) AS n, min(minute) AS first, max(minute) AS last
+        FROM {tables["counts"]} WHERE minute >= {first} AND minute < {last}
+        GROUP BY 1, 2 HAVING sum(n) <> 0
         """,
     )
     return sum_by_group(
