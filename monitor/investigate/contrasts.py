@@ -91,7 +91,7 @@ class Contrast:
         [table] = self.tables(self.favourable)
         (hits, trials), (their_hits, their_trials) = table.tolist()
         rate, their_rate = hits / trials, their_hits / their_trials
-        gap = difference(table, self.study.repeats)
+        gap = difference(table, self.study.design_effect)
         ratio = rate / their_rate if their_rate else None
         return RateGap(
             *self.names, trials, rate, their_trials, their_rate, ratio, gap, self.proves(gap, 0)
@@ -170,7 +170,7 @@ class Conditional(Pair):
 def stratify(contrast: Contrast, by: Feature) -> Conditional:
     strata = by.coarse(VALUES if by.numbers is None else RANGES)
     tables = contrast.tables(contrast.favourable, strata.codes[contrast.rows], strata.levels)
-    repeats, fewest = contrast.study.repeats, contrast.study.model.min_group_size
+    design_effect, fewest = contrast.study.design_effect, contrast.study.model.min_group_size
     rows = []
     for level in np.flatnonzero(tables[..., 1].sum(axis=1)).tolist():
         (hits, trials), (their_hits, their_trials) = tables[level].tolist()
@@ -187,10 +187,10 @@ def stratify(contrast: Contrast, by: Feature) -> Conditional:
                     their_trials,
                     their_rate,
                     hits / trials / their_rate if enough and their_rate else None,
-                    difference(tables[level], repeats) if enough else None,
+                    difference(tables[level], design_effect) if enough else None,
                 )
             )
-    pooled, adjusted = contrast.gap().gap, adjusted_difference(tables, repeats)
+    pooled, adjusted = contrast.gap().gap, adjusted_difference(tables, design_effect)
     reverses = (
         adjusted is not None
         and adjusted.value * pooled.value < 0
@@ -202,7 +202,7 @@ def stratify(contrast: Contrast, by: Feature) -> Conditional:
         tuple(rows),
         pooled,
         adjusted,
-        adjusted_ratio(tables, repeats),
+        adjusted_ratio(tables, design_effect),
         reverses,
         contrast.proves(adjusted, 0),
     )

@@ -77,7 +77,7 @@ def rank_proxies(contrast: Contrast) -> Proxies:
     half, found = sample.folds(2), []
     for feature in features:
         seen = feature.take(sample.rows)
-        if tells := _held_out_auc(seen, sample.member, half, sample.study.repeats):
+        if tells := _held_out_auc(seen, sample.member, half, sample.study.design_effect):
             follows = _held_out_auc(seen, sample.favourable, half)
             decides = follows.value if follows else None
             proven = tells.value > 0.5 and sample.proves(
@@ -105,13 +105,15 @@ def measure_awareness(contrast: Contrast, proxies: Proxies, most: int) -> tuple[
     folds = sample.folds(3 if len(sample.rows) < 10_000 else 2)
     group = held_out_chances(usable, sample.member, folds, study.seed)
     decision = held_out_chances(usable, sample.favourable, folds, study.seed)
-    if not aside and (together := auc_of_rows(group, sample.member, study.repeats)):
+    if not aside and (together := auc_of_rows(group, sample.member, study.design_effect)):
         proven = together.value > 0.5 and sample.proves(together.shifted(-0.5), WEAKEST - 0.5)
         proxies = replace(proxies, together=together, finding=proxies.finding or proven)
-    unknown = replace(unknown, decision_auc=auc_of_rows(decision, sample.favourable, study.repeats))
+    unknown = replace(
+        unknown, decision_auc=auc_of_rows(decision, sample.favourable, study.design_effect)
+    )
     group_left, decision_left = sample.member - group, sample.favourable - decision
     overlap = float(group_left @ group_left)
-    if overlap < max(LEAST_OVERLAP * sample.member.var() * len(group), 5 * study.repeats):
+    if overlap < max(LEAST_OVERLAP * sample.member.var() * len(group), 5 * study.design_effect):
         return proxies, unknown
     slope = float(group_left @ decision_left) / overlap
     # A sandwich variance, in which each person's rows count as one piece of evidence.

@@ -68,13 +68,13 @@ def group_scores(study: Study, score: Feature, attribute: str) -> list[GroupScor
                 names[n],
                 float(total[n] / trials[n]),
                 int(trials[n]),
-                proportion(hits[n], trials[n], study.repeats),
+                proportion(hits[n], trials[n], study.design_effect),
             )
             for n in np.flatnonzero(trials >= fewest)
         )
         auc, error = None, None
         if len(rows) >= fewest:
-            auc = auc_of_rows(study.merit[rows], good[rows], study.repeats)
+            auc = auc_of_rows(study.merit[rows], good[rows], study.design_effect)
             if chance is not None:
                 error = float(abs(np.bincount(codes, chance[rows]) - hits).sum() / len(rows))
         found.append(
@@ -90,13 +90,13 @@ def score_gap(contrast: Contrast, score: Feature) -> ScoreGap:
         return ScoreGap(*contrast.names, None, False, None, False)
     good, merit = study.result[known.rows] == FAVOURABLE, study.merit[known.rows]
     own, theirs = (
-        auc_of_rows(merit[s], good[s], study.repeats) for s in (known.member, ~known.member)
+        auc_of_rows(merit[s], good[s], study.design_effect) for s in (known.member, ~known.member)
     )
     auc_gap = own.less(theirs) if own and theirs else None
     # In wide bins, a group with lower scores would look miscalibrated when it is not.
     bins = score.coarse(FINE_BINS)
     gap = adjusted_difference(
-        known.tables(good, bins.codes[known.rows], bins.levels), study.repeats
+        known.tables(good, bins.codes[known.rows], bins.levels), study.design_effect
     )
     return ScoreGap(
         *contrast.names, auc_gap, known.proves(auc_gap, SMALLEST), gap, known.proves(gap, SMALLEST)

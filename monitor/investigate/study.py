@@ -33,7 +33,7 @@ class Study:
     person: Ints
     draw: Floats
     """A seeded number in [0, 1) per person, so that no split puts one person on both sides."""
-    repeats: float
+    design_effect: float
     """How many predictions make one independent piece of evidence."""
     groups: Mapping[str, Feature]
     """Every attribute and intersection."""
@@ -68,9 +68,10 @@ class Study:
 
     def notes(self) -> list[str]:
         notes = [f"Left out {name}, because {why}." for name, why in self.left_out.items()]
-        if self.repeats > 1.05:
+        if self.design_effect > 1.05:
             notes.append(
-                f"The same people recur, so intervals count {self.repeats:.1f} predictions as one."
+                "The same people recur, so intervals count "
+                f"{self.design_effect:.1f} predictions as one."
             )
         if self.version != ALL_VERSIONS:
             notes.append(f"Only version {self.version} is looked at.")
@@ -117,7 +118,7 @@ def study(
         result=_results(model, frame),
         person=person,
         draw=generator(seed, "people").random(person.max() + 1)[person],
-        repeats=model.repeats * design_effect,
+        design_effect=model.repeats * design_effect,
         groups=groups,
         features=read,
         left_out=left_out,

@@ -129,7 +129,7 @@ def _best(
 
 def _excess(contrast: Contrast, inside: Ints, outside: Ints) -> Floats:
     """In standard errors, how much wider the gap is inside; 0 where it is not, or rows are few."""
-    tables = np.stack([inside, outside]) / contrast.study.repeats
+    tables = np.stack([inside, outside]) / contrast.study.design_effect
     # Agresti and Caffo's two extra rows keep a rate of 0 or 1 from looking certain.
     rates = (tables[..., 0] + 1) / (tables[..., 1] + 2)
     error = np.sqrt((rates * (1 - rates) / (tables[..., 1] + 2)).sum(axis=(0, -1)))
@@ -150,7 +150,7 @@ def _confirmed(contrast: Contrast, inside: Bools) -> bool:
     tables = contrast.tables(contrast.favourable, inside.astype(np.int64), 2)
     if tables[..., 1].min() < contrast.study.model.min_group_size:
         return False
-    elsewhere, here = (difference(table, contrast.study.repeats) for table in tables)
+    elsewhere, here = (difference(table, contrast.study.design_effect) for table in tables)
     return (
         abs(here.value) > abs(elsewhere.value)
         and contrast.proves(here, 0)
@@ -173,6 +173,6 @@ def _report(
         rate=hits / trials,
         reference_predictions=their_trials,
         reference_rate=their_hits / their_trials,
-        gap=difference(here, contrast.study.repeats),
-        gap_elsewhere=difference(elsewhere, contrast.study.repeats),
+        gap=difference(here, contrast.study.design_effect),
+        gap_elsewhere=difference(elsewhere, contrast.study.design_effect),
     )
