@@ -235,6 +235,11 @@ def _axis_over(
     return Axis(low, high, ticks, neutral, least, most)
 
 
+def _highest(most: float | None) -> float:
+    """Where an axis of ratios stops: far enough past the limit to show a breach."""
+    return max(HIGHEST_RATIO, 1.5 * (most or 0))
+
+
 def _check_axis(checked: CheckRows) -> Axis:
     """Scaled to the judged groups: a tiny group's interval would squeeze theirs to dots."""
     judged = [row for row in checked.rows if row.status != "unknown"]
@@ -243,7 +248,7 @@ def _check_axis(checked: CheckRows) -> Axis:
     check = checked.check
     if not METRICS[check.metric].is_ratio:
         return _axis_over(values, neutral=0, least=-(check.max or 0), most=check.max)
-    ratios = [min(value, HIGHEST_RATIO) for value in values if value is not None]
+    ratios = [min(value, _highest(check.max)) for value in values if value is not None]
     axis = _axis_over(ratios, neutral=1, least=check.min, most=check.max)
     return replace(axis, low=max(axis.low, 0))
 
@@ -270,7 +275,7 @@ def _axes(chart: Chart) -> tuple[Axis, Axis]:
     points = [point for series in chart.series for point in series.points]
     xs, ys = [point.x for point in points], [point.y for point in points]
     if chart.least or chart.most:
-        xs = [min(x, HIGHEST_RATIO) for x in xs]
+        xs = [min(x, _highest(chart.most)) for x in xs]
     if chart.diagonal:
         xs, ys = [*xs, 0, 1], [*ys, 0, 1]
     # Heights that hardly differ must not be drawn far apart.
