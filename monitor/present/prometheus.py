@@ -148,7 +148,11 @@ class _Collector:
             # Absent, not NaN: NaN would resolve a firing alert and defeat `absent()`.
             if value is not None:
                 series[name].append((labels, value))
+        checked = {check.metric for model in self.config.models.values() for check in model.checks}
+        unused = {m.gauge for m in METRICS.values() if not (m.always or m.name in checked)}
         for name, (meaning, label_names, kind) in FAMILIES.items():
+            if name in unused:
+                continue
             family = KINDS[kind](name, meaning)
             for labels, value in series.pop(name, ()):
                 pairs = zip(label_names, labels, strict=True)
