@@ -117,6 +117,8 @@ POSITIVES, NEGATIVES = Cases(outcome="positive"), Cases(outcome="negative")
 RATES: Mapping[str, Rate] = _by_name(
     FAVOURABLE_RATE := Rate("favourable_rate", Cases("favourable"), ALL,
         "gets favourable decisions", "Favourable decisions over predictions."),
+    UNFAVOURABLE_RATE := Rate("unfavourable_rate", Cases("unfavourable"), ALL,
+        "gets unfavourable decisions"),
     Rate("base_rate", Cases(outcome="favourable"), KNOWN,
         "has favourable outcomes", "Favourable outcomes over outcomes."),
     Rate("coverage", KNOWN, Cases(outcome="due"),
@@ -140,6 +142,8 @@ RATES: Mapping[str, Rate] = _by_name(
 METRICS: Mapping[str, Metric] = _by_name(
     Metric("disparate_impact", (FAVOURABLE_RATE,), RATIO, "disparate impact", "Impact",
         "Ratio of favourable rates", always=True),
+    Metric("adverse_ratio", (UNFAVOURABLE_RATE,), RATIO, "adverse ratio", "Adverse",
+        "Ratio of unfavourable rates"),
     Metric("demographic_parity", (FAVOURABLE_RATE,), DIFFERENCE, "demographic parity", "Mean diff.",
         "Difference in favourable rate", always=True),
     Metric("equal_opportunity", (TPR,), DIFFERENCE, "equal opportunity", "TPR gap",

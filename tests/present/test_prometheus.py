@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.metrics import PUBLISHED_RATES
+from monitor.metrics import METRICS, PUBLISHED_RATES
 from monitor.present.prometheus import FAMILIES, exposition
 from tests.support.counts import NOW, cells, model_with, report_of
 from tests.support.prometheus import promtool
 from tests.support.reports import AWKWARD, FAIR, config_of, live, whole
 
 LIVE = live()
+OPTIONAL = {metric.gauge for metric in METRICS.values() if not metric.always}
 EVERYTHING = {"export_balance": True, "dashboard_url": "https://grafana.example.org/"}
 
 
@@ -39,13 +40,17 @@ def test_promtool_finds_no_fault():
 
 
 def test_what_is_declared_is_what_is_exported(samples):
-    assert {s.name for s in samples if not s.name.startswith("process_")} == FAMILIES.keys()
+    exported = {s.name for s in samples if not s.name.startswith("process_")}
+    assert exported == FAMILIES.keys() - OPTIONAL
     assert {f"fairness_{rate}" for rate in PUBLISHED_RATES} <= FAMILIES.keys()
 
 
 def test_every_family_is_declared_before_the_first_evaluation():
     text = exposition(config_of(LIVE), None, current=True).decode()
-    assert all(f"# TYPE {name} {family.kind}\n" in text for name, family in FAMILIES.items())
+    declared = {
+        name for name, family in FAMILIES.items() if f"# TYPE {name} {family.kind}\n" in text
+    }
+    assert declared == FAMILIES.keys() - OPTIONAL
     assert "\nfairmon_last_evaluation_timestamp_seconds 0.0\n" in text
     assert "\nfairmon_current 0.0\n" in text
 
