@@ -153,7 +153,7 @@ class Report:
     events: tuple[EventCounts, ...]
     incidents: tuple[Incident, ...] = ()
     """The agent's open ones, or all that a replay raised."""
-    blind: tuple[HealthAlert, ...] = ()
+    health_alerts: tuple[HealthAlert, ...] = ()
     health: Health | None = None
     """The agent's own; None for a finite history."""
     period: tuple[datetime, datetime] | None = None

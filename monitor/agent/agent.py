@@ -11,9 +11,9 @@ from threading import Event
 from typing import Protocol, TypeVar
 
 from monitor.agent.evaluator import Evaluator
-from monitor.agent.failures import Failures
 from monitor.agent.flink import FlinkIntake
 from monitor.agent.intake import EventIntake, remember
+from monitor.agent.runner import Failures
 from monitor.agent.upkeep import Schedule, Snapshotter, Watchdog
 from monitor.config.root import Config
 from monitor.errors import StateError

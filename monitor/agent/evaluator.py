@@ -8,8 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
-from monitor.agent.failures import EVALUATING, Failures
-from monitor.agent.runner import ModelRunner
+from monitor.agent.runner import EVALUATING, Failures, ModelRunner
 from monitor.agent.upkeep import Snapshotter
 from monitor.alerts.health import HealthState, advance_health
 from monitor.alerts.incidents import AlertState
@@ -86,7 +85,7 @@ class Evaluator:
             self._failures.withhold(report),
             partial(advance_health, self._health_state, elapsed=elapsed),
         )
-        report = replace(self._failures.withhold(report), blind=health_state.alerts)
+        report = replace(self._failures.withhold(report), health_alerts=health_state.alerts)
         stored = {MODEL + name: state.model_dump_json() for name, state in states.items()}
         self._notifier.publish(report, ended, stored | {HEALTH: health_state.model_dump_json()})
         self._log_changes(report, ended)
@@ -121,7 +120,7 @@ class Evaluator:
             )
         was, now = (
             {(alert.name, alert.model, alert.part): alert for alert in alerts}
-            for alerts in (self._health_state.alerts, report.blind)
+            for alerts in (self._health_state.alerts, report.health_alerts)
         )
         for key in now.keys() - was.keys():
             log.warning("%s: %s", now[key].name, now[key].summary)

@@ -1,16 +1,22 @@
-"""One model's evaluation: from the ledger to its report and its next alert state."""
+"""One model's evaluation, from the ledger to its next alert state, and how it fails alone."""
 
+import logging
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from monitor.alerts.incidents import AlertState
 from monitor.config.streams import StreamName
 from monitor.counts import Counts
+from monitor.errors import StateError
 from monitor.ledger.completeness import unobserved
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.windows import Periods
 from monitor.pipeline import Pipeline
-from monitor.report import ModelReport
+from monitor.report import ModelReport, Report
 from monitor.sources.base import StreamKey
 
 REPEATS_SHARE_OF_A_CORE = 0.005
@@ -53,3 +59,70 @@ def _raised(state: AlertState) -> set[tuple[str, ...]]:
         for version in incident.versions
         for group, severity in incident.group_severities.items()
     }
+
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+COUNTING, EVALUATING, REPORTING = "Counting its events", "Evaluating it", "Reporting on it"
+
+
+class Failures:
+    """Which steps fail for which models. The server's threads share it with the ledger's."""
+
+    def __init__(self) -> None:
+        self._causes: dict[tuple[str, str], str] = {}
+        self._outputs: dict[str, Callable[[Report], object]] = {}
+        """Per model, the output that it broke."""
+
+    def by_model(self) -> dict[str, str]:
+        return {model: cause for (model, _), cause in self._causes.copy().items()}
+
+    @contextmanager
+    def guard(self, model: str, step: str) -> Iterator[None]:
+        """An exception fails the model until the same step succeeds. The ledger's own pass on."""
+        try:
+            yield
+        except StateError:
+            raise
+        except Exception as error:
+            # Only the type: the message may quote an event, and this goes to pages and pagers.
+            cause = f"{step} fails with {type(error).__name__}. The agent's log has the traceback."
+            if self._causes.get((model, step)) != cause:
+                log.exception("%s: %s fails.", model, step, extra={"model": model})
+            self._causes[model, step] = cause
+        else:
+            if self._causes.pop((model, step), None):
+                log.info("%s: %s works again.", model, step, extra={"model": model})
+
+    def render(self, report: Report, output: Callable[[Report], T]) -> T:
+        """An output of the report, less the models that break it."""
+        try:
+            return output(report)
+        except Exception:
+            # An output that breaks with no model in it is no model's fault.
+            output(replace(report, models=()))
+            for model in report.models:
+                if model.name not in self._outputs:
+                    self._try(report, model.name, output)
+            return output(self.withhold(report))
+
+    def retry(self, report: Report) -> None:
+        """Try broken outputs again, so that neither alert nor recovery waits for a request."""
+        for model in report.models:
+            if output := self._outputs.get(model.name):
+                self._try(report, model.name, output)
+
+    def withhold(self, report: Report) -> Report:
+        """The report with each failing model's cause in place of its values."""
+        failures = {**report.failures, **self.by_model()}
+        models = tuple(model for model in report.models if model.name not in failures)
+        return replace(report, models=models, failures=failures)
+
+    def _try(self, report: Report, name: str, output: Callable[[Report], object]) -> None:
+        with self.guard(name, REPORTING):
+            try:
+                output(replace(report, models=tuple(m for m in report.models if m.name == name)))
+            except Exception:
+                self._outputs[name] = output
+                raise
+            self._outputs.pop(name, None)

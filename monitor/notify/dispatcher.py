@@ -136,7 +136,10 @@ class Notifier:
         with self._publishing:
             updates = {
                 worker.id: self._update(
-                    worker, [*incidents, *self._health_alerts(worker, report.blind)], ended, now
+                    worker,
+                    [*incidents, *self._health_alerts(worker, report.health_alerts)],
+                    ended,
+                    now,
                 )
                 for worker in self._workers
             }

@@ -26,7 +26,7 @@ from monitor.ledger.join import (
 from monitor.ledger.schema import scratch_tables
 from monitor.ledger.windows import ALWAYS, Periods
 from monitor.metrics import METRICS
-from monitor.offline.ids import IdSample, misspelling, same_ids_advice
+from monitor.offline.ingest import IdSample, misspelling, same_ids_advice
 from monitor.onboarding.fields import RECORD_TIME, read_events
 from monitor.onboarding.sample import EventSample
 from monitor.onboarding.traffic import (

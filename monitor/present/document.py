@@ -38,7 +38,7 @@ def document(report: Report, *, current: bool = True) -> Row:
         "stale": not current,
         "models": [*(_model(report, model) for model in models), *_failing_models(report)],
         "incidents": [incident_row(report, incident) for incident in report.incidents],
-        "blind_alerts": [row(alert) for alert in report.blind],
+        "blind_alerts": [row(alert) for alert in report.health_alerts],
         "groups": [group_row(group) for model in models for group in model.groups],
         "disparities": [row(disparity) for model in models for disparity in model.disparities],
         "scoring": [row(scoring) for scoring in report.scoring],

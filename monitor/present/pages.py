@@ -121,7 +121,7 @@ class Overview:
         who = names[0] if len(names) == 1 else words.count(len(names), "model")
         if incidents:
             return level, f"{words.count(len(incidents), 'open incident')} in {who}"
-        if self.report.blind and level in ("ok", "suspect"):
+        if self.report.health_alerts and level in ("ok", "suspect"):
             return "unknown", "No open incident, but the agent may not see everything"
         match level:
             case "ok":
@@ -168,17 +168,17 @@ def status_page(config: Config, overview: Overview, view: View) -> bytes:
 
 def waiting_page(config: Config, report: Report | None, *, current: bool) -> bytes:
     """For an agent that is starting, stuck or failing throughout: open alerts, and no value."""
-    alerts = report.blind if report else ()
+    alerts = report.health_alerts if report else ()
     return _render("waiting.html", config, report, current=current, alerts=alerts)
 
 
 def _lagging_as_one(report: Report) -> list[HealthAlert]:
-    lagging = [alert for alert in report.blind if alert.name == LAGGING.name]
+    lagging = [alert for alert in report.health_alerts if alert.name == LAGGING.name]
     if len(lagging) < 2:
-        return list(report.blind)
+        return list(report.health_alerts)
     streams = ", ".join(f"{alert.part} of {alert.model}" for alert in lagging)
     first = min(lagging, key=lambda alert: alert.since)
-    others = (alert for alert in report.blind if alert not in lagging)
+    others = (alert for alert in report.health_alerts if alert not in lagging)
     return [replace(first, summary=f"Open for the {streams}."), *others]
 
 

@@ -184,7 +184,7 @@ def lasting_samples(report: Report) -> Iterator[Sample]:
         check = (incident.model, incident.metric, incident.attribute)
         for group, severity in incident.group_severities.items():
             yield "fairness_alert", (*check, group, severity), 1
-    for alert in report.blind:
+    for alert in report.health_alerts:
         yield "fairmon_alert", (alert.name, alert.model, alert.part, alert.severity), 1
 
 

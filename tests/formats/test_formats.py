@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from monitor.agent.evaluator import Evaluator
-from monitor.agent.failures import Failures
+from monitor.agent.runner import Failures
 from monitor.config.load import parse_config
 from monitor.health import StreamHealth
 from monitor.ledger.schema import MIGRATIONS, open_database

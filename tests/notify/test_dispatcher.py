@@ -110,7 +110,7 @@ def test_the_others_hear_of_a_failing_receiver(tmp_path):
     entries = [{"webhook": f"http://127.0.0.1/{n}", "severities": "warning"} for n in "ab"]
     failing = HealthAlert("FairmonDeliveryFailing", "warning", "", "webhook-0", "It fails.", NOW)
     with closing(Notifier(notifying(tmp_path, *entries))) as notifier:
-        notifier.publish(saying(blind=[failing]), [], {})
+        notifier.publish(saying(health_alerts=[failing]), [], {})
         assert [health.waiting for health in notifier.health()] == [0, 1]
 
 
@@ -120,7 +120,7 @@ def test_a_broker_outage_pages_people_once(tmp_path):
     ]
     with StandIn() as slack, running(notifying(tmp_path, {"slack": slack.url})) as notifier:
         for still in (lagging, lagging[1:], []):
-            notifier.publish(saying(blind=still), [], {})
+            notifier.publish(saying(health_alerts=still), [], {})
         drained(notifier)
     opened, ended = (body["text"] for body in slack.accepted)
     assert opened.startswith("[CRITICAL] Down.\nAlso for b (outcomes), c (outcomes).")

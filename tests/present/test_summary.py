@@ -131,7 +131,7 @@ def test_the_cause_is_said_once_also_when_its_alerts_have_opened():
     alerts = tuple(
         HealthAlert("FairmonLagging", "critical", m, "outcomes", GONE, NOW) for m in "ab"
     )
-    overview = Overview(report := replace(held_up("a", "b"), blind=alerts))
+    overview = Overview(report := replace(held_up("a", "b"), health_alerts=alerts))
     said = "Cannot tell for 2 models since 2026-05-01 12:00:00 UTC. Kafka does not answer."
     assert overview.headline() == ("unknown", said)
     page = status_page(config_of(report), overview, overview.view({})).decode()

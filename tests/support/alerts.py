@@ -32,7 +32,7 @@ def incident(*groups, severity="critical", row=ROW, **changes):
     return replace(opened, **changes)
 
 
-def saying(*incidents, blind=(), now=NOW):
+def saying(*incidents, health_alerts=(), now=NOW):
     return Report(now, (), (), incidents, tuple(blind))
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import httpx
 
-from monitor.agent.failures import Failures
+from monitor.agent.runner import Failures
 from monitor.config.root import Config
 from monitor.health import EventCounts, Gap, Health, ReceiverHealth, StreamHealth
 from monitor.present.server import Server
@@ -79,7 +79,9 @@ def live():
             EventCounts("hiring", "predictions", 2000),
         ),
         incidents=(incident_of(loans),),
-        blind=(HealthAlert("FairmonLagging", "critical", "loans", "outcomes", "It lags.", NOW),),
+        health_alerts=(
+            HealthAlert("FairmonLagging", "critical", "loans", "outcomes", "It lags.", NOW),
+        ),
         health=Health(streams, receivers, 0.05, 2**24, 2**33, 2**34, last_snapshot_at=NOW),
     )
 
