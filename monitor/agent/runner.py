@@ -19,6 +19,9 @@ from monitor.pipeline import Pipeline
 from monitor.report import ModelReport, Report
 from monitor.sources.base import StreamKey
 
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+COUNTING, EVALUATING, REPORTING = "Counting its events", "Evaluating it", "Reporting on it"
 REPEATS_SHARE_OF_A_CORE = 0.005
 REPEATS_LONGEST_SECONDS = 3600
 
@@ -59,11 +62,6 @@ def _raised(state: AlertState) -> set[tuple[str, ...]]:
         for version in incident.versions
         for group, severity in incident.group_severities.items()
     }
-
-
-log = logging.getLogger(__name__)
-T = TypeVar("T")
-COUNTING, EVALUATING, REPORTING = "Counting its events", "Evaluating it", "Reporting on it"
 
 
 class Failures:

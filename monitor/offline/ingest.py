@@ -36,6 +36,11 @@ from monitor.offline.dataset import Dataset
 from monitor.sources.base import IN_A_FILE, StreamKey
 from monitor.wording import moment
 
+SAMPLED_IDS = 2000
+MOST_MISSPELT = 0.01
+"""The share of outcomes that may join only when their ids are spelled another way."""
+
+Respelling = Callable[[str], list[str]]
 Period = tuple[datetime, datetime]
 
 
@@ -233,13 +238,6 @@ def _known_by(outcomes: Batch, as_of: datetime) -> Batch:
     return Batch(outcomes.table.filter(known), outcomes.rejected, dict(skipped))
 
 
-SAMPLE = 2000
-MOST_MISSPELT = 0.01
-"""The share of outcomes that may join only when their ids are spelled another way."""
-
-Respelling = Callable[[str], list[str]]
-
-
 class IdSample:
     """Ids from all parts of a stream, since a fault may spare the large numbers."""
 
@@ -250,7 +248,7 @@ class IdSample:
             self.add(ids)
 
     def add(self, ids: pa.ChunkedArray) -> None:
-        while len(self.ids) + len(ids) // self._step > SAMPLE:
+        while len(self.ids) + len(ids) // self._step > SAMPLED_IDS:
             self.ids, self._step = self.ids[::2], 2 * self._step
         self.ids += ids.take(pa.array(range(0, len(ids), self._step), pa.int64())).to_pylist()
 

@@ -141,7 +141,7 @@ def test_a_reader_can_choose_the_model_version_and_window(page, urls):
 FAIR_MODEL = whole(report_of(model_with(), {"sex": FAIR}))
 HEADLINES = {
     "fair": (FAIR_MODEL, "OK"),
-    "fair but blind": (replace(FAIR_MODEL, health_alerts=LIVE.blind), "Cannot tell"),
+    "fair but blind": (replace(FAIR_MODEL, health_alerts=LIVE.health_alerts), "Cannot tell"),
     "no predictions": (whole(report_of(model_with(), {})), "Cannot tell"),
     "catching up": (
         whole(report_of(model_with(), {"sex": FAIR}, behind=["predictions"])),

@@ -1,4 +1,4 @@
-"""Reports for the blind alerts and the notifier, and stand-ins for receivers."""
+"""Reports for the health alerts and the notifier, and stand-ins for receivers."""
 
 import json
 import threading
@@ -33,7 +33,7 @@ def incident(*groups, severity="critical", row=ROW, **changes):
 
 
 def saying(*incidents, health_alerts=(), now=NOW):
-    return Report(now, (), (), incidents, tuple(blind))
+    return Report(now, (), (), incidents, tuple(health_alerts))
 
 
 def notifying(directory, *notify, **settings):
@@ -43,7 +43,7 @@ def notifying(directory, *notify, **settings):
 
 
 class Watch:
-    """Steps the blind alerts over a model that is healthy but for what a step says.
+    """Steps the health alerts over a model that is healthy but for what a step says.
 
     The state goes through JSON at every step, as it does in a restart.
     """
