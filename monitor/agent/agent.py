@@ -76,8 +76,7 @@ def run_agent(
         intakes = _intakes(config, source, ledger, cluster, agent.failures)
         for intake in intakes:
             stack.enter_context(closing(intake))
-        address = f"http://{config.listen.rpartition(':')[0]}:{server.port}"
-        log.info("Watching %s. The status page is at %s", ", ".join(config.models), address)
+        log.info("Watching %s. The status page is at %s", ", ".join(config.models), server.url)
         agent.run(ledger, notifier, intakes)
         ledger.record({}, {})
         ledger.db.checkpoint()

@@ -33,9 +33,9 @@ LIBRARY_LOG_LEVELS = {
     # These log each URL and host, and a webhook's URL is its password.
     "httpx": logging.WARNING,
     "httpcore": logging.WARNING,
-    # These warn of whatever waits its turn, as jobs do in catching up, and scrapers in a crowd.
+    # These warn of jobs that wait their turn in catching up, and of each malformed request.
     "apscheduler": logging.ERROR,
-    "waitress.queue": logging.ERROR,
+    "uvicorn": logging.ERROR,
 }
 STANDARD_LOG_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 

@@ -30,7 +30,7 @@ MESSAGES = {
 }
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
-AGENT_KEYS = ("state_dir", "listen", "snapshots", "notify", "dashboard_url", "runbook_url")
+AGENT_KEYS = ("state_dir", "listen", "web", "snapshots", "notify", "dashboard_url", "runbook_url")
 KAFKA_KEYS = ("kafka", "schema_registry")
 
 

@@ -146,6 +146,41 @@ class Receiver(Settings):
         return self
 
 
+def _login_secret(secret: SecretStr) -> SecretStr:
+    if not (text := secret.get_secret_value().strip()):
+        raise ValueError("This is empty, so anyone could log in. Give it a value.")
+    return SecretStr(text)
+
+
+def _token(secret: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[\w.~+/-]+=*", secret.get_secret_value(), re.ASCII):
+        raise ValueError("A token holds only letters, digits and -._~+/, and may end in =.")
+    return secret
+
+
+LoginSecret = Annotated[SecretStr, AfterValidator(_login_secret)]
+
+
+class Web(Settings):
+    cert_file: Path | None = None
+    """A PEM certificate, followed by its chain. With it, the routes speak only HTTPS."""
+    key_file: Path | None = None
+    users: dict[Name, LoginSecret] = {}
+    """Each name with its password, for basic authentication."""
+    tokens: Several[Annotated[LoginSecret, AfterValidator(_token)]] = ()
+    """Bearer tokens."""
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("`cert_file` and `key_file` need each other. Give both.")
+        if any(":" in name for name in self.users):
+            raise ValueError("A name in `users` cannot hold a colon. Choose another.")
+        if self.model_fields_set & {"users", "tokens"} and not (self.users or self.tokens):
+            raise ValueError("No login is listed, so the routes would be open. Add one.")
+        return self
+
+
 class Snapshots(Settings):
     dir: Path
     every: Period = timedelta(days=1)
@@ -159,6 +194,7 @@ class Config(Settings):
     files: Files = Files()
     state_dir: Path = Path("state")
     listen: str = "127.0.0.1:9788"
+    web: Web = Web()
     evaluate_every: Period = timedelta(seconds=15)
     ledger_memory_mb: Annotated[int, Field(ge=64)] = 256
     """What the ledger's queries may use before they spill to disk."""

@@ -1,27 +1,24 @@
-"""The agent's HTTP server. Every answer is drawn from the latest report, at most once."""
+"""The agent's routes. Every answer is drawn from the latest report, at most once."""
 
-import io
-import socket
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from http import HTTPStatus
 from typing import Any, NamedTuple, Protocol, TypeVar
-from urllib.parse import parse_qsl
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from waitress import wasyncore
-from waitress.server import create_server
+from werkzeug import Request, Response
 
 from monitor.config.root import Config
-from monitor.errors import ConfigError
 from monitor.present.document import balance_document, document, to_json
 from monitor.present.pages import Overview, status_page, waiting_page
 from monitor.present.prometheus import exposition
+from monitor.present.web import WebServer
 from monitor.report import Report
 
 T = TypeVar("T")
+Names = frozenset[str]
 TEXT = "text/plain; charset=utf-8"
 METRICS = "text/plain; version=0.0.4; charset=utf-8"
 JSON = "application/json"
@@ -70,12 +67,17 @@ class Routes:
         self._report: Report | None = None
         self._drawings: dict[Hashable, _Drawing] = {}
 
-    def answer(self, path: str, query: Mapping[str, str]) -> Answer:
+    def answer(self, path: str, query: Mapping[str, str], models: Names = frozenset()) -> Answer:
+        """With `models`, gauges and documents hold only those."""
+        if path in ("/metrics", *DOCUMENTS) and not models <= self._config.models.keys():
+            return Answer(b"There is no such model.\n", TEXT, HTTPStatus.NOT_FOUND)
         if report := self._agent.report:
-            return self._agent.render(report, partial(self._answer, path, query))
-        return self._answer(path, query, None)
+            return self._agent.render(report, partial(self._answer, path, query, models))
+        return self._answer(path, query, models, None)
 
-    def _answer(self, path: str, query: Mapping[str, str], report: Report | None) -> Answer:
+    def _answer(
+        self, path: str, query: Mapping[str, str], models: Names, report: Report | None
+    ) -> Answer:
         match path:
             case "/":
                 return Answer(self._page(report, query), HTML)
@@ -84,9 +86,9 @@ class Routes:
             case "/readyz":
                 return _probe(self._agent.ready, "The state is not open yet.")
             case "/metrics":
-                return Answer(self._metrics(report), METRICS)
+                return Answer(self._metrics(report, models), METRICS)
             case _ if path in DOCUMENTS:
-                return self._document(report, path)
+                return self._document(report, path, models)
             case _:
                 paths = ", ".join(["/", "/metrics", *DOCUMENTS, "/healthz", "/readyz"])
                 return Answer(f"Not found. Try {paths}.\n".encode(), TEXT, HTTPStatus.NOT_FOUND)
@@ -99,24 +101,26 @@ class Routes:
             return self._once(report, view, lambda: status_page(self._config, overview, view))
         return waiting_page(self._config, report, current=current)
 
-    def _metrics(self, report: Report | None) -> bytes:
+    def _metrics(self, report: Report | None, models: Names) -> bytes:
+        def draw(current: bool = True, stuck: bool = False) -> bytes:
+            shown = report and _only(report, models)
+            return exposition(self._config, shown, current=current, stuck=stuck)
+
         if report is None or not self._agent.alive:
             # Small, and drawn afresh so that a stuck agent's memory and CPU can be watched.
-            return exposition(self._config, report, current=False, stuck=self._agent.stuck)
-        return self._once(
-            report, "/metrics", lambda: exposition(self._config, report, current=True)
-        )
+            return draw(current=False, stuck=self._agent.stuck)
+        return self._once(report, ("/metrics", models), draw)
 
-    def _document(self, report: Report | None, path: str) -> Answer:
+    def _document(self, report: Report | None, path: str, models: Names) -> Answer:
         current = self._agent.alive
         if report is None:
             body = to_json({"error": "The agent is starting, and has no report yet."})
             return Answer(body.encode(), JSON, HTTPStatus.SERVICE_UNAVAILABLE)
 
         def draw() -> bytes:
-            return to_json(DOCUMENTS[path](report, current=current)).encode()
+            return to_json(DOCUMENTS[path](_only(report, models), current=current)).encode()
 
-        return Answer(self._once(report, (path, current), draw), JSON)
+        return Answer(self._once(report, (path, models, current), draw), JSON)
 
     def _once(self, report: Report, key: Hashable, draw: Callable[[], T]) -> T:
         with self._lock:
@@ -137,61 +141,34 @@ def _probe(passes: bool, otherwise: str) -> Answer:
     return Answer(f"{otherwise}\n".encode(), TEXT, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
-class Server:
-    """Binds at once, so that a busy port stops the agent before it opens its state."""
+def _only(report: Report, names: Names) -> Report:
+    """The report on these models, if any are named, with what concerns the whole agent."""
+    if not names:
+        return report
+    health = report.health and replace(
+        report.health, streams=tuple(each for each in report.health.streams if each.model in names)
+    )
+    return replace(
+        report,
+        models=tuple(model for model in report.models if model.name in names),
+        events=tuple(each for each in report.events if each.model in names),
+        incidents=tuple(each for each in report.incidents if each.model in names),
+        health_alerts=tuple(each for each in report.health_alerts if each.model in {*names, ""}),
+        health=health,
+        failures={name: cause for name, cause in report.failures.items() if name in names},
+    )
 
+
+class Server(WebServer):
     def __init__(self, config: Config, agent: Served) -> None:
-        self._routes = Routes(config, agent)
-        listener = _bind(config.listen)
-        self.port: int = listener.getsockname()[1]
-        self._channels: dict[int, Any] = {}
-        self._waitress: Any = create_server(
-            self._respond,
-            map=self._channels,
-            sockets=[listener],
-            threads=8,
-            ident="fairmon",
-            max_request_body_size=4096,
-            asyncore_use_poll=True,
-        )
-        self._thread = threading.Thread(target=self._waitress.run, name="http", daemon=True)
+        self._agent, self._routes = agent, Routes(config, agent)
+        super().__init__(self._route, config.listen, config.web)
 
-    def start(self) -> None:
-        self._thread.start()
-
-    def close(self) -> None:
-        self._waitress.task_dispatcher.shutdown()
-        if self._thread.is_alive():
-            # The sockets belong to the serving thread, whose loop ends once it has none.
-            self._waitress.trigger.pull_trigger(lambda: wasyncore.close_all(self._channels))
-            self._thread.join()
-        else:
-            wasyncore.close_all(self._channels)
-
-    def _respond(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        method = environ["REQUEST_METHOD"]
-        if method in ("GET", "HEAD"):
-            query = dict(parse_qsl(environ["QUERY_STRING"]))
-            body, kind, status = self._routes.answer(environ["PATH_INFO"], query)
+    def _route(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        request = Request(environ)
+        if request.method in ("GET", "HEAD"):
+            models = frozenset(filter(None, request.args.getlist("model")))
+            body, kind, status = self._routes.answer(request.path, request.args, models)
         else:
             body, kind, status = Answer(b"Use GET.\n", TEXT, HTTPStatus.METHOD_NOT_ALLOWED)
-        headers = [("Content-Type", kind), ("Content-Length", str(len(body))), *HEADERS]
-        start_response(f"{status.value} {status.phrase}", headers)
-        if method == "HEAD":
-            return []
-        # As a file, the body is not copied or spilt to disk, and a slow reader holds no thread.
-        file: Iterable[bytes] = environ["wsgi.file_wrapper"](io.BytesIO(body))
-        return file
-
-
-def _bind(listen: str) -> socket.socket:
-    host, _, port = listen.rpartition(":")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host.strip("[]"), int(port)), family=family)
-    except OSError as error:
-        cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise ConfigError(
-            f"listen: Cannot listen on {listen}: {cause}. "
-            "Stop what uses that port, or choose another address."
-        ) from None
+        return Response(body, status, HEADERS, content_type=kind)(environ, start_response)

@@ -54,7 +54,7 @@ def test_a_crash_exits_with_2(exit_status, monkeypatch, crash):
 HOST = """
 import gc, logging, os, signal, sys
 def settings():
-    levels = [logging.getLogger(name).level for name in ("", "kafka", "httpx", "waitress.queue")]
+    levels = [logging.getLogger(name).level for name in ("", "kafka", "httpx", "uvicorn")]
     return levels, gc.get_threshold(), signal.getsignal(signal.SIGTERM), os.umask(0o022)
 os.umask(0o022)
 before = settings()

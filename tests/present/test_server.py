@@ -126,3 +126,16 @@ def test_closing_frees_the_port_and_the_threads(started):
     for thread in own:
         thread.join(60)
     assert not any(thread.is_alive() for thread in own)
+
+
+def test_gauges_and_documents_can_be_limited_to_some_models():
+    [alert] = LIVE.health_alerts
+    alerts = (alert, replace(alert, name="FairmonDiskLow", model=""))
+    with serving(replace(LIVE, health_alerts=alerts)) as agent:
+        for path in ("/metrics", "/api/report"):
+            only, both = agent.get(f"{path}?model=hiring"), agent.get(path)
+            assert ('"loans"' in only.text, '"loans"' in both.text) == (False, True)
+            assert '"hiring"' in only.text
+            assert "FairmonDiskLow" in only.text
+            assert agent.get(f"{path}?model=gone").status_code == 404
+        assert agent.get("/api/report?model=hiring&model=loans").json() == both.json()
