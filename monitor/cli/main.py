@@ -22,10 +22,11 @@ from monitor.cli.check import check
 from monitor.cli.explain import explain, whatif
 from monitor.cli.init import init
 from monitor.cli.options import flattened
+from monitor.cli.relay import relay
 from monitor.cli.run import demo, flink, import_, run
 from monitor.errors import FairmonError
 
-AGENTS = ("run", "demo")
+AGENTS = ("run", "demo", "relay")
 LEAN = (*AGENTS, "audit")
 LIBRARY_LOG_LEVELS = {
     # It logs ten errors a second in an outage, and passwords and raw records at the debug level.
@@ -44,7 +45,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, init, check, run, audit, replay, explain, whatif, import_, flink):
+for command in (demo, init, check, run, audit, replay, explain, whatif, import_, flink, relay):
     app.command(command.__name__.rstrip("_"))(flattened(command))
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 from monitor.config.values import fold_side
@@ -82,3 +82,27 @@ def _number(text: str) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
+
+
+SECRET = re.compile(r"password|secret|token(?!_url)")
+
+
+def kafka_settings(servers: str | None, options: Sequence[str], base: Any = None) -> dict[str, Any]:
+    """The `kafka` block for --kafka and --kafka-option, over what a config has there."""
+    block = dict(base) if isinstance(base, dict) else {}
+    if servers:
+        block["bootstrap_servers"] = [host.strip() for host in servers.split(",")]
+    for key, value in map(_option, options):
+        part = "oauth" if key.startswith("oauth_") else "options"
+        block[part] = {**(block.get(part) or {}), key.removeprefix("oauth_"): value}
+    return block
+
+
+def _option(given: str) -> tuple[str, Any]:
+    key, equals, text = given.partition("=")
+    if not equals:
+        raise ConfigError("--kafka-option takes KEY=VALUE, such as security_protocol=SASL_SSL.")
+    key = key.strip().replace(".", "_")
+    if SECRET.search(key) or "username" in key or key.startswith("oauth_"):
+        return key, text
+    return key, int(text) if text.isdecimal() else {"true": True, "false": False}.get(text, text)

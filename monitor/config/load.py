@@ -1,11 +1,10 @@
 """A YAML file to a `Config`, or to a message that names the key, the cause and the fix."""
 
 import os
-import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -17,6 +16,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 
 from monitor.config.root import Config
+from monitor.config.values import Settings
+from monitor.config.variables import with_variables
 from monitor.errors import ConfigError
 
 MESSAGES = {
@@ -29,7 +30,7 @@ MESSAGES = {
     "literal_error": "This must be {expected}.",
 }
 
-VARIABLE = re.compile(r"\$\{(\w+)\}")
+S = TypeVar("S", bound=Settings)
 AGENT_KEYS = ("state_dir", "listen", "web", "snapshots", "notify", "dashboard_url", "runbook_url")
 KAFKA_KEYS = ("kafka", "schema_registry")
 
@@ -55,6 +56,11 @@ def load_config(
     path: Path, *, ignore: tuple[str, ...] = (), environment: Mapping[str, str] = os.environ
 ) -> Config:
     """Read a config. A command ignores keys it has no use for, so their secrets can be unset."""
+    used = {key: value for key, value in read_settings(path).items() if key not in ignore}
+    return parse_config(used, environment)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _AsTyped
     try:
@@ -72,15 +78,20 @@ def load_config(
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if not isinstance(settings, dict):
         raise ConfigError(f"{path} holds no settings. `fairmon init` drafts a config.")
-    used = {key: value for key, value in settings.items() if key not in ignore}
-    return parse_config(used, environment)
+    return settings
 
 
 def parse_config(
     settings: Mapping[str, Any], environment: Mapping[str, str] = os.environ
 ) -> Config:
+    return validated(Config, settings, environment)
+
+
+def validated(
+    kind: type[S], settings: Mapping[str, Any], environment: Mapping[str, str] = os.environ
+) -> S:
     try:
-        return Config.model_validate(with_variables(settings, environment))
+        return kind.model_validate(with_variables(settings, environment))
     except ValidationError as error:
         raise ConfigError(describe(error)) from None
 
@@ -138,24 +149,3 @@ def _known_keys(path: tuple[int | str, ...]) -> list[str]:
 _AsTyped.add_constructor("tag:yaml.org,2002:int", _AsTyped.number)
 _AsTyped.add_constructor("tag:yaml.org,2002:float", _AsTyped.number)
 _AsTyped.add_constructor("tag:yaml.org,2002:timestamp", _AsTyped.construct_yaml_str)
-
-
-def with_variables(
-    value: Any, environment: Mapping[str, str] = os.environ, path: tuple[object, ...] = ()
-) -> Any:
-    """With each `${NAME}` in its texts replaced."""
-    if isinstance(value, Mapping):
-        return {key: with_variables(item, environment, (*path, key)) for key, item in value.items()}
-    if isinstance(value, list):
-        return [
-            with_variables(item, environment, (*path, index)) for index, item in enumerate(value)
-        ]
-    if not isinstance(value, str):
-        return value
-    try:
-        return VARIABLE.sub(lambda match: environment[match[1]], value)
-    except KeyError as unset:
-        key = ".".join(map(str, path))
-        raise ConfigError(
-            f"{key}: The environment variable {unset.args[0]} is not set. Set it."
-        ) from None

@@ -10,7 +10,9 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 
 from monitor.config.checks import Severity
 from monitor.config.model import Model
+from monitor.config.streams import Topic
 from monitor.config.values import Name, Period, Settings, Several
+from monitor.config.variables import Rotating
 from monitor.errors import ConfigError
 
 ReceiverKind = Literal["alertmanager", "pagerduty", "slack", "webhook"]
@@ -43,10 +45,40 @@ class Files(Settings):
         return name
 
 
+def _url(secret: SecretStr) -> SecretStr:
+    # A secret read from a file often ends in a line break.
+    url = secret.get_secret_value().strip()
+    if re.search(r",\s*https?://", url):
+        raise ValueError("This holds several URLs. Give each its own entry, such as [a, b].")
+    try:
+        parts = urlsplit(url)
+        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # Its message may quote the URL.
+        is_whole = False
+    if not is_whole or " " in url or not url.isprintable():
+        raise ValueError("This must be a URL that starts with http:// or https:// and has a host.")
+    return SecretStr(url)
+
+
+Url = Annotated[SecretStr, AfterValidator(_url)]
+
+
+class OAuth(Settings):
+    """Client credentials, for SASL OAUTHBEARER."""
+
+    token_url: Url
+    client_id: Name
+    client_secret: Rotating
+    scope: Name | None = None
+    ca_file: Path | None = None
+    """Certificates to trust for `token_url`, in place of the system's."""
+
+
 class Kafka(Settings):
     bootstrap_servers: Several[Name]
     options: dict[str, Any] = Field({}, repr=False)
     """Further kafka-python settings, such as TLS and SASL."""
+    oauth: OAuth | None = None
     group: Name | None = "fairmon"
     """The consumer group that offsets are copied to, for lag tools. It is never read."""
     caught_up_within: Period = timedelta(minutes=2)
@@ -56,7 +88,7 @@ class Kafka(Settings):
 class SchemaRegistry(Settings):
     url: SecretStr
     username: str | None = None
-    password: SecretStr | None = None
+    password: Rotating | None = None
     ca_file: Path | None = None
     """Certificates to trust in place of the system's."""
 
@@ -80,21 +112,6 @@ class SchemaRegistry(Settings):
         return self
 
 
-def _url(secret: SecretStr) -> SecretStr:
-    # A secret read from a file often ends in a line break.
-    url = secret.get_secret_value().strip()
-    if re.search(r",\s*https?://", url):
-        raise ValueError("This holds several URLs. Give each its own entry, such as [a, b].")
-    try:
-        parts = urlsplit(url)
-        is_whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:  # Its message may quote the URL.
-        is_whole = False
-    if not is_whole or " " in url or not url.isprintable():
-        raise ValueError("This must be a URL that starts with http:// or https:// and has a host.")
-    return SecretStr(url)
-
-
 def _routing_key(secret: SecretStr) -> SecretStr:
     key = secret.get_secret_value().strip()
     if not re.fullmatch(r"[!-~]{32}", key):
@@ -103,9 +120,6 @@ def _routing_key(secret: SecretStr) -> SecretStr:
             "not a URL or a REST API token."
         )
     return SecretStr(key)
-
-
-Url = Annotated[SecretStr, AfterValidator(_url)]
 
 
 class Receiver(Settings):
@@ -187,13 +201,30 @@ class Snapshots(Settings):
     keep: Annotated[int, Field(ge=1)] = 2
 
 
+def _host_and_port(listen: str) -> str:
+    host, _, port = listen.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError("This must be a host and a port, such as 127.0.0.1:9788.")
+    return listen
+
+
+Address = Annotated[str, AfterValidator(_host_and_port)]
+
+
+class RelayConfig(Settings):
+    kafka: Kafka
+    topic: Topic
+    listen: Address
+    web: Web
+
+
 class Config(Settings):
     models: Annotated[dict[Name, Model], Field(min_length=1)]
     kafka: Kafka | None = None
     schema_registry: SchemaRegistry | None = None
     files: Files = Files()
     state_dir: Path = Path("state")
-    listen: str = "127.0.0.1:9788"
+    listen: Address = "127.0.0.1:9788"
     web: Web = Web()
     evaluate_every: Period = timedelta(seconds=15)
     ledger_memory_mb: Annotated[int, Field(ge=64)] = 256
@@ -203,14 +234,6 @@ class Config(Settings):
     dashboard_url: Link | None = None
     runbook_url: Link | None = None
     notify: tuple[Receiver, ...] = ()
-
-    @field_validator("listen")
-    @classmethod
-    def _host_and_port(cls, listen: str) -> str:
-        host, _, port = listen.rpartition(":")
-        if not host or not port.isdecimal() or int(port) > 65535:
-            raise ValueError("This must be a host and a port, such as 127.0.0.1:9788.")
-        return listen
 
     def choose(self, name: str | None) -> tuple[str, Model]:
         """The model that `--model` names, or the only one."""

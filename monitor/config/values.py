@@ -15,6 +15,8 @@ from pydantic import (
     StringConstraints,
 )
 
+MOST_BYTES = 8 * 2**20
+"""Of one event."""
 MINUTE = timedelta(minutes=1)
 UNITS = {
     "w": timedelta(weeks=1),

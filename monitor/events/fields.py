@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from monitor.config.values import fold
+from monitor.config.values import MOST_BYTES, fold
 from monitor.errors import InputError
 from monitor.events.batch import BatchBuilder, Column
 from monitor.events.values import query
 from monitor.sources.base import IN_A_FILE, Rows
 
-MOST_BYTES = 8 * 2**20
 MOST_DEPTH = 64
 MOST_ROWS = 100_000
 MOST_CHARACTERS = 256

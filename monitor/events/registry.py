@@ -10,6 +10,7 @@ from uuid import UUID
 import httpx
 
 from monitor.config.root import SchemaRegistry
+from monitor.config.variables import current
 from monitor.errors import ConfigError, InputError
 
 SchemaId = int | UUID
@@ -45,7 +46,7 @@ class Registry:
         self._client = httpx.Client(
             # httpx logs the URL, so the login is kept out of it.
             base_url=url.copy_with(userinfo=b""),
-            auth=(username, password) if username else None,
+            auth=(lambda request: _logged_in(request, username, password)) if username else None,
             verify=trust,
             timeout=TIMEOUT_SECONDS,
         )
@@ -127,6 +128,10 @@ class Registry:
             return response.json()
         except ValueError:
             raise _not_a_registry() from None
+
+
+def _logged_in(request: httpx.Request, username: str, password: str) -> httpx.Request:
+    return next(httpx.BasicAuth(username, current(password)).auth_flow(request))
 
 
 def _unreachable(error: httpx.HTTPError) -> str:

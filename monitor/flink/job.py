@@ -13,6 +13,7 @@ from monitor.config.root import Kafka
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import ALL_VERSIONS
+from monitor.errors import ConfigError
 from monitor.events import fields, values
 from monitor.events.fields import MAY_HOLD_JSON, NOT_A_VALUE, OPENS_JSON, cuts
 from monitor.events.identity import ROUNDED
@@ -42,6 +43,11 @@ class Client(NamedTuple):
 
 def java_client(kafka: Kafka) -> Client:
     client_settings(kafka)
+    if kafka.oauth:
+        raise ConfigError(
+            "kafka.oauth: The Flink job cannot log in by OAuth. Print it from a config with "
+            "another login, such as SCRAM, or use `sample` instead of `flink`."
+        )
     options = Options.model_validate(kafka.options)
     left_out = [key for key in NOT_CARRIED_OVER if getattr(options, key)]
     client = Client({"bootstrap.servers": ",".join(addresses(kafka))}, {}, left_out)

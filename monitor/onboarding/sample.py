@@ -1,20 +1,18 @@
 """Bounded samples of a model's topics or files, and the settings that lead back to them."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self
 
-from pydantic import ValidationError
-
-from monitor.config.load import VARIABLE, describe, with_variables
+from monitor.config.flags import SECRET, kafka_settings
+from monitor.config.load import validated
 from monitor.config.model import Model
 from monitor.config.root import Files, Kafka, SchemaRegistry
 from monitor.config.streams import StreamName
-from monitor.config.values import Settings, parse_duration
-from monitor.errors import ConfigError
+from monitor.config.values import parse_duration
+from monitor.config.variables import VARIABLE
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
 from monitor.offline.dataset import Dataset
@@ -25,9 +23,6 @@ from monitor.sources.kafka import bounded
 
 LAGS = tuple(map(parse_duration, ["0", "10m", "1h", "6h", "1d", "3d", "7d", "14d", "30d", "60d"]))
 """Where to look for the outcomes of a long topic's first predictions."""
-
-S = TypeVar("S", bound=Settings)
-SECRET = re.compile(r"password|secret|token")
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +120,7 @@ class Origins:
         cls, path: Path, outcomes: Path | None, options: dict[str, object], limit: int
     ) -> Self:
         given = {key: value for key, value in options.items() if value}
-        files, settings = _validated(Files, given), YamlBlock()
+        files, settings = validated(Files, given), YamlBlock()
         if given:
             settings.set("files", given)
 
@@ -143,24 +138,24 @@ class Origins:
         registry_url: str | None,
         limit: int,
     ) -> Self:
-        given = dict(map(_option, options))
-        hosts = [host.strip() for host in servers.split(",")]
-        kafka = _validated(Kafka, {"bootstrap_servers": hosts, "options": given})
+        given = kafka_settings(servers, options)
+        kafka = validated(Kafka, given)
         predictions = sample_topic(kafka, topics[0], limit)
         outcomes = sample_topic(kafka, topics[1], limit, predictions.first) if topics[1] else None
         origins = cls(predictions, outcomes, YamlBlock())
 
-        block, written = YamlBlock(), YamlBlock()
+        block, hosts = YamlBlock(), given["bootstrap_servers"]
         origins.settings.set("kafka", block)
         block.set("bootstrap_servers", hosts if len(hosts) > 1 else hosts[0])
-        for key, value in given.items():
-            written.set(
-                key, origins._hide(f"kafka_{key}", value) if _is_secret(key, value) else value
-            )
-        if given:
-            block.set("options", written, "passed to kafka-python")
+        for name, comment in (("options", "passed to kafka-python"), ("oauth", "")):
+            written = YamlBlock()
+            for key, value in given.get(name, {}).items():
+                hidden = _is_secret(key, value)
+                written.set(key, origins._hide(f"kafka_{key}", value) if hidden else value)
+            if written.settings:
+                block.set(name, written, comment)
         if registry_url:
-            origins.registry = Registry(_validated(SchemaRegistry, {"url": registry_url}))
+            origins.registry = Registry(validated(SchemaRegistry, {"url": registry_url}))
             url = registry_url
             if _is_secret("url", url):
                 url = origins._hide("schema_registry_url", url)
@@ -177,20 +172,3 @@ class Origins:
 
 def _is_secret(key: str, value: object) -> bool:
     return bool(SECRET.search(key)) or (key.endswith("url") and "@" in str(value))
-
-
-def _option(given: str) -> tuple[str, Any]:
-    key, equals, text = given.partition("=")
-    if not equals:
-        raise ConfigError("--kafka-option takes KEY=VALUE, such as security_protocol=SASL_SSL.")
-    key = key.strip().replace(".", "_")
-    if SECRET.search(key) or "username" in key:
-        return key, text
-    return key, int(text) if text.isdecimal() else {"true": True, "false": False}.get(text, text)
-
-
-def _validated(kind: type[S], settings: dict[str, Any]) -> S:
-    try:
-        return kind.model_validate(with_variables(settings))
-    except ValidationError as error:
-        raise ConfigError(describe(error)) from None

@@ -85,6 +85,7 @@ class Broker(Service):
         port, controller = free_ports(2)
         self.address = f"127.0.0.1:{port}"
         self.format_options, self.cluster_id = format_options, cluster_id
+        self.java_options = []
         self.properties = {
             **PROPERTIES,
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
@@ -95,7 +96,7 @@ class Broker(Service):
 
     def start(self):
         program = require("java", install="apt-get install default-jre-headless (17 or later)")
-        java = [program, *QUICK_JVM, "-cp", jars()]
+        java = [program, *QUICK_JVM, *self.java_options, "-cp", jars()]
         file = self.directory / "broker.properties"
         file.write_text("".join(f"{key}={value}\n" for key, value in self.properties.items()))
         if not (self.directory / "data").exists():

@@ -20,12 +20,15 @@ from pydantic import Field, FilePath, PositiveInt, ValidationError
 
 from monitor.config.root import Kafka
 from monitor.config.values import Settings
+from monitor.config.variables import current
 from monitor.errors import ConfigError, InputError
+from monitor.sources.kafka.oauth import NoToken, tokens_for
 from monitor.sources.kafka.patches import LOGIN_ERRORS, Network
 
 ADDRESS = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?")
 FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile")
 WITH_PASSWORD = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+WITH_OAUTH = {"security_protocol": "SASL_SSL", "sasl_mechanism": "OAUTHBEARER"}
 PACKAGES = {"GSSAPI": "gssapi", "AWS_MSK_IAM": "botocore"}
 CERTIFICATE_FAULT = re.compile(r"certificate verify failed: (.*?)\.? \(_ssl")
 CHECK_ADDRESS = "Check kafka.bootstrap_servers, and the address that the broker advertises."
@@ -48,7 +51,8 @@ class Options(Settings):
     ssl_password: str | None = Field(None, repr=False)
     ssl_check_hostname: bool = True
     sasl_mechanism: (
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "GSSAPI", "AWS_MSK_IAM"] | None
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"]
+        | None
     ) = None
     sasl_plain_username: str | None = None
     sasl_plain_password: str | None = Field(None, repr=False)
@@ -76,14 +80,21 @@ class Options(Settings):
 
 
 def client_settings(settings: Kafka) -> dict[str, Any]:
-    """Settings for any client. Certificates are read anew, so that renewed ones are picked up."""
-    options = _parse(settings.options)
+    """Settings for any client. Certificates and secrets' files are read anew, as they rotate."""
+    given = {key: current(value) for key, value in settings.options.items()}
+    options = _parse((WITH_OAUTH if settings.oauth else {}) | given)
+    if (options.sasl_mechanism == "OAUTHBEARER") != bool(settings.oauth):
+        raise ConfigError(
+            "kafka.options.sasl_mechanism: OAUTHBEARER and `kafka.oauth` need each other. "
+            "Give `kafka.oauth` and no other mechanism, or neither."
+        )
     if faults := list(_contradictions(options)):
         raise ConfigError("\n".join(f"kafka.options.{fault}" for fault in faults))
     return {
         **{key: value for key, value in options if not key.startswith("ssl_")},
         "bootstrap_servers": addresses(settings),
         "ssl_context": _tls(options) if "SSL" in options.security_protocol else None,
+        "sasl_oauth_token_provider": settings.oauth and tokens_for(settings.oauth),
     }
 
 
@@ -257,6 +268,8 @@ def explain(error: Exception, failure: tuple[str, Exception] | None, servers: st
 
 def _not_connected(address: str, error: Exception) -> str:
     text = str(error)
+    if isinstance(error, NoToken):
+        return str(error.args[0])
     if isinstance(error, errors.UnsupportedSaslMechanismError):
         return (
             f"Kafka at {address} refused the login: it does not offer this SASL mechanism. "
@@ -295,7 +308,7 @@ class Connection:
     """Setting `stop` ends any wait on the brokers, with `Stopped`."""
 
     def __init__(self, settings: Kafka, stop: Event | None = None) -> None:
-        self._settings = client_settings(settings)
+        self._given, self._settings = settings, client_settings(settings)
         self._stop = stop or Event()
         self._networks: dict[type, Network] = {}
         self.patience: float = self._settings["request_timeout_ms"] / 1000
@@ -318,6 +331,7 @@ class Connection:
     def _open(self, kind: type, **settings: Any) -> Any:
         if old := self._networks.get(kind):
             old.close()
+            self._settings = client_settings(self._given)
         self._networks[kind] = network = Network(self._stop)
         return kind(**self.settings_for(kind), **settings, kafka_client=network)
 
@@ -331,4 +345,12 @@ class Connection:
             network.close()
         if isinstance(error, KafkaError):
             servers = ", ".join(self._settings["bootstrap_servers"])
-            raise InputError(explain(error, next(iter(failures), None), servers)) from None
+            failure = next(iter(failures), None)
+            refused = failure and type(failure[1]) is errors.SaslAuthenticationFailedError
+            if refused and self._given.oauth:
+                tokens_for(self._given.oauth).refused()
+                raise InputError(
+                    f"Kafka at {servers} refused the OAuth token. Check kafka.oauth.scope, and "
+                    "the issuer and audience that the broker expects."
+                ) from None
+            raise InputError(explain(error, failure, servers)) from None

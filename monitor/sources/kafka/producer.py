@@ -2,17 +2,27 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from threading import Event
 from typing import Self
 
 from kafka import KafkaProducer, errors
 
 from monitor.config.root import Kafka
+from monitor.config.values import MOST_BYTES
 from monitor.errors import InputError
 from monitor.sources.kafka.client import Connection
 from monitor.sources.kafka.metadata import describe
 
 UNCONFIRMED = 20_000
 """The producer itself would queue records without limit."""
+ONE_BY_ONE = {
+    "linger_ms": 1,
+    "acks": "all",
+    # With it, one refused record fails all later ones. A record that is stored twice counts once.
+    "enable_idempotence": False,
+    "max_request_size": MOST_BYTES + 2**20,
+    "max_block_ms": 5000,
+}
 
 
 def create_topic(
@@ -34,26 +44,37 @@ def create_topic(
         return True
 
 
+def _not_taken(topic: str, error: Exception) -> InputError:
+    return InputError(f"Kafka did not take records for {topic} ({type(error).__name__}).")
+
+
+class TooLarge(InputError):
+    """Only this record is at fault."""
+
+
 class Writer:
     """By the end of its `with` block, every record is stored or `InputError` is raised."""
 
-    def __init__(self, settings: Kafka) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Kafka, *, one_by_one: bool = False, stop: Event | None = None
+    ) -> None:
+        """`one_by_one` is for `store`, whose callers each wait."""
+        self._settings, self._stop = settings, stop
+        self._batching = ONE_BY_ONE if one_by_one else {"linger_ms": 20}
         self._unconfirmed = 0
         self._refusals: list[tuple[str, Exception]] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            connection = stack.enter_context(Connection(self._settings))
+            connection = stack.enter_context(Connection(self._settings, self._stop))
             # The producer cannot say why it fails to connect; the admin client can.
             connection.admin.describe_topics([])
             patience_ms = round(connection.patience * 1000)
             self._producer = KafkaProducer(
+                **{"max_block_ms": patience_ms} | self._batching,
                 **connection.settings_for(KafkaProducer),
                 compression_type="lz4",
                 batch_size=1 << 17,
-                linger_ms=20,
-                max_block_ms=patience_ms,
                 delivery_timeout_ms=2 * patience_ms,
                 metrics_enabled=False,
             )
@@ -74,6 +95,17 @@ class Writer:
         if self._refusals or self._unconfirmed >= UNCONFIRMED:
             self.flush()
 
+    def store(
+        self, topic: str, value: bytes, key: bytes | None, headers: Mapping[str, bytes], wait: float
+    ) -> None:
+        """Return once the brokers have it. Threads may call this together."""
+        try:
+            self._producer.send(topic, value, key, list(headers.items())).get(wait)
+        except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
+            raise TooLarge(f"The event is over max.message.bytes of the topic {topic}.") from None
+        except errors.KafkaError as error:
+            raise _not_taken(topic, error) from None
+
     def flush(self) -> None:
         try:
             self._producer.flush(self._patience)
@@ -81,8 +113,7 @@ class Writer:
             raise InputError("Kafka stopped taking records. Check the broker.") from None
         self._unconfirmed = 0
         if self._refusals:
-            topic, error = self._refusals[0]
-            raise InputError(f"Kafka did not take records for {topic} ({type(error).__name__}).")
+            raise _not_taken(*self._refusals[0])
 
     def __exit__(self, kind: object, *_: object) -> None:
         with self._stack:
