@@ -6,7 +6,7 @@ predictions of the minutes after `t - W`, up to and including `t`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Self
 
@@ -29,11 +29,45 @@ FAVOURABLE, UNFAVOURABLE, NO_OUTCOME, LOST = range(4)
 
 
 @dataclass(frozen=True, slots=True)
+class Measured:
+    """One sum over decisions, in arrays with the axes of those of `GroupCounts`.
+
+    A row with a `count` adds to it that many times, and amounts are capped first. The names:
+
+    with `weight`               weight, weight_squared
+    with `score.probability`    chance_n, chance, chance_squared
+    with `predictions.amount`   predicted_n, predicted, predicted_squared
+    with `outcomes.amount`      actual_n, actual, actual_squared, actual_nonzero
+    with both amounts           error_n, error, error_squared, paired_product, and paired_predicted
+                                and paired_actual, each with its _squared
+
+    `_n` is how many decisions have the value. `error` is the absolute one, and `error_n` counts
+    the `paired_` sums too, which are of the decisions that have both amounts. A sum over hits
+    alone, such as that of the chance times the result, is read off the decision or result axis.
+    """
+
+    recent: Floats
+    """Zero for a sum that needs the outcome."""
+    matured: Floats
+    history: Floats
+    baselines: Floats | None = None
+
+    def at(self, recent: slice, matured: slice) -> Self:
+        baselines = None if self.baselines is None else self.baselines[recent]
+        return type(self)(
+            self.recent[recent], self.matured[matured], self.history[matured], baselines
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class GroupCounts:
     """One attribute or intersection.
 
     `LOST` holds the matured predictions whose outcomes could have come unobserved,
     whether or not theirs arrived: outcome rates leave them out.
+
+    Counts are of decisions: a row adds its `count`, and never its `weight`. Where an amount
+    stands in for the decision or the result, all that have one are at `FAVOURABLE` on that axis.
     """
 
     groups: tuple[str, ...]
@@ -50,6 +84,18 @@ class GroupCounts:
     """The same for `matured`."""
     pooled: int = 0
     """How many groups are in `(other)` because the attribute has too many."""
+    baselines: Ints | None = None
+    """[time, version, baseline, group, decision, result] in `Periods.baselines`, if it has any."""
+    measures: Mapping[str, Measured] = field(default_factory=dict)
+    """Empty for a plain model."""
+    probable_groups: tuple[str, ...] = ()
+    """Those of `probabilities`. Whoever has them is in the group `(probable)`, or in an
+    intersection in one such as `(probable)*female`."""
+    products: Measured | None = None
+    """The sums of p[g] * p[h], on two more axes of `probable_groups` at the end.
+
+    Each decision's probabilities add up to 1, so the sum over the last axis is that of p[g].
+    """
 
     def at(self, recent: slice, matured: slice) -> Self:
         return replace(
@@ -59,6 +105,9 @@ class GroupCounts:
             matured=self.matured[matured],
             matured_repeats=self.matured_repeats[matured],
             history=self.history[matured],
+            baselines=None if self.baselines is None else self.baselines[recent],
+            measures={name: each.at(recent, matured) for name, each in self.measures.items()},
+            products=self.products and self.products.at(recent, matured),
         )
 
 
@@ -85,6 +134,10 @@ class Counts:
     timely_outcomes: int = 0
     everyone: GroupCounts | None = None
     """Given where an attribute can lack predictions: those from before it was configured."""
+    segments: Mapping[str, "Counts"] = field(default_factory=dict)
+    """Per segment, the same predictions and groups with its values in the place of the versions:
+    `versions` is `(all)`, then `product=auto` and so on, up to `product=(missing)`. Predictions
+    from before the segment was configured are in `(all)` alone."""
 
     @property
     def totals(self) -> GroupCounts:
@@ -106,6 +159,10 @@ class Counts:
             overlap=self.overlap[now],
             matured_overlap=self.matured_overlap[then],
             everyone=self.everyone and self.everyone.at(now, then),
+            segments={
+                name: each.at(time, attribute, matured=matured)
+                for name, each in self.segments.items()
+            },
         )
 
     @classmethod

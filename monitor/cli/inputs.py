@@ -169,6 +169,11 @@ def open_dataset(
             "FILE --decision verdict=approve --attribute sex"
         )
     name, settings = config.choose(model)
+    if chosen.count:
+        if settings.predictions.subject and chosen.count != "1":
+            raise ConfigError("A row with a --count has no one `subject`. Remove one of them.")
+        count = 1 if chosen.count == "1" else chosen.count
+        settings = settings.but(predictions=settings.predictions.but(count=count))
     config = config.but(models={name: settings})
     if encoding:
         files = dict(config.files) | {"encoding": encoding}

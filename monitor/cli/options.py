@@ -83,6 +83,10 @@ Attributes = Annotated[
 Encoding = Annotated[
     str | None, Option("--encoding", metavar="NAME", help="The file's encoding, if not UTF-8.")
 ]
+Count = Annotated[
+    str | None,
+    Option("--count", metavar="FIELD", help="How many decisions a row stands for, or 1."),
+]
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,7 @@ class Selection:
     as_of: AsOf = None
     output: Output = None
     encoding: Encoding = None
+    count: Count = None
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:

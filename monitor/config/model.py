@@ -9,7 +9,16 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from monitor.config.checks import Check, Limits
-from monitor.config.streams import Outcomes, People, Predictions, Side, Stream, StreamName, Topic
+from monitor.config.streams import (
+    Outcomes,
+    People,
+    Predictions,
+    Result,
+    Side,
+    Stream,
+    StreamName,
+    Topic,
+)
 from monitor.config.values import (
     MINUTE,
     NO_VALUE,
@@ -33,7 +42,10 @@ UNNAMED = (MISSING, OTHER)
 """Shown, never judged, and never the reference."""
 SEVERAL = "(several)"
 """The group of those who are in more than one of the `one_hot` fields."""
+PROBABLE = "(probable)"
+"""The one group of all who have `probabilities`: nobody is put in their likeliest."""
 MOST_GROUPS = 100
+MOST_PROBABLE_GROUPS = 12
 
 _GAP = "[^a-z0-9]"
 SAYS_UNKNOWN = (
@@ -53,6 +65,8 @@ class Attribute(Settings):
     given_field: Name | None = Field(None, alias="field")
     one_hot: dict[Value, Name] = {}
     """Instead of `field`: each group, with the field that is 1 for its members."""
+    probabilities: dict[Value, Name] = {}
+    """Instead of `field`: each group, with the field that holds the chance of being in it."""
     reference: Value = "best"
     """A group's name, `rest` for every other named group, or `best` for the best treated."""
     merge: dict[Value, Several[Value]] = {}
@@ -66,12 +80,19 @@ class Attribute(Settings):
 
     @property
     def fields(self) -> tuple[str, ...]:
+        if self.probabilities:
+            return tuple(sorted(self.probabilities.values()))
         return (self.given_field,) if self.given_field else tuple(self.one_hot.values())
+
+    @property
+    def probable_groups(self) -> tuple[str, ...]:
+        """In the order of `fields`."""
+        return tuple(sorted(self.probabilities, key=self.probabilities.__getitem__))
 
     @property
     def field(self) -> str:
         """What it is read from, as one text."""
-        return ", ".join(sorted(self.fields))
+        return ("probabilities " if self.probabilities else "") + ", ".join(sorted(self.fields))
 
     @property
     def bin_names(self) -> tuple[str, ...]:
@@ -105,8 +126,16 @@ class Attribute(Settings):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if bool(self.given_field) == bool(self.one_hot):
-            raise ValueError("Give either `field` or `one_hot`.")
+        if sum(map(bool, (self.given_field, self.one_hot, self.probabilities))) != 1:
+            raise ValueError("Give either `field` or `one_hot` or `probabilities`.")
+        if groups := self.probabilities:
+            if self.bins or self.merge or self.unknown:
+                raise ValueError("`probabilities` takes no `bins`, `merge` or `unknown`.")
+            if "" in groups or not 2 <= len(groups) == len({*self.fields}) <= MOST_PROBABLE_GROUPS:
+                raise ValueError(
+                    f"`probabilities` needs 2 to {MOST_PROBABLE_GROUPS} groups, "
+                    "each with a name and a field of its own."
+                )
         if self.one_hot and self.bins:
             raise ValueError("`one_hot` gives groups, not a number. Remove `bins`.")
         if "" in self.one_hot or len(set(self.fields)) < len(self.fields):
@@ -134,6 +163,13 @@ class Attribute(Settings):
         return self
 
 
+class Segment(Attribute):
+    """Not protected: a product, a region, a band of scores."""
+
+    legitimate: bool = False
+    """Whether a gap that this factor explains is justified."""
+
+
 def says_unknown(value: str) -> bool:
     """Whether a folded value is unknown by default."""
     return value in NO_VALUE or bool(re.search(SAYS_UNKNOWN, value))
@@ -143,6 +179,8 @@ DAY = timedelta(days=1)
 WINDOWS = tuple(map(parse_window, ["5m", "15m", "1h", "3h", "8h", "24h", "3d", "7d", "30d"]))
 EXPORTED = ("1h", "24h", "7d", "30d")
 AttributeSetting = Annotated[Attribute, BeforeValidator(shorthand_for_field, Attribute | str)]
+
+SegmentSetting = Annotated[Segment, BeforeValidator(shorthand_for_field, Segment | str)]
 
 
 class Flink(Settings):
@@ -158,6 +196,8 @@ class Model(Settings):
     """The side that TP and FP call positive."""
     attributes: Annotated[dict[Name, AttributeSetting], Field(min_length=1)]
     intersections: tuple[Annotated[tuple[Name, ...], Field(min_length=2)], ...] = ()
+    segments: dict[Name, SegmentSetting] = {}
+    """Factors within each of whose values the groups are compared too."""
     given_windows: Several[WindowSetting] | None = Field(None, alias="windows", min_length=1)
     given_export_windows: Several[WindowSetting] | None = Field(None, alias="export_windows")
     """The windows whose counts and rates are gauges too. Checks are exported for all."""
@@ -180,6 +220,11 @@ class Model(Settings):
             "people": self.people,
         }
         return {name: stream for name, stream in streams.items() if stream}
+
+    @cached_property
+    def factors(self) -> dict[str, Attribute]:
+        """The attributes and the segments, which are read and stored alike."""
+        return {**self.attributes, **self.segments}
 
     @cached_property
     def parts(self) -> dict[str, tuple[str, ...]]:
@@ -214,7 +259,13 @@ class Model(Settings):
             Check.model_validate({"metric": "disparate_impact", **limits}),
             Check.model_validate({"metric": "equalized_odds", "max": 0.1}),
         )
-        return tuple(check for check in defaults if self.outcomes or not check.needs_outcomes)
+        if not self.predictions.decides:
+            return ()
+        return tuple(check for check in defaults if self.result or not check.needs_outcomes)
+
+    @property
+    def result(self) -> Result | None:
+        return self.outcomes.result if self.outcomes else None
 
     @property
     def delay(self) -> timedelta:
@@ -250,7 +301,7 @@ class Model(Settings):
         check = self.check(metric, attribute)
         return check.limits(rate, self.reference(attribute), self.positive) if check else Limits()
 
-    @field_validator("attributes")
+    @field_validator("attributes", "segments")
     @classmethod
     def _with_default_ranges(cls, attributes: dict[str, Attribute]) -> dict[str, Attribute]:
         return {
@@ -270,6 +321,25 @@ class Model(Settings):
                     f"intersections: [{', '.join(parts)}] must name different attributes "
                     f"among {', '.join(self.attributes)}."
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _measures_fit(self) -> Self:
+        if len({name.lower() for name in self.factors}) < len(self.attributes) + len(self.segments):
+            raise ValueError("segments: One has the name of an attribute or another. Rename it.")
+        for name, segment in self.segments.items():
+            if segment.probabilities or segment.reference != "best":
+                raise ValueError(f"segments.{name}: It takes no `probabilities` or `reference`.")
+        probable = {name for name, of in self.attributes.items() if of.probabilities}
+        if any(len(probable & set(parts)) > 1 for parts in self.intersections):
+            raise ValueError("intersections: At most one part of each may have `probabilities`.")
+        amounts = any("amount" in stream.numbers for stream in self.streams.values())
+        calibrated = self.predictions.score and self.predictions.score.probability
+        if self.predictions.weight and (probable or amounts or calibrated):
+            raise ValueError(
+                "predictions.weight: It weighs only rates, so it cannot go with an `amount`, "
+                "`probabilities` or `score.probability`. Remove one of them."
+            )
         return self
 
     @model_validator(mode="after")
@@ -301,7 +371,7 @@ class Model(Settings):
         covered = [attribute for attribute in self.parts if check.covers(attribute)]
         if unknown := set(check.attributes or ()) - self.parts.keys():
             return f"There is no attribute {min(unknown)!r}. Choose among {', '.join(self.parts)}."
-        if check.needs_outcomes and not self.outcomes:
+        if check.needs_outcomes and not self.result:
             return f"{check.metric} needs `outcomes`. Add them, or remove the check."
         if any(self.check(check.metric, attribute) is not check for attribute in covered):
             return f"{check.metric} is checked twice. Give each check its own `attributes`."

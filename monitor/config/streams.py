@@ -105,6 +105,8 @@ class Score(Settings):
     """Which end of the score is good for the person."""
     cutoff: float | None = None
     """Decides where there is no `decision`. A score at the cutoff is on the high side."""
+    probability: bool = False
+    """Whether the score is the chance of the result on its high side."""
 
     @property
     def rule(self) -> str:
@@ -118,6 +120,17 @@ class Score(Settings):
         return ("{:.15g} or more" if self.favourable == "high" else "under {:.15g}").format(
             self.cutoff
         )
+
+
+class Amount(Settings):
+    field: Name
+    cap: Annotated[float, Field(gt=0)] | None = None
+    """Larger values count as this one, so that one wild value cannot blind a check."""
+
+
+class PredictedAmount(Amount):
+    favourable: Literal["high", "low"]
+    """Which end is good for the person: high for a credit limit, low for a price."""
 
 
 class Time(Settings):
@@ -159,6 +172,11 @@ class Stream(Settings):
         named = (*self.where, self.id, self.time and self.time.field, *self._own_fields())
         return tuple(dict.fromkeys(field for field in named if field))
 
+    @property
+    def numbers(self) -> dict[str, str]:
+        """Those of `count`, `weight` and `amount` that are read, each with its field."""
+        return {}
+
     def _own_fields(self) -> tuple[str | None, ...]:
         return ()
 
@@ -191,10 +209,27 @@ class Predictions(Stream):
     """For batch scoring: the time between batches."""
     decision: Sides | None = None
     score: Score | None = None
+    amount: PredictedAmount | None = None
+    """A price, limit or predicted value. It may stand in for `decision`."""
+    count: Literal[1] | Name | None = None
+    """The field that says how many decisions a row stands for, or 1 if each row is one."""
+    weight: Name | None = None
+    """The field that holds a sampling weight."""
+
+    @property
+    def decides(self) -> bool:
+        """Whether there is a yes or a no, and not only an amount."""
+        return bool(self.decision or (self.score and self.score.cutoff is not None))
+
+    @property
+    def numbers(self) -> dict[str, str]:
+        amount = self.amount and self.amount.field
+        fields = {"count": self.count, "weight": self.weight, "amount": amount}
+        return {role: field for role, field in fields.items() if isinstance(field, str)}
 
     def _own_fields(self) -> tuple[str | None, ...]:
         deciding = (each.field for each in (self.decision, self.score) if each)
-        return self.subject, self.version, *deciding
+        return self.subject, self.version, *deciding, *self.numbers.values()
 
     @field_validator("envelope")
     @classmethod
@@ -208,8 +243,12 @@ class Predictions(Stream):
 
     @model_validator(mode="after")
     def _something_decides(self) -> Self:
-        if self.decision is None and (self.score is None or self.score.cutoff is None):
-            raise ValueError("Nothing decides. Give a `decision`, or a `score` with a `cutoff`.")
+        if not self.decides and not self.amount:
+            raise ValueError(
+                "Nothing decides. Give a `decision`, a `score` with a `cutoff`, or an `amount`."
+            )
+        if self.subject and "count" in self.numbers:
+            raise ValueError("A row with a `count` has no one `subject`. Remove one of them.")
         return self
 
 
@@ -221,13 +260,27 @@ class IfMissing(Settings):
 
 
 class Outcomes(Stream):
-    result: Result
+    result: Result | None = None
+    amount: Annotated[Amount, BeforeValidator(shorthand_for_field, Amount | str)] | None = None
+    """The actual value. It may stand in for `result`."""
     delay: Duration | None = None
     """How long until a prediction's outcome is normally known."""
     if_missing: IfMissing | None = None
 
+    @property
+    def numbers(self) -> dict[str, str]:
+        return {"amount": self.amount.field} if self.amount else {}
+
     def _own_fields(self) -> tuple[str | None, ...]:
-        return (self.result.field,)
+        return self.result.field if self.result else None, *self.numbers.values()
+
+    @model_validator(mode="after")
+    def _something_happens(self) -> Self:
+        if not self.result and not self.amount:
+            raise ValueError("`result` is missing. Give it, or an `amount`.")
+        if self.if_missing and not self.result:
+            raise ValueError("`if_missing` assumes a `result`. Give one, or remove it.")
+        return self
 
 
 class People(Stream):

@@ -19,6 +19,8 @@ ORDER = {
     "item": pa.int32(),
 }
 """Of several events with one id, the last in this order counts. `item` is the row in its event."""
+AN_AMOUNT = "(amount)"
+"""The decision or result of an event whose stream has only an amount."""
 
 
 def attribute_column(attribute: str) -> str:
@@ -33,7 +35,7 @@ def batch_schema(model: Model, stream: StreamName) -> pa.Schema:
     A null `result` retracts an outcome, and `erased` a person's attributes.
     In `id` and `subject` a UUID is in lower case, and in `given_id` and `given_subject` as it came.
     """
-    attributes = {attribute_column(name): pa.string() for name in model.attributes}
+    attributes = {attribute_column(name): pa.string() for name in model.factors}
     own = {
         "predictions": {
             "version": pa.string(),
@@ -47,7 +49,8 @@ def batch_schema(model: Model, stream: StreamName) -> pa.Schema:
         "people": {"erased": pa.bool_(), **attributes},
     }
     ids = {"id": pa.string(), "given_id": pa.string()}
-    return pa.schema({**ids, **ORDER, **own[stream], "listed": pa.bool_()})
+    numbers = dict.fromkeys(model.streams[stream].numbers, pa.float64())
+    return pa.schema({**ids, **ORDER, **own[stream], **numbers, "listed": pa.bool_()})
 
 
 class Rejection(NamedTuple):

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 from monitor.config.model import SEVERAL, Attribute, Model
 from monitor.config.streams import Outcomes, People, Predictions, Sides, StreamName
 from monitor.config.values import fold, fold_side
-from monitor.events.batch import Batch, BatchBuilder, attribute_column, batch_schema
+from monitor.events.batch import AN_AMOUNT, Batch, BatchBuilder, attribute_column, batch_schema
 from monitor.events.fields import NOT_A_VALUE, read_columns, reject_long, require_any, text_column
 from monitor.events.formats import check_extra
 from monitor.events.identity import identify, order, reject_unreadable
+from monitor.events.measures import read_amount, read_measures, read_probabilities
 from monitor.events.records import keep_matching, read_records
 from monitor.events.registry import Registry
 from monitor.events.values import (
@@ -113,15 +114,22 @@ class Decoder:
             _read_category(events, "decision", stream.decision.field, "decision")
             advice = f"`{stream.decision.field}` is absent or empty. Check `decision.field`."
             events.reject(pc.equal(events["decision"], ""), "missing_decision", advice)
-        elif stream.score:
+        elif stream.score and stream.decides:
             _reject_without_score(events, stream.score.field)
+        else:
+            events.fill("decision", AN_AMOUNT, pa.string())
+        read_measures(events, self._model, stream)
         self._read_attributes(events)
         _mark_listed(events, "decision", stream.decision)
 
     def _read_outcomes(self, events: BatchBuilder, stream: Outcomes, now: datetime) -> None:
         retracts = "op" in events
         events.skip(events["tombstone" if retracts else "deleted"], "tombstone")
-        _read_category(events, "result", stream.result.field, "result")
+        read_amount(events, self._model, stream, needed=False)
+        if stream.result:
+            _read_category(events, "result", stream.result.field, "result")
+        else:
+            events["result"] = pc.if_else(events["amount"].is_null(), "", AN_AMOUNT)
         empty = pc.or_(pc.equal(events["result"], ""), events["deleted"])
         events["result"] = pc.if_else(empty, None, events["result"])
         if retracts:
@@ -153,10 +161,12 @@ class Decoder:
             events.skip(pc.invert(kept), "sample")
 
     def _read_attributes(self, events: BatchBuilder) -> None:
-        for name in self._model.attributes:
+        for name in self._model.factors:
             column, attribute = attribute_column(name), self._attributes.get(name)
             if attribute is None:
                 events.fill(column, "", pa.string())
+            elif attribute.probabilities:
+                read_probabilities(events, column, attribute.fields)
             elif attribute.one_hot:
                 _read_one_hot(events, column, attribute.one_hot)
             else:
@@ -170,10 +180,10 @@ def _attributes_in(model: Model, stream: StreamName) -> dict[str, Attribute]:
         # A position in a person's row is something else in a prediction's, such as a score.
         return {
             name: attribute
-            for name, attribute in model.attributes.items()
+            for name, attribute in model.factors.items()
             if not any(field.isdecimal() or field == "$row" for field in attribute.fields)
         }
-    return {} if stream == "outcomes" else model.attributes
+    return {} if stream == "outcomes" else model.factors
 
 
 def _read_category(events: BatchBuilder, column: str, field: str, role: str) -> None:
@@ -196,7 +206,8 @@ def _read_one_hot(events: BatchBuilder, column: str, fields: Mapping[str, str]) 
 
 def _skip_pending_without_time(events: BatchBuilder, stream: Outcomes) -> None:
     """What has not happened yet often has no date, and that is no fault."""
-    pending = pc.is_in(events["result"], pa.array(stream.result.pending, pa.string()))
+    values = stream.result.pending if stream.result else ()
+    pending = pc.is_in(events["result"], pa.array(values, pa.string()))
     if stream.time and pc.any(pending).as_py():
         times = pc.if_else(pending, trim(events[text_column(stream.time.field)]), None)
         events.skip(pc.and_(pending, read_times(times, stream.time).is_null()), "empty")

@@ -23,6 +23,7 @@ MILLISECOND = timedelta(milliseconds=1)
 LASTING = ("retention.ms", "delete.retention.ms", "min.compaction.lag.ms")
 """Topic settings for which a longer time does no harm."""
 INSTEAD = "Remove it, or use `sample` instead of `flink`."
+ONLY_COUNTS = f"The Flink job counts each event as one, and sums no numbers. {INSTEAD}"
 
 
 def counts_topic(model: Model) -> str:
@@ -32,7 +33,7 @@ def counts_topic(model: Model) -> str:
 
 def job_id(model: Model) -> str:
     """Differs between two models if their jobs would count differently."""
-    predictions, outcomes = model.predictions, model.outcomes
+    predictions = model.predictions
     deciding = predictions.decision or predictions.score
     settings = {
         "format": FORMAT,
@@ -47,7 +48,7 @@ def job_id(model: Model) -> str:
         "version": predictions.version,
         "decision": deciding and deciding.field,
         "cutoff": None if predictions.decision else predictions.score and predictions.score.cutoff,
-        "result": outcomes and outcomes.result.field,
+        "result": model.result and model.result.field,
         "attributes": {name: [each.field, each.bins] for name, each in model.attributes.items()},
         "sample": model.sample_below,
         "minutes": [minutes(model.delay), minutes(model.retention)],
@@ -132,7 +133,12 @@ def _unsupported(model: Model) -> Iterator[tuple[str, str]]:
             "The Flink job's counts cannot show who repeats. State `repeats` in its place, "
             "or use `sample` instead of `flink`.",
         )
+    if model.segments:
+        yield "segments", f"The Flink job counts no segments. {INSTEAD}"
+    if model.predictions.score and model.predictions.score.probability:
+        yield "predictions.score.probability", ONLY_COUNTS
     for name, stream in model.streams.items():
+        yield from ((f"{name}.{key}", ONLY_COUNTS) for key in stream.numbers)
         yield from ((f"{name}.{key}", why) for key, why in _unreadable(stream))
         for field in stream.fields:
             yield from _inside_the_key(name, field)
@@ -142,6 +148,8 @@ def _unsupported(model: Model) -> Iterator[tuple[str, str]]:
 
 
 def _ungrouped(attribute: Attribute) -> Iterator[tuple[str, str]]:
+    if attribute.probabilities:
+        yield "probabilities", ONLY_COUNTS
     if attribute.one_hot:
         yield "one_hot", f"The Flink job reads an attribute from one field. {INSTEAD}"
     if attribute.bins and attribute.unbinned:

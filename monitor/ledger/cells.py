@@ -1,8 +1,10 @@
 """Which cell a prediction counts in, given its outcome and its person."""
 
-from monitor.config.model import Attribute, Model
+from monitor.config.model import PROBABLE, Attribute, Model
 from monitor.config.values import minutes
 from monitor.ledger.database import MICROS_PER_MINUTE, minute_of, text, texts
+from monitor.ledger.measures import any_left, contributions, numbers, sums_of
+from monitor.ledger.rollups import grouping_sets, rollups, start_of
 from monitor.ledger.schema import Tables, column
 
 ONE_VERSION, LATEST_OF_SEVERAL, EARLIER_OF_SEVERAL = range(3)
@@ -11,11 +13,11 @@ RECOUNT_SLICE = 1_000_000
 
 
 def cell_columns(model: Model) -> list[str]:
-    return ["version", "decision", "result", "overlap", "late", *map(column, model.attributes)]
+    return ["version", "decision", "result", "overlap", "late", *map(column, model.factors)]
 
 
 def placed(model: Model, predictions: str, outcomes: str, people: str, extra: str = "") -> str:
-    """A query for each prediction's minute and cell columns.
+    """A query for each prediction's minute, its cell columns and the numbers that measures read.
 
     `extra` adds columns of the prediction `p` and its outcome `o`.
     """
@@ -36,12 +38,13 @@ def placed(model: Model, predictions: str, outcomes: str, people: str, extra: st
             WHEN several.latest = p.version THEN {LATEST_OF_SEVERAL} ELSE {EARLIER_OF_SEVERAL} END
         """
     delay = minutes(model.delay) * MICROS_PER_MINUTE
-    attributes = (f"{_value(model, each)} AS {column(each)}" for each in model.attributes)
+    values = {each: _value(model, each) for each in model.factors}
+    factors = [f"{_grouped(values[f], of)} AS {column(f)}" for f, of in model.factors.items()]
     return f"""
         SELECT {minute_of("p.micros")} AS minute, p.version, {_decision(model)} AS decision,
             o.result, ({overlap})::TINYINT AS overlap,
             coalesce(o.result IS NOT NULL AND o.micros - p.micros > {delay}, false) AS late,
-            {", ".join(attributes)}, {extra}
+            {", ".join([*factors, *numbers(model, values)])}, {extra}
         FROM {predictions} p {joins}
     """
 
@@ -52,7 +55,7 @@ def placed_on_record(tables: Tables, extra: str) -> str:
 
 def _decision(model: Model) -> str:
     score = model.predictions.score
-    if model.predictions.decision or not score:
+    if model.predictions.decision or not score or score.cutoff is None:
         return "p.decision"
     cutoff = f"'{score.cutoff!r}'::DOUBLE"
     return f"CASE WHEN p.score >= {cutoff} THEN 'high' WHEN p.score < {cutoff} THEN 'low' END"
@@ -62,7 +65,13 @@ def _value(model: Model, attribute: str) -> str:
     value = f"p.{column(attribute)}"
     if model.people:
         value = f"coalesce(nullif(person.{column(attribute)}, ''), {value})"
-    return binned(value, model.attributes[attribute])
+    return value
+
+
+def _grouped(value: str, attribute: Attribute) -> str:
+    if attribute.probabilities:
+        return f"CASE WHEN {value} <> '' THEN {text(PROBABLE)} ELSE {value} END"
+    return binned(value, attribute)
 
 
 def binned(value: str, attribute: Attribute) -> str:
@@ -85,42 +94,78 @@ def binned(value: str, attribute: Attribute) -> str:
 
 
 def add_counts(tables: Tables, changes: str) -> int:
-    """Append changes, and return their sum.
+    """Append changes, and return the number of decisions that they add.
 
-    `changes` is a query for a minute, the cell columns, and `n`, which may be negative.
+    `changes` is a query for what `placed` gives, and `n`, which may be negative.
     """
-    db, columns = tables.db, cell_columns(tables.model)
+    db, model = tables.db, tables.model
+    columns, added = ["grouping_set", *cell_columns(model)], contributions(model)
     cells, listed = tables["cells"], ", ".join(columns)
     same = " AND ".join(f"cells.{each} IS NOT DISTINCT FROM changes.{each}" for each in columns)
     # One row per cell, so that the cells' texts are compared only once.
-    db.keep(
-        "changes",
-        f"SELECT {listed}, list(minute) AS minutes, list(n) AS ns FROM ({changes}) GROUP BY ALL",
+    lists = ", ".join(f"list({sql}) AS {each}" for each, sql in added.items())
+    by_set = " UNION ALL ".join(
+        f"SELECT {of_set}, list(minute) AS minutes, {lists} FROM placed GROUP BY ALL"
+        for of_set in _cells_by_set(model)
     )
+    db.keep("changes", f"WITH placed AS ({changes}) {by_set}")
+    counts = f"""
+        SELECT minute, cell, {sums_of(model)} FROM (
+            SELECT unnest(minutes) AS minute, cell,
+                {", ".join(f"unnest({each}) AS {each}" for each in added)}
+            FROM changes JOIN {cells} cells ON {same}
+        ) GROUP BY ALL HAVING {any_left(model)}
+    """
     db.run(f"""
         INSERT INTO {cells} BY NAME
         SELECT {listed}, (SELECT coalesce(max(cell), 0) FROM {cells}) + row_number() OVER () AS cell
-        FROM changes ANTI JOIN {cells} cells ON {same};
-
-        INSERT INTO {tables["counts"]}
-        SELECT minute, cell, sum(n) FROM (
-            SELECT unnest(minutes) AS minute, cell, unnest(ns) AS n
-            FROM changes JOIN {cells} cells ON {same}
-        ) GROUP BY ALL HAVING sum(n) <> 0
+        FROM changes ANTI JOIN {cells} cells ON {same}
     """)
-    added = int(db.value("SELECT coalesce(sum(list_sum(ns)), 0) FROM changes"))
-    db.forget("changes")
-    return added
+    if coarser := rollups(model):
+        db.keep("by_minute", counts)
+        counts = "FROM by_minute"
+        for table in coarser:
+            roll_up(tables, table, counts)
+    db.run(f"INSERT INTO {tables['counts']} {counts}")
+    total = db.value("SELECT coalesce(sum(list_sum(n)), 0) FROM changes WHERE grouping_set = 0")
+    db.forget("changes", *(["by_minute"] if coarser else []))
+    return int(total)
+
+
+def _cells_by_set(model: Model) -> list[str]:
+    """Per grouping set, its cell columns. The factors outside it are null."""
+    return [
+        f"{index} AS grouping_set, version, decision, result, overlap, late, "
+        + ", ".join(
+            column(f) if f in factors else f"NULL::VARCHAR AS {column(f)}" for f in model.factors
+        )
+        for index, factors in enumerate(grouping_sets(model))
+    ]
+
+
+def roll_up(tables: Tables, table: str, counts: str) -> None:
+    """Add a query's rows of `counts` to the hours or the days."""
+    model = tables.model
+    tables.db.run(f"""
+        INSERT INTO {tables[table]}
+        SELECT {start_of(rollups(model)[table])}, cell, {sums_of(model)}, min(minute), max(minute)
+        FROM ({counts}) GROUP BY ALL HAVING {any_left(model)}
+    """)
+
+
+def breadth(model: Model) -> int:
+    """How many numbers one prediction adds to: 1 for a plain model."""
+    return len(grouping_sets(model)) * len(contributions(model))
 
 
 def recount(tables: Tables) -> None:
     """Derive the counts afresh."""
     db = tables.db
-    db.run(f"DELETE FROM {tables['counts']}; DELETE FROM {tables['cells']}")
+    tables.clear_counts()
     # The join can spill to disk, but `add_counts` needs its rows in memory: so it gets slices.
     db.keep("recounted", placed_on_record(tables, "1 AS n"))
+    step = RECOUNT_SLICE // breadth(tables.model) + 1
     [(first, last)] = db.rows("SELECT min(rowid), max(rowid) FROM recounted")
-    for start in range(first, last + 1, RECOUNT_SLICE) if first is not None else ():
-        end = start + RECOUNT_SLICE
-        add_counts(tables, f"FROM recounted WHERE rowid >= {start} AND rowid < {end}")
+    for start in range(first, last + 1, step) if first is not None else ():
+        add_counts(tables, f"FROM recounted WHERE rowid >= {start} AND rowid < {start + step}")
     db.forget("recounted")

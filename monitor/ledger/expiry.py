@@ -7,9 +7,11 @@ from pydantic import BaseModel
 
 from monitor.config.model import DAY
 from monitor.keys import keys
-from monitor.ledger.cells import add_counts, placed
+from monitor.ledger.cells import add_counts, placed, roll_up
 from monitor.ledger.database import EPOCH, MICROS_PER_MINUTE
-from monitor.ledger.schema import COLUMNS, Tables
+from monitor.ledger.measures import any_left, summed, sums_of
+from monitor.ledger.rollups import rollups
+from monitor.ledger.schema import Tables
 
 COMPACTION_SLICE = 1_000_000
 
@@ -59,6 +61,11 @@ def expire(tables: Tables, oldest: int) -> None:
         DELETE FROM {tables["people"]} WHERE erased AND arrived < {oldest};
         DELETE FROM {tables["counts"]} WHERE minute < {oldest}
     """)
+    for table, length in rollups(tables.model).items():
+        # What is left of the hour or day in which `oldest` lies is summed again.
+        db.run(f"DELETE FROM {tables[table]} WHERE minute < {oldest}")
+        end = -(-oldest // length) * length
+        roll_up(tables, table, f"FROM {tables['counts']} WHERE minute < {end}")
     if tables.model.flink:
         db.run(f"DELETE FROM {tables['totals']} WHERE minute < {oldest}")
         db.run(f"DELETE FROM {tables['unbalanced']} WHERE day < {oldest // (24 * 60)}")
@@ -77,22 +84,23 @@ def _recount_spared(tables: Tables, old: str) -> None:
     add_counts(tables, " UNION ALL ".join(changes))
 
 
-def compact(tables: Tables) -> None:
+def compact(tables: Tables, table: str) -> None:
     """Leave one row per minute and cell, in order of time, and no cell that nothing is in."""
-    db, counts = tables.db, tables["counts"]
+    db, model, counts = tables.db, tables.model, tables[table]
     [(rows, first, last)] = db.rows(f"SELECT count(*), min(minute), max(minute) FROM {counts}")
-    db.run(f"CREATE TABLE {tables['compacted']} ({COLUMNS['counts']})")
+    db.run(f"CREATE TABLE {tables['compacted']} ({tables.counts_columns(table)})")
+    exact = "" if table == "counts" else ", min(first), max(last)"
     if rows:
-        step = ceil((last - first + 1) / ceil(rows / COMPACTION_SLICE))
+        step = ceil((last - first + 1) / ceil(rows * len(summed(model)) / COMPACTION_SLICE))
         for start in range(first, last + 1, step):
             db.run(f"""
                 INSERT INTO {tables["compacted"]}
-                SELECT minute, cell, sum(n) FROM {counts}
+                SELECT minute, cell, {sums_of(model)}{exact} FROM {counts}
                 WHERE minute >= {start} AND minute < {start + step}
-                GROUP BY ALL HAVING sum(n) <> 0 ORDER BY minute
+                GROUP BY ALL HAVING {any_left(model)} ORDER BY minute
             """)
-    db.run(f"""
-        DROP TABLE {counts};
-        ALTER TABLE {tables["compacted"]} RENAME TO counts;
-        DELETE FROM {tables["cells"]} WHERE cell NOT IN (SELECT DISTINCT cell FROM {counts})
-    """)
+    db.run(f"DROP TABLE {counts}; ALTER TABLE {tables['compacted']} RENAME TO {table}")
+    if table == "counts":
+        # A cell's number is given out again, so no roll-up may still hold it.
+        used = " UNION ".join(f"SELECT DISTINCT cell FROM {tables[t]}" for t in tables.counting)
+        db.run(f"DELETE FROM {tables['cells']} WHERE cell NOT IN ({used})")

@@ -5,8 +5,8 @@ It is done in SQL, so that an attribute with a million values never reaches Pyth
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from monitor.config.model import (
     MISSING,
@@ -20,7 +20,10 @@ from monitor.config.model import (
 from monitor.config.streams import Sides
 from monitor.config.values import NO_VALUE
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
+from monitor.events.batch import AN_AMOUNT
 from monitor.ledger.database import Database, text, texts
+from monitor.ledger.measures import any_left, sums_as_limbs
+from monitor.ledger.rollups import GroupingSets, covering, grouping_sets
 from monitor.ledger.schema import column
 
 MOST_LIVE_VERSIONS, MOST_VERSIONS = 20, 200
@@ -35,7 +38,7 @@ class Sums:
     """Rows in order of `minute`: from the minute `known` on, it has `n` more predictions.
 
     Their other columns are positions on the axes of `Counts`. `version` is 0 for one that is
-    counted in the pool alone.
+    counted in the pool alone. Each of the model's measures has its `limbs` beside `n`.
     """
 
     versions: tuple[str, ...]
@@ -45,12 +48,16 @@ class Sums:
     """By `version`, `group`, `decision` and `result`."""
     totals: Columns
     """With `overlap` and `late` instead of `group`, and the `first` and `last` exact minute."""
+    segments: dict[str, "Sums"] = field(default_factory=dict)
+    """The same predictions again, with a segment's values in the place of the versions."""
 
 
 def decision_side(model: Model) -> str:
     """A cell's place on the decision axis; null for a value in neither list."""
     if model.predictions.decision:
         return _side("decision", model.predictions.decision)
+    if not model.predictions.decides:
+        return f"({FAVOURABLE})::INTEGER"
     good = model.predictions.score and model.predictions.score.favourable
     return f"""
         CASE WHEN decision = '{good}' THEN {FAVOURABLE} WHEN decision <> '' THEN {UNFAVOURABLE} END
@@ -58,13 +65,15 @@ def decision_side(model: Model) -> str:
 
 
 def result_side(model: Model) -> str:
-    side = _side("result", model.outcomes.result) if model.outcomes else "NULL"
+    known = f"CASE WHEN result = {text(AN_AMOUNT)} THEN {FAVOURABLE} END"
+    side = _side("result", model.result) if model.result else known
     return f"coalesce({side}, {NO_OUTCOME})"
 
 
 def _side(value: str, sides: Sides) -> str:
     listed = sides.listed_unfavourable
-    unfavourable = f"{value} <> ''" if listed is None else f"{value} IN ({texts(listed)})"
+    others = f"{value} NOT IN ('', {text(AN_AMOUNT)})"
+    unfavourable = others if listed is None else f"{value} IN ({texts(listed)})"
     if sides.pending:
         unfavourable += f" AND {value} NOT IN ({texts(sides.pending)})"
     return f"""
@@ -75,7 +84,7 @@ def _side(value: str, sides: Sides) -> str:
 
 def group_name(model: Model, attribute: str) -> str:
     """A cell's group before pooling; null where the attribute was not yet configured."""
-    parts = [_merged(model, part) for part in model.parts[attribute]]
+    parts = [_merged(model, part) for part in model.parts.get(attribute, (attribute,))]
     if len(parts) == 1:
         return parts[0]
     joined = " || '*' || ".join(rf"replace(replace({p}, '\', '\\'), '*', '\*')" for p in parts)
@@ -87,7 +96,7 @@ def group_name(model: Model, attribute: str) -> str:
 
 
 def _merged(model: Model, attribute: str) -> str:
-    value, settings = column(attribute), model.attributes[attribute]
+    value, settings = column(attribute), model.factors[attribute]
     merges = "".join(
         f"WHEN {value} IN ({texts((name, *values))}) THEN {text(name)} "
         for name, values in settings.merge.items()
@@ -119,55 +128,102 @@ def shown_group(model: Model, attribute: str, groups: Sequence[str]) -> str:
     return f"CASE WHEN {group} IN ({shown}) THEN {group} WHEN {group} <> '' THEN {text(OTHER)} END"
 
 
-def sum_by_group(db: Database, model: Model, cells: str, smallest: int, most_versions: int) -> Sums:
-    """Use up the scratch table `sums`: `cell`, `minute`, `known`, `n`, `first` and `last`.
+def sum_by_group(
+    db: Database,
+    model: Model,
+    cells: str,
+    smallest: int,
+    most_versions: int,
+    sets: GroupingSets | None = None,
+) -> Sums:
+    """Use up the scratch table `sums`: `cell`, `minute`, `known`, `first`, `last` and the summed.
 
-    A group or version is named once it has `smallest` predictions.
+    A group, version or segment is named once it has `smallest` predictions. `sets` are those of
+    `cells`, if it is not the ledger's own.
     """
-    names = ", ".join(group_name(model, attribute) for attribute in model.parts)
+    sets = sets or grouping_sets(model)
+    _keep_sided(db, model, cells, sets, None)
+    versions = _versions(db, smallest, most_versions) if model.predictions.version else []
+    groups, pooled = _groups(db, model.parts, _members(model), smallest)
+    sums = Sums((ALL_VERSIONS, *versions), groups, pooled, *_rows(db, model, groups, versions))
+    for segment in model.segments:
+        _keep_sided(db, model, cells, sets, segment)
+        members = "(SELECT 0 AS part, version AS name, size FROM sided WHERE is_total)"
+        values = _groups(db, [segment], members, smallest)[0][segment]
+        attributes, totals = _rows(db, model, groups, values, OTHER)
+        named = (ALL_VERSIONS, *(f"{segment}={value}" for value in values))
+        sums.segments[segment] = replace(
+            sums, versions=named, attributes=attributes, totals=totals, segments={}
+        )
+    db.forget("sided", "sums")
+    return sums
+
+
+def _keep_sided(
+    db: Database, model: Model, cells: str, sets: GroupingSets, segment: str | None
+) -> None:
+    """The cells with their sides and names. A segment takes the place of the version."""
+    beside = (segment,) if segment else ()
+    names = ", ".join(
+        f"CASE WHEN grouping_set = {covering(sets, (*parts, *beside))} "
+        f"THEN {group_name(model, attribute)} END"
+        for attribute, parts in model.parts.items()
+    )
     db.keep(
         "sided",
         f"""
-        SELECT cell, {version_name()} AS version, {decision_side(model)} AS side,
-            {result_side(model)} AS result, overlap, late, [{names}] AS names, size, last
+        SELECT cell, {group_name(model, segment) if segment else version_name()} AS version,
+            {decision_side(model)} AS side, {result_side(model)} AS result, overlap, late,
+            [{names}] AS names, grouping_set = {covering(sets, beside)} AS is_total, size, last
         FROM {cells} JOIN (SELECT cell, sum(n) AS size, max(last) AS last FROM sums GROUP BY cell)
         USING (cell) WHERE side IS NOT NULL
         """,
     )
-    members = (
-        f"(SELECT *, unnest(range({len(model.parts)})) AS part, unnest(names) AS name FROM sided)"
-    )
-    versions = (
-        ALL_VERSIONS,
-        *(_versions(db, smallest, most_versions) if model.predictions.version else ()),
-    )
-    groups, pooled = _groups(db, model, members, smallest)
-    version = f"coalesce(list_position([{texts(versions[1:])}]::VARCHAR[], version), 0)"
+
+
+def _members(model: Model) -> str:
+    parts = len(model.parts)
+    return f"(SELECT *, unnest(range({parts})) AS part, unnest(names) AS name FROM sided)"
+
+
+def _rows(
+    db: Database,
+    model: Model,
+    groups: dict[str, tuple[str, ...]],
+    versions: Sequence[str],
+    others: str | None = None,
+) -> tuple[dict[str, Columns], Columns]:
+    """Of the attributes, and of the totals. A version that is not listed counts as `others`."""
+    rest = versions.index(others) + 1 if others in versions else 0
+    version = f"""
+        coalesce(list_position([{texts(versions)}]::VARCHAR[], version),
+            CASE WHEN version IS NULL THEN 0 ELSE {rest} END)
+    """
     lists = ", ".join(f"[{texts(each)}]::VARCHAR[]" for each in groups.values())
     among = f"[{lists}][part + 1]"
     sums = db.arrays(f"""
-        SELECT part, version, "group", decision, result, minute, known, sum(n)::BIGINT AS n
+        SELECT part, version, "group", decision, result, minute, known, {sums_as_limbs(model)}
         FROM sums JOIN (
             SELECT cell, part, {version} AS version, side AS decision, result,
                 coalesce(list_position({among}, name), list_position({among}, {text(OTHER)})) - 1
                 AS "group"
-            FROM {members} WHERE name IS NOT NULL
+            FROM {_members(model)} WHERE name IS NOT NULL
         ) USING (cell) WHERE "group" IS NOT NULL GROUP BY ALL
     """)
     totals = db.arrays(f"""
         SELECT version, overlap, late::INTEGER AS late, side AS decision, result, minute, known,
-            min(first) AS first, max(last) AS last, sum(n)::BIGINT AS n
-        FROM sums JOIN (SELECT cell, {version} AS version, overlap, late, side, result FROM sided)
-        USING (cell) GROUP BY ALL HAVING sum(n) <> 0
+            min(first) AS first, max(last) AS last, {sums_as_limbs(model)}
+        FROM sums JOIN (
+            SELECT cell, {version} AS version, overlap, late, side, result FROM sided WHERE is_total
+        ) USING (cell) GROUP BY ALL HAVING {any_left(model)}
     """)
-    db.forget("sided", "sums")
     sums, totals = _by_minute(sums), _by_minute(totals)
     part = sums.pop("part")
     attributes = {
         attribute: {key: values[part == index] for key, values in sums.items()}
         for index, attribute in enumerate(model.parts)
     }
-    return Sums(versions, groups, pooled, attributes, totals)
+    return attributes, totals
 
 
 def _by_minute(rows: Columns) -> Columns:
@@ -177,14 +233,14 @@ def _by_minute(rows: Columns) -> Columns:
 
 def _versions(db: Database, smallest: int, most: int) -> list[str]:
     newest = db.rows(f"""
-        SELECT version FROM sided GROUP BY version HAVING sum(size) >= {smallest}
+        SELECT version FROM sided WHERE is_total GROUP BY version HAVING sum(size) >= {smallest}
         ORDER BY max(last) FILTER (size > 0) DESC, version LIMIT {most}
     """)
     return sorted((version for (version,) in newest), key=_natural)
 
 
 def _groups(
-    db: Database, model: Model, members: str, smallest: int
+    db: Database, parts: Iterable[str], members: str, smallest: int
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, int]]:
     found = db.rows(f"""
         SELECT part, CASE WHEN unnamed OR (large AND rank <= {MOST_GROUPS}) THEN name
@@ -197,7 +253,7 @@ def _groups(
         ) GROUP BY ALL
     """)
     groups, pooled = {}, {}
-    for index, attribute in enumerate(model.parts):
+    for index, attribute in enumerate(parts):
         names = {name: count for part, name, count in found if part == index}
         groups[attribute] = tuple(sorted(names, key=_display_order))
         pooled[attribute] = names.get(OTHER, 0)

@@ -13,9 +13,10 @@ from monitor.config.streams import StreamName
 from monitor.counts import NO_OUTCOME
 from monitor.events.batch import ORDER
 from monitor.events.values import LATEST
-from monitor.ledger.cells import add_counts, placed, recount
+from monitor.ledger.cells import add_counts, breadth, placed, recount
 from monitor.ledger.database import minute_of, name
 from monitor.ledger.groups import result_side
+from monitor.ledger.measures import decisions
 from monitor.ledger.schema import Tables
 
 STREAMS: tuple[StreamName, ...] = ("predictions", "outcomes", "people")
@@ -23,6 +24,7 @@ KEYS = {"predictions": "id, version", "outcomes": "id", "people": "id"}
 """Of the events that share these, the latest counts."""
 EARLIEST_FIRST = ", ".join(map(name, ORDER))
 LATEST_FIRST = ", ".join(f"{name(each)} DESC" for each in ORDER)
+SLICE, SMALLEST_SLICE = 500_000, 2_000
 
 
 def hashed(tables: Tables, stream: StreamName, clock: int) -> str:
@@ -33,7 +35,7 @@ def hashed(tables: Tables, stream: StreamName, clock: int) -> str:
         "outcomes": "result",
         "people": "erased",
     }
-    columns = [EARLIEST_FIRST, own[stream]]
+    columns = [EARLIEST_FIRST, own[stream], *tables.model.streams[stream].numbers]
     if stream != "predictions":
         written = f"if(record_ms < {LATEST // 1000}, record_ms // 60000, NULL)"
         columns.append(f"greatest({clock}, {written})::INTEGER AS arrived")
@@ -44,6 +46,16 @@ def hashed(tables: Tables, stream: StreamName, clock: int) -> str:
 
 def take_in(tables: Tables, events: Mapping[StreamName, pa.Table], clock: int) -> int:
     """Store and count one model's events; return how many predictions met a different one."""
+    # The changes that a slice makes must fit in memory, and a wide model's are many.
+    step = max(SLICE // breadth(tables.model), SMALLEST_SLICE)
+    slices = (
+        {stream: table.slice(start, step) for stream, table in events.items() if start < len(table)}
+        for start in range(0, max(map(len, events.values()), default=0), step)
+    )
+    return sum(_take_slice(tables, each, clock) for each in slices)
+
+
+def _take_slice(tables: Tables, events: Mapping[StreamName, pa.Table], clock: int) -> int:
     db = tables.db
     for stream, table in events.items():
         with db.viewing("batch", table):
@@ -58,7 +70,8 @@ def take_in(tables: Tables, events: Mapping[StreamName, pa.Table], clock: int) -
     for stream in events:
         after[stream] = _settle(tables, stream)
     changes = f"{_counted(tables, after, 1)} UNION ALL {_counted(tables, before, -1)}"
-    new = "SELECT (SELECT count(*) FROM {}) - (SELECT count(*) FROM {})"
+    size = f"(SELECT coalesce(sum({decisions(tables.model)}), 0) FROM {{}} p)"
+    new = f"SELECT {size} - {size}"
     # Each prediction counts once. A fault in the join or its engine must stop us, not be stored.
     if add_counts(tables, changes) != db.value(
         new.format(after["predictions"], before["predictions"])
@@ -207,6 +220,7 @@ def _counted(tables: Tables, rows: Mapping[StreamName, str], n: int) -> str:
 def _superseded(tables: Tables, beaten: str, latest: str) -> int:
     # Without a time of its own, a prediction that is merely sent again has a new one.
     said = ["decision", "score", *(["micros"] if tables.model.predictions.time else [])]
+    said += tables.model.predictions.numbers
     differs = " OR ".join(f"beaten.{each} IS DISTINCT FROM latest.{each}" for each in said)
     return int(
         tables.db.value(f"""

@@ -14,6 +14,8 @@ from monitor.flink.contract import job_name
 from monitor.keys import keys
 from monitor.ledger.cells import recount
 from monitor.ledger.database import Database, text
+from monitor.ledger.measures import measures
+from monitor.ledger.rollups import GroupingSets, grouping_sets, joint
 from monitor.ledger.schema import Tables
 from monitor.ledger.uuids import last_minute_on_record
 
@@ -22,7 +24,8 @@ IDENTITY = {"topic", "id", "time", "version", "where", "rows", "match"}
 
 
 @keys(
-    "streams sample flink fields delay longest_window bins cutoff read", "unbinned cased_ids_until"
+    "streams sample flink fields delay longest_window bins cutoff read",
+    "unbinned cased_ids_until numbers sums sets",
 )
 class Layout(BaseModel, frozen=True):
     streams: dict[str, dict[str, Any]]
@@ -30,7 +33,7 @@ class Layout(BaseModel, frozen=True):
     flink: str | None
     """The name of the job, which differs with its topic and with all that it counts by."""
     fields: dict[str, str]
-    """Each attribute's field."""
+    """Each attribute's and segment's field."""
     delay: int
     longest_window: int
     bins: dict[str, tuple[float, ...]]
@@ -41,6 +44,12 @@ class Layout(BaseModel, frozen=True):
     """For each attribute where some do: the settings that keep values out of its bins."""
     cased_ids_until: int | None = 2**31 - 1
     """The last minute of the rows that fairmon 0.1 stored, when a UUID kept its case."""
+    numbers: dict[str, str] = {}
+    """The field of each count, weight and amount, under a key such as `predictions.count`."""
+    sums: dict[str, float | None] = {}
+    """Each measure, and each amount's cap."""
+    sets: GroupingSets = ()
+    """The grouping sets, unless one cell holds all factors."""
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -52,16 +61,28 @@ class Layout(BaseModel, frozen=True):
             },
             sample=model.sample,
             flink=job_name(model) if model.flink else None,
-            fields={name: attribute.field for name, attribute in model.attributes.items()},
+            fields={name: attribute.field for name, attribute in model.factors.items()},
             delay=minutes(model.delay),
             longest_window=minutes(model.windows[-1].length),
-            bins={name: attribute.bins for name, attribute in model.attributes.items()},
+            bins={name: attribute.bins for name, attribute in model.factors.items()},
             unbinned={
                 name: {"range": of.range or (), "unknown": of.unknown or (), "merge": of.unbinned}
-                for name, of in model.attributes.items()
+                for name, of in model.factors.items()
                 if of.bins and (of.range or of.unknown or of.unbinned)
             },
             cased_ids_until=None,
+            numbers={
+                f"{name}.{number}": field
+                for name, stream in model.streams.items()
+                for number, field in stream.numbers.items()
+            },
+            sums=dict.fromkeys(each.name for each in measures(model))
+            | {
+                name: stream.amount.cap
+                for name, stream in (("cap", model.predictions), ("actual cap", model.outcomes))
+                if stream and stream.amount
+            },
+            sets=() if grouping_sets(model) == joint(model) else grouping_sets(model),
             cutoff=score.cutoff if score else None,
             read={
                 key: (setting.field, setting.model_dump_json(include={"favourable"}))
@@ -88,10 +109,14 @@ class Layout(BaseModel, frozen=True):
             if all(a != b for a, b in zip(self.read[key], new.read[key], strict=True))
         ]
         deciding = "predictions.decision" if new.cutoff is None else "predictions.score"
-        return sorted(changed if deciding in self.read else [*changed, deciding])
+        has_it = deciding in self.read or deciding not in new.read
+        return sorted(changed if has_it else [*changed, deciding])
 
     def attributes_not_in(self, other: Self) -> list[str]:
         return [name for name, field in self.fields.items() if other.fields.get(name) != field]
+
+    def numbers_not_in(self, other: Self) -> list[str]:
+        return [key for key, field in self.numbers.items() if other.numbers.get(key) != field]
 
     def losses(self, new: Self) -> list[str]:
         """What going over to `new` would delete, as `key: consequence`."""
@@ -101,8 +126,11 @@ class Layout(BaseModel, frozen=True):
             for key in self.restarted_by(new)
         ]
         losses += [
-            f"attributes.{name}: It was removed or reads another field, so its history goes."
-            for name in self.attributes_not_in(new)
+            f"{key}: It was removed or reads another field, so its history goes."
+            for key in (
+                *(f"attributes.{name}" for name in self.attributes_not_in(new)),
+                *self.numbers_not_in(new),
+            )
         ]
         losses += [
             f"{stream}: They were removed, so those on record go."
@@ -121,6 +149,7 @@ class Layout(BaseModel, frozen=True):
     def counts_alike(self, new: Self) -> bool:
         """Whether each stored prediction stays in its cell."""
         derived = {"streams", "fields", "delay", "bins", "unbinned", "cutoff"}
+        derived |= {"numbers", "sums", "sets"}
         return self.model_dump(include=derived) == new.model_dump(include=derived)
 
 
@@ -193,6 +222,10 @@ def _change(tables: Tables, name: str, before: Layout, after: Layout) -> None:
     db = tables.db
     tables.drop_attributes(before.attributes_not_in(after))
     tables.add_attributes(after.attributes_not_in(before))
+    for key in before.numbers_not_in(after):
+        tables.drop_number(*key.split("."))
+    for key in after.numbers_not_in(before):
+        tables.add_number(*key.split("."))
     if after.attributes_not_in(before):
         # People who are on record already have the new attribute only in their topic.
         db.run(f"""

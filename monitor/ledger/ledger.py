@@ -50,7 +50,7 @@ class Ledger:
             name: StoredClock.model_validate_json(clock)
             for name, clock in self.db.rows("SELECT model, clock FROM models")
         }
-        self._compacted_rows = dict.fromkeys(models, 0)
+        self._compacted_rows: dict[tuple[str, str], int] = {}
 
     def pass_time(self, wall: datetime, elapsed: timedelta) -> None:
         for clock in self._clocks.values():
@@ -149,11 +149,12 @@ class Ledger:
         return states
 
     def _compact(self, name: str) -> None:
-        size = f"SELECT count(*) FROM {self.tables[name]['counts']}"
-        if self.db.value(size) > COMPACT_AT_GROWTH * self._compacted_rows[name]:
-            with self.db.transaction():
-                compact(self.tables[name])
-            self._compacted_rows[name] = self.db.value(size)
+        for table in reversed(self.tables[name].counting):
+            size = f"SELECT count(*) FROM {self.tables[name][table]}"
+            if self.db.value(size) > COMPACT_AT_GROWTH * self._compacted_rows.get((name, table), 0):
+                with self.db.transaction():
+                    compact(self.tables[name], table)
+                self._compacted_rows[name, table] = self.db.value(size)
 
     def _oldest(self, name: str, wall: datetime) -> int:
         """The first minute that is still kept."""

@@ -60,7 +60,8 @@ def with_features(tables: Tables, rows: str, features: pa.Table) -> pa.Table:
 def scoring_rows(model_name: str, tables: Tables, rows: str, counts: Counts) -> list[ScoringRow]:
     """Each group's share that scores better than the whole sample's median."""
     db, score = tables.db, tables.model.predictions.score
-    if score is None:
+    # The median and the rates would take each row for one person.
+    if score is None or {"count", "weight"} & tables.model.predictions.numbers.keys():
         return []
     groups = ", ".join(name(f"group:{attribute}") for attribute in counts.attributes)
     db.keep(

@@ -2,10 +2,12 @@
 
 `predictions`, `outcomes` and `people` hold the latest event of each id, as it was said.
 `counts` is derived from them: per minute and cell, rows that add up to a number of predictions.
-A cell is one combination of version, decision, result and attribute values.
+A cell is one combination of version, decision, result and the values of a grouping set's factors.
 """
 
+import os
 import secrets
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -16,6 +18,8 @@ from monitor.config.model import Model
 from monitor.errors import StateError
 from monitor.events.batch import attribute_column
 from monitor.ledger.database import LEDGER_FILE, Database, name, text
+from monitor.ledger.measures import measures
+from monitor.ledger.rollups import ROLLUPS, rollups
 
 EVENT = """
     id UHUGEINT, micros BIGINT, record_ms BIGINT, "partition" INTEGER, "offset" BIGINT, item INTEGER
@@ -24,12 +28,11 @@ COLUMNS = {
     "predictions": f"{EVENT}, version VARCHAR, subject UHUGEINT, decision VARCHAR, score DOUBLE",
     "outcomes": f"{EVENT}, arrived INTEGER, result VARCHAR",
     "people": f"{EVENT}, arrived INTEGER, erased BOOLEAN",
-    "cells": """
-        cell INTEGER, version VARCHAR, decision VARCHAR, result VARCHAR,
-        overlap TINYINT, late BOOLEAN
-    """,
-    "counts": "minute INTEGER, cell INTEGER, n INTEGER",
 }
+CELLS = """
+    cell INTEGER, grouping_set INTEGER, version VARCHAR, decision VARCHAR, result VARCHAR,
+    overlap TINYINT, late BOOLEAN
+"""
 FOR_FLINK = {
     "job": "state VARCHAR",
     "staged": """
@@ -41,7 +44,7 @@ FOR_FLINK = {
     "unbalanced": "day INTEGER, result VARCHAR, n BIGINT",
 }
 """Only where a Flink job counts. Its attributes never change, so `staged` is never altered."""
-WITH_ATTRIBUTES = ("predictions", "people", "cells")
+WITH_ATTRIBUTES = ("predictions", "people")
 SCRATCH_MEMORY_MB = 400
 
 
@@ -62,13 +65,42 @@ class Tables:
 
     @property
     def attribute_columns(self) -> list[str]:
-        return [column(attribute) for attribute in self.model.attributes]
+        return [column(factor) for factor in self.model.factors]
+
+    @property
+    def counting(self) -> list[str]:
+        """The tables that hold counts: by minute, and then the roll-ups."""
+        return ["counts", *rollups(self.model)]
+
+    def counts_columns(self, table: str) -> str:
+        sums = "".join(f", {each.column} HUGEINT" for each in measures(self.model))
+        exact = ", first INTEGER, last INTEGER" if table in ROLLUPS else ""
+        return f"minute INTEGER, cell INTEGER, n BIGINT{sums}{exact}"
 
     def create(self) -> None:
         for table, columns in (COLUMNS | (FOR_FLINK if self.model.flink else {})).items():
             if table in (*WITH_ATTRIBUTES, "staged"):
                 columns += "".join(f", {each} VARCHAR" for each in self.attribute_columns)
             self.db.run(f"CREATE TABLE {self[table]} ({columns})")
+        for stream, settings in self.model.streams.items():
+            for number in settings.numbers:
+                self.add_number(stream, number)
+        self.clear_counts()
+
+    def clear_counts(self) -> None:
+        """Leave the derived tables empty, and laid out for this model."""
+        for table in ("cells", "counts", *ROLLUPS):
+            self.db.run(f"DROP TABLE IF EXISTS {self[table]}")
+        factors = "".join(f", {each} VARCHAR" for each in self.attribute_columns)
+        self.db.run(f"CREATE TABLE {self['cells']} ({CELLS}{factors})")
+        for table in self.counting:
+            self.db.run(f"CREATE TABLE {self[table]} ({self.counts_columns(table)})")
+
+    def add_number(self, stream: str, number: str) -> None:
+        self.db.run(f"ALTER TABLE {self[stream]} ADD COLUMN {number} DOUBLE")
+
+    def drop_number(self, stream: str, number: str) -> None:
+        self.db.run(f"ALTER TABLE {self[stream]} DROP COLUMN {number}")
 
     def add_attributes(self, attributes: Iterable[str]) -> None:
         """Earlier rows get null, which no group counts: unlike `(missing)`, nobody was asked."""
@@ -93,7 +125,16 @@ def _first_format(db: Database) -> None:
     """)
 
 
-MIGRATIONS: tuple[Migration, ...] = (_first_format,)
+def _with_grouping_sets(db: Database) -> None:
+    """The joint cells become the one grouping set. `adopt` recounts a model that needs several."""
+    for (number,) in db.rows("SELECT number FROM models"):
+        db.run(f"""
+            ALTER TABLE model_{number}.cells ADD COLUMN grouping_set INTEGER DEFAULT 0;
+            ALTER TABLE model_{number}.counts ALTER n TYPE BIGINT
+        """)
+
+
+MIGRATIONS: tuple[Migration, ...] = (_first_format, _with_grouping_sets)
 """Entry n takes a ledger from format n to n + 1. Add to the end; never edit a released one."""
 
 
@@ -111,12 +152,36 @@ def open_database(
         )
     db = Database(path, memory_mb=memory_mb)
     try:
-        _migrate(db, found, migrations)
+        if found < len(migrations):
+            _keep_copy(db, found)
+            _migrate(db, found, migrations)
+            db.checkpoint()
+        for copy in path.parent.glob(f"{path.name}.format-*"):
+            copy.unlink()
     except BaseException:
         db.close()
         raise
     _load_key(db)
     return db
+
+
+def _keep_copy(db: Database, found: int) -> None:
+    """A copy that the earlier fairmon can open, until the migration has succeeded."""
+    copy, draft = (db.path.with_name(f"{db.path.name}.format-{end}") for end in (found, "draft"))
+    db.checkpoint()
+    db.close()
+    try:
+        shutil.copy(db.path, draft)
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.rename(copy)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise StateError(
+            f"The ledger {db.path} must be copied before its format is upgraded: "
+            f"{error.strerror}. It is intact. Make room for {db.size / 1e6:,.0f} MB beside it."
+        ) from None
+    db.connect()
 
 
 def reopen(db: Database) -> None:
@@ -164,10 +229,10 @@ def _migrate(db: Database, found: int, migrations: Sequence[Migration]) -> None:
 
 
 @contextmanager
-def scratch_tables(model: Model) -> Iterator[Tables]:
+def scratch_tables(model: Model, memory_mb: int = SCRATCH_MEMORY_MB) -> Iterator[Tables]:
     with (
         TemporaryDirectory(prefix="fairmon-") as directory,
-        closing(open_database(Path(directory, LEDGER_FILE), memory_mb=SCRATCH_MEMORY_MB)) as db,
+        closing(open_database(Path(directory, LEDGER_FILE), memory_mb=memory_mb)) as db,
     ):
         tables = Tables(db, "main", model)
         tables.create()

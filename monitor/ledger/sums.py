@@ -7,6 +7,8 @@ from monitor.ledger.cells import cell_columns, placed
 from monitor.ledger.database import minute_of
 from monitor.ledger.groups import Sums, sum_by_group
 from monitor.ledger.join import EARLIEST_FIRST, KEYS, keep_latest
+from monitor.ledger.measures import any_left, contributions, summed, sums_of
+from monitor.ledger.rollups import coarsest_rows, joint
 from monitor.ledger.schema import Tables
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Periods, Span
 
@@ -19,19 +21,32 @@ def sums_now(tables: Tables, periods: Periods, minute: int, unobserved: Sequence
     """
     first, last = periods.span(periods.on_record, minute)
     spans = [periods.span(p, minute) for p in (*periods.recent, *periods.matured, periods.history)]
+    spans += [periods.span(baseline, minute) for baseline in periods.baselines]
     inner = {edge for span in (*spans, *unobserved) for edge in span if first < edge < last}
+    return sums_between(tables, periods, [first, *sorted(inner), last])
+
+
+def sums_between(tables: Tables, periods: Periods, edges: Sequence[int]) -> Sums:
+    """As known now, in the bands between rising minutes."""
+    model = tables.model
+    ranges = list(coarsest_rows(model, edges)) or [("counts", 0, 0)]
+    rows = " UNION ALL ".join(
+        f"""
+        SELECT minute, cell, {", ".join(summed(model))},
+            {"minute AS first, minute AS last" if table == "counts" else "first, last"}
+        FROM {tables[table]} WHERE minute >= {start} AND minute < {end}
+        """
+        for table, start, end in ranges
+    )
     tables.db.keep(
         "sums",
         f"""
-        SELECT cell, {_band([first, *sorted(inner)])} AS minute, {FIRST_MINUTE} AS known,
-            sum(n) AS n, min(minute) AS first, max(minute) AS last
-        FROM {tables["counts"]} WHERE minute >= {first} AND minute < {last}
-        GROUP BY 1, 2 HAVING sum(n) <> 0
+        SELECT cell, {_band(edges[:-1])} AS minute, {FIRST_MINUTE} AS known,
+            {sums_of(model)}, min(first) AS first, max(last) AS last
+        FROM ({rows}) GROUP BY 1, 2 HAVING {any_left(model)}
         """,
     )
-    return sum_by_group(
-        tables.db, tables.model, tables["cells"], periods.smallest, periods.most_versions
-    )
+    return sum_by_group(tables.db, model, tables["cells"], periods.smallest, periods.most_versions)
 
 
 def _band(starts: Sequence[int]) -> str:
@@ -68,18 +83,22 @@ def sums_over_time(tables: Tables, periods: Periods) -> Sums:
     )
     both = "greatest(p.since, o.since) AS since, least(p.until, o.until) AS until"
     db.keep("joined", placed(model, predictions, "current_outcomes", people, both))
+    unknown = "NULL AS result, false AS late"
+    if model.outcomes and model.outcomes.amount:
+        unknown += ", NULL AS actual"
     db.keep(
         "spans",
         f"""
         SELECT *, 1 AS n FROM ({alone})
         UNION ALL SELECT *, 1 FROM joined WHERE result IS NOT NULL AND since < until
-        UNION ALL SELECT * REPLACE (NULL AS result, false AS late), -1 FROM joined
+        UNION ALL SELECT * REPLACE ({unknown}), -1 FROM joined
             WHERE result IS NOT NULL AND since < until
         """,
     )
     db.forget("current_predictions", "current_outcomes", "joined")
     _sum_by_cell(tables, cell_columns(model))
-    return sum_by_group(db, model, "timeline_cells", periods.smallest, periods.most_versions)
+    limits = periods.smallest, periods.most_versions
+    return sum_by_group(db, model, "timeline_cells", *limits, joint(model))
 
 
 def _sum_by_cell(tables: Tables, columns: Sequence[str]) -> None:
@@ -87,21 +106,27 @@ def _sum_by_cell(tables: Tables, columns: Sequence[str]) -> None:
     same = " AND ".join(f"cells.{each} IS NOT DISTINCT FROM spans.{each}" for each in columns)
     tables.db.keep(
         "timeline_cells",
-        f"SELECT row_number() OVER () AS cell, * FROM (SELECT DISTINCT {listed} FROM spans)",
+        f"""
+        SELECT row_number() OVER () AS cell, 0 AS grouping_set, *
+        FROM (SELECT DISTINCT {listed} FROM spans)
+        """,
     )
     placed_spans = f"spans JOIN timeline_cells cells ON {same}"
     # An outcome that is known before its prediction matures might as well be known at once.
     # Saying so merges most changes of a minute.
     early = "cells.result IS NOT NULL OR spans.n < 0"
     known = f"CASE WHEN ({early}) AND {{0}} <= minute + {delay} THEN minute ELSE {{0}} END"
+    model, added = tables.model, contributions(tables.model)
+    entering = ", ".join(f"{sql} AS {each}" for each, sql in added.items())
+    leaving = ", ".join(f"-{sql}" for sql in added.values())
     tables.db.keep(
         "sums",
         f"""
-        SELECT cell, minute, known, sum(n) AS n, minute AS first, minute AS last FROM (
-            SELECT cell, minute, {known.format("since")} AS known, n FROM {placed_spans}
+        SELECT cell, minute, known, {sums_of(model)}, minute AS first, minute AS last FROM (
+            SELECT cell, minute, {known.format("since")} AS known, {entering} FROM {placed_spans}
             UNION ALL
-            SELECT cell, minute, {known.format("until")}, -n FROM {placed_spans}
+            SELECT cell, minute, {known.format("until")}, {leaving} FROM {placed_spans}
             WHERE until < {LAST_MINUTE}
-        ) GROUP BY ALL HAVING sum(n) <> 0
+        ) GROUP BY ALL HAVING {any_left(model)}
         """,
     )

@@ -5,7 +5,7 @@ So a period's count is a running sum of entries, less a running sum of exits.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple, Self
 
@@ -13,9 +13,20 @@ import numpy as np
 
 from monitor.config.model import Model
 from monitor.config.values import Window, minutes
-from monitor.counts import LOST, NEVER, NO_OUTCOME, WHOLE, Counts, Floats, GroupCounts, Ints
+from monitor.counts import (
+    LOST,
+    NEVER,
+    NO_OUTCOME,
+    WHOLE,
+    Counts,
+    Floats,
+    GroupCounts,
+    Ints,
+    Measured,
+)
 from monitor.ledger.cells import EARLIER_OF_SEVERAL, LATEST_OF_SEVERAL
 from monitor.ledger.groups import MOST_LIVE_VERSIONS, MOST_VERSIONS, Columns, Sums
+from monitor.ledger.measures import Measure, products, shared_measures
 
 FIRST_MINUTE, LAST_MINUTE = -(2**31), 2**31 - 1
 FOREVER = 2**32
@@ -53,6 +64,8 @@ class Periods:
     smallest: int
     """The predictions that a group or version needs to be named."""
     most_versions: int
+    baselines: tuple[Period | Span, ...] = ()
+    """More periods to count, each sliding or fixed. Only what is `on_record` is in them."""
 
     @classmethod
     def sliding(
@@ -78,9 +91,12 @@ class Periods:
         matured = Period(minutes(model.delay), FOREVER) if model.delay else every
         return cls((WHOLE,), (every,), (matured,), matured, every, within, smallest, MOST_VERSIONS)
 
-    def span(self, period: Period, minute: int) -> Span:
+    def span(self, period: Period | Span, minute: int) -> Span:
         """The minutes that a period holds at one time."""
-        start, end = minute + 1 - period.leaves, minute + 1 - period.enters
+        if isinstance(period, Span):
+            start, end = period
+        else:
+            start, end = minute + 1 - period.leaves, minute + 1 - period.enters
         return Span(max(start, self.within.start), min(end, self.within.end))
 
 
@@ -92,6 +108,9 @@ class Windows:
     ) -> None:
         self._model, self._periods = model, periods
         self._versions, self._groups, self._pooled = sums.versions, sums.groups, sums.pooled
+        self._segments = {
+            name: Windows(model, each, periods, unobserved) for name, each in sums.segments.items()
+        }
         totals, versions = sums.totals, len(sums.versions)
         # If no outcome has found its prediction, the ids differ, and a missing one means nothing.
         if model.outcomes and model.outcomes.if_missing and (totals["result"] == NO_OUTCOME).all():
@@ -125,7 +144,11 @@ class Windows:
             versions=self._versions,
             windows=periods.windows,
             attributes={
-                name: self._group_counts(each, times, self._groups[name], self._pooled[name])
+                name: self._with_products(
+                    self._group_counts(each, times, self._groups[name], self._pooled[name]),
+                    name,
+                    times,
+                )
                 for name, each in self._attributes.items()
             },
             earliest=self.earliest,
@@ -135,20 +158,56 @@ class Windows:
             late_outcomes=late,
             timely_outcomes=timely,
             everyone=self._group_counts(self._everyone, times, ("everyone",), 0),
+            segments={name: each.count(times) for name, each in self._segments.items()},
         )
 
     def _group_counts(
         self, changes: "Changes", times: Ints, groups: tuple[str, ...], pooled: int
     ) -> GroupCounts:
-        def counted(periods: Sequence[Period]) -> Ints:
-            counts = np.stack([changes.within(times, period) for period in periods], axis=2)
+        recent, matured, history, *baselines = self._in_periods(changes, times, "n")
+        declared = np.full(recent.shape[:-1], float(self._model.repeats))
+        return GroupCounts(
+            *(groups, recent, matured, history, declared, declared, pooled),
+            baselines=baselines[0] if baselines else None,
+            measures={
+                each.name: Measured(*self._measured(changes, times, each))
+                for each in shared_measures(self._model)
+            },
+        )
+
+    def _in_periods(self, changes: "Changes", times: Ints, column: str) -> list[Ints]:
+        """One column's sums: recent, matured, in the history, and in the baselines if any."""
+
+        def counted(periods: Sequence[Period | Span]) -> Ints:
+            counts = np.stack([changes.within(times, each, column) for each in periods], axis=2)
             counts[:, 0] = counts.sum(axis=1)  # The pool of versions.
             return counts
 
-        recent, matured = counted(self._periods.recent).sum(axis=-1), counted(self._periods.matured)
-        history = counted([self._periods.history])[:, :, 0]
-        declared = np.full(recent.shape[:-1], float(self._model.repeats))
-        return GroupCounts(groups, recent, matured, history, declared, declared, pooled)
+        periods = self._periods
+        return [
+            counted(periods.recent).sum(axis=-1),
+            counted(periods.matured),
+            counted([periods.history])[:, :, 0],
+            *([counted(periods.baselines)] if periods.baselines else []),
+        ]
+
+    def _measured(self, changes: "Changes", times: Ints, measure: Measure) -> list[Floats]:
+        limbs = (self._in_periods(changes, times, limb) for limb in measure.limbs)
+        recent, *others = (measure.value(list(each)) for each in zip(*limbs, strict=True))
+        return [np.zeros_like(recent) if measure.needs_outcomes else recent, *others]
+
+    def _with_products(self, counts: GroupCounts, attribute: str, times: Ints) -> GroupCounts:
+        model = self._model
+        for part in model.parts[attribute]:
+            if groups := model.attributes[part].probable_groups:
+                position = np.zeros((len(groups), len(groups)), np.int64)
+                sums = []
+                for index, (measure, (g, h)) in enumerate(products(model, part).items()):
+                    position[g, h] = position[h, g] = index
+                    sums.append(self._measured(self._attributes[attribute], times, measure))
+                square = (np.stack(each, -1)[..., position] for each in zip(*sums, strict=True))
+                return replace(counts, probable_groups=groups, products=Measured(*square))
+        return counts
 
     def _overlap_share(self, times: Ints, periods: Sequence[Period]) -> Floats:
         """[time, window]: the share of ids that several versions scored."""
@@ -163,15 +222,18 @@ class Changes:
 
     def __init__(self, rows: Columns, **axes: int) -> None:
         self._shape, self._place = tuple(axes.values()), flat_place(rows, axes)
-        self._minute, self._known, self._n = rows["minute"], rows["known"], rows["n"]
+        self._minute, self._known, self._rows = rows["minute"], rows["known"], rows
 
-    def within(self, times: Ints, period: Period) -> Ints:
+    def within(self, times: Ints, period: Period | Span, column: str = "n") -> Ints:
         """[time, *axes]"""
-        reach = (times[0] - period.leaves, times[-1] - period.enters)
+        if isinstance(period, Span):
+            reach, period = (period.start - 1, period.end - 1), Period(0, FOREVER)
+        else:
+            reach = (times[0] - period.leaves, times[-1] - period.enters)
         near = slice(*self._minute.searchsorted(reach, side="right"))
         minute, known = self._minute[near], self._known[near]
         entries, exits = (np.maximum(known, minute + age) for age in period)
-        n = self._n[near]
+        n = self._rows[column][near]
         return running_sum(times, self._shape, self._place[near], (entries, n), (exits, n))
 
 
@@ -192,11 +254,10 @@ def running_sum(
 ) -> Ints:
     """[time, *shape]: what has entered and not left. Both are given as when, and how much."""
     size, steps = prod(shape), len(times) + 1
-    entered, left = (
-        np.bincount(times.searchsorted(when) * size + place, n, steps * size)
-        for when, n in (entries, exits)
-    )
-    return (entered - left).astype(np.int64).reshape(steps, *shape)[:-1].cumsum(axis=0)
+    change = np.zeros(steps * size, np.int64)
+    for apply, (when, n) in ((np.add, entries), (np.subtract, exits)):
+        apply.at(change, times.searchsorted(when) * size + place, n)
+    return change.reshape(steps, *shape)[:-1].cumsum(axis=0)
 
 
 def _set_apart(rows: Columns, unobserved: Sequence[Span]) -> Columns:

@@ -18,6 +18,7 @@ from monitor.ledger.schema import Tables, column, scratch_tables
 from monitor.ledger.windows import Periods
 from monitor.offline.dataset import Dataset
 from monitor.offline.ingest import Ingest
+from monitor.offline.summaries import refuse_unnamed_count
 from monitor.pipeline import Pipeline
 from monitor.report import Report
 from monitor.wording import moment, quote
@@ -49,6 +50,7 @@ def audited(
 ) -> Iterator[Audit]:
     """Count a history. With `features`, even none, the audit can list its rows."""
     model = dataset.model
+    refuse_unnamed_count(dataset)
     with scratch_tables(model) as tables:
         ingest = Ingest(dataset, tables, as_of)
         names = [*PLACE, *(f"feature:{f}" for f in features or ())]
@@ -108,18 +110,19 @@ def _unbinned_numbers(counts: Counts) -> Iterator[str]:
 def _sides_taken(tables: Tables) -> Iterator[str]:
     """Which of the values that occur were taken for each side."""
     model = tables.model
-    if (score := model.predictions.score) and not model.predictions.decision:
+    score = model.predictions.score
+    if score and score.cutoff is not None and not model.predictions.decision:
         yield f"A decision is favourable where {score.field} is {score.rule}."
-    result = model.outcomes.result if model.outcomes else None
     for word, field, sides in (
         ("Decision", "decision", model.predictions.decision),
-        ("Outcome", "result", result),
+        ("Outcome", "result", model.result),
     ):
         if sides is None:
             continue
         found = tables.db.rows(f"""
             SELECT {field} FROM {tables["cells"]} JOIN {tables["counts"]} USING (cell)
-            WHERE {field} <> '' GROUP BY ALL HAVING sum(n) > 0 ORDER BY sum(n) DESC, 1 LIMIT 1000
+            WHERE grouping_set = 0 AND {field} <> ''
+            GROUP BY ALL HAVING sum(n) > 0 ORDER BY sum(n) DESC, 1 LIMIT 1000
         """)
         taken = {
             side: [value for (value,) in found if sides.side(value) == side]
@@ -136,7 +139,7 @@ def _sides_taken(tables: Tables) -> Iterator[str]:
 
 def taken_as_missing(tables: Tables) -> Iterator[str]:
     """Values that were given, and yet count as (missing)."""
-    for name, attribute in tables.model.attributes.items():
+    for name, attribute in tables.model.factors.items():
         rows = " UNION ALL ".join(
             f"SELECT {column(name)} AS value FROM {tables[t]}" for t in ("predictions", "people")
         )

@@ -1,17 +1,21 @@
 """Loading files into a stopped agent's ledger."""
 
-from contextlib import closing
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
 
+from monitor.config.root import Config
 from monitor.config.values import format_duration
-from monitor.errors import ConfigError, InputError
+from monitor.errors import ConfigError, InputError, StateError
 from monitor.health import too_many_rejected
 from monitor.ledger.database import LEDGER_FILE, locked
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.schema import scratch_tables
+from monitor.ledger.schema import open_database, scratch_tables
 from monitor.offline.dataset import Dataset
 from monitor.offline.ingest import Ingest
 from monitor.sources.base import StreamKey
@@ -19,13 +23,12 @@ from monitor.wording import moment
 
 
 def backfill(dataset: Dataset) -> list[str]:
-    """Import a history and say what was done. One that is refused leaves the ledger untouched."""
+    """Import a history and say what was done. Unless all of it is stored, none of it is."""
     config, now = dataset.config, datetime.now(UTC)
     _check_settings(dataset)
     with locked(config.state_dir):
         ingest = _tried(dataset)
-        path = config.state_dir / LEDGER_FILE
-        with closing(Ledger(path, config.models, memory_mb=config.ledger_memory_mb)) as ledger:
+        with _draft(config) as ledger:
             too_old = _store(dataset, ledger, now)
             if covered := ingest.covered:
                 key = StreamKey(dataset.name, "outcomes")
@@ -43,6 +46,34 @@ def backfill(dataset: Dataset) -> list[str]:
             f"{too_old:,} of the predictions were left out: no window reaches back {kept}."
         )
     return notes
+
+
+@contextmanager
+def _draft(config: Config) -> Iterator[Ledger]:
+    """A copy of the ledger, which takes its place if all goes well."""
+    path, folder = config.state_dir / LEDGER_FILE, config.state_dir / "import"
+    draft, memory_mb = folder / LEDGER_FILE, config.ledger_memory_mb
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        folder.mkdir()
+        if path.exists():
+            with closing(open_database(path, memory_mb=memory_mb)) as db:
+                db.checkpoint()  # Its log must not be replayed onto the file that replaces it.
+            try:
+                shutil.copy(path, draft)
+            except OSError as error:
+                raise StateError(
+                    f"Nothing was imported. An import works on a copy of {path}: "
+                    f"{error.strerror}. Make room for one beside it."
+                ) from None
+        with closing(Ledger(draft, config.models, memory_mb=memory_mb)) as ledger:
+            yield ledger
+            ledger.db.checkpoint()
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.rename(path)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _store(dataset: Dataset, ledger: Ledger, now: datetime) -> int:
@@ -75,7 +106,7 @@ def _check_settings(dataset: Dataset) -> None:
 
 def _tried(dataset: Dataset) -> Ingest:
     """Read it all into a scratch ledger, so that nothing is stored of a history that is refused."""
-    with scratch_tables(dataset.model) as tables:
+    with scratch_tables(dataset.model, dataset.config.ledger_memory_mb) as tables:
         ingest = Ingest(dataset, tables)
         ingest.keep_all()
         has_versions = tables.db.rows(f"FROM {tables['predictions']} WHERE version <> '' LIMIT 1")

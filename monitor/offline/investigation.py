@@ -48,6 +48,7 @@ def gather(
 ) -> Evidence:
     """Read the history once. Empty `features` are all its other plain fields, and None is none."""
     model = dataset.model
+    _require_single_decisions(model)
     attributes = [_spelt(name, list(model.parts)) for name in attributes]
     if unknown := [name for name in attributes if name not in model.parts]:
         raise ConfigError(
@@ -151,6 +152,17 @@ def _spelt(name: str, known: Sequence[str]) -> str:
 def _no_such_field(flag: str, name: str, known: Sequence[str]) -> ConfigError:
     [nearest] = get_close_matches(name, known, n=1, cutoff=0)
     return ConfigError(f"{flag}: No prediction has a field {name!r}. The nearest is {nearest!r}.")
+
+
+def _require_single_decisions(model: Model) -> None:
+    unfit = [f"`{key}`" for key in ("count", "weight") if key in model.predictions.numbers]
+    unfit += ["`probabilities`" for of in model.attributes.values() if of.probabilities]
+    unfit += [] if model.predictions.decides else ["an `amount` alone"]
+    if unfit:
+        raise ConfigError(
+            "This needs one row per decision, each a yes or a no about someone of a known group, "
+            f"so it cannot use {unfit[0]}. `fairmon audit` can."
+        )
 
 
 def _held_version(report: Report, version: str) -> str:

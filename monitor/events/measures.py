@@ -1,0 +1,77 @@
+"""The numbers that are summed: counts, weights, amounts and probabilities."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.config.model import Model
+from monitor.config.streams import Outcomes, Predictions
+from monitor.config.values import NO_VALUE, fold
+from monitor.events.batch import BatchBuilder, Column
+from monitor.events.fields import text_column
+from monitor.events.values import read_scores, respell
+
+MOST_COUNT, MOST_WEIGHT, MOST_AMOUNT, MOST_AMOUNT_WITH_COUNT = 10**8, 10**6, 10**11, 10**8
+"""Within these, the sums of squares of a thousand events at every limit fit in 128 bits."""
+ROUNDING = 0.03
+"""How far from 1 probabilities may add up: six that were rounded to two places can be so far."""
+
+
+def read_measures(events: BatchBuilder, model: Model, stream: Predictions) -> None:
+    if isinstance(field := stream.count, str):
+        _read_number(events, "count", field, MOST_COUNT, needed=True)
+        advice = f"`{field}` must be a whole number. For a sampling weight, use `weight`."
+        broken = pc.not_equal(pc.floor(events["count"]), events["count"])
+        events.reject(broken, "invalid_count", advice)
+    if stream.weight:
+        _read_number(events, "weight", stream.weight, MOST_WEIGHT, needed=True)
+    read_amount(events, model, stream, needed=not stream.decides)
+    if stream.score and stream.score.probability:
+        _read_number(events, "score", stream.score.field, 1, needed=False)
+
+
+def read_amount(
+    events: BatchBuilder, model: Model, stream: Predictions | Outcomes, *, needed: bool
+) -> None:
+    if stream.amount:
+        most = MOST_AMOUNT_WITH_COUNT if "count" in model.predictions.numbers else MOST_AMOUNT
+        _read_number(events, "amount", stream.amount.field, most, needed=needed)
+
+
+def read_probabilities(events: BatchBuilder, column: str, fields: Sequence[str]) -> None:
+    """As one text, with commas between them. It is empty where the event gives none."""
+    numbers = [read_scores(events[text_column(field)]) for field in fields]
+    absent = reduce(pc.and_, (_is_absent(events, field) for field in fields))
+    total = reduce(pc.add, numbers)
+    usable = pc.and_(
+        pc.greater_equal(pc.min_element_wise(*numbers), 0),
+        pc.less_equal(pc.abs(pc.subtract(total, 1)), ROUNDING + 1e-9),
+    ).fill_null(False)
+    shares = (pc.divide(each, pc.if_else(usable, total, 1)).cast(pa.string()) for each in numbers)
+    events[column] = pc.if_else(usable, pc.binary_join_element_wise(*shares, ","), "")
+    advice = (
+        f"{', '.join(f'`{field}`' for field in fields)} must be numbers from 0 to 1 that add up "
+        "to 1. Check that `probabilities` names every group."
+    )
+    events.reject(pc.invert(pc.or_(usable, absent)), "invalid_probabilities", advice)
+
+
+def _read_number(events: BatchBuilder, role: str, field: str, most: int, *, needed: bool) -> None:
+    if needed:
+        advice = f"`{field}` is absent or empty. Check `{role}`."
+        events.reject(_is_absent(events, field), f"missing_{role}", advice)
+    events[role] = numbers = read_scores(events[text_column(field)])
+    wrong = pc.or_(pc.less(numbers, 0), pc.greater(numbers, most))
+    if numbers.null_count:
+        wrong = pc.coalesce(wrong, pc.invert(_is_absent(events, field)))
+    advice = f"`{field}` must be one number from 0 to {most:,}. Check `{role}`."
+    events.reject(wrong, f"invalid_{role}", advice)
+
+
+def _is_absent(events: BatchBuilder, field: str) -> Column:
+    texts = events[text_column(field)]
+    # Only what is no number is folded, since nearly every amount is a text of its own.
+    others = pc.if_else(read_scores(texts).is_null(), texts, "0")
+    return pc.is_in(respell(others, fold), pa.array(["", *NO_VALUE]))
