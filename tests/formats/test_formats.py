@@ -1,6 +1,8 @@
 """What a released fairmon stored opens, whole, in this one."""
 
 import json
+import subprocess
+import sys
 import tarfile
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -11,12 +13,14 @@ import pytest
 from monitor.agent.evaluator import Evaluator
 from monitor.agent.runner import Failures
 from monitor.config.load import parse_config
+from monitor.config.model import Model
 from monitor.health import StreamHealth
+from monitor.ledger.database import Database
 from monitor.ledger.schema import MIGRATIONS, open_database
 from monitor.notify.dispatcher import Notifier
 from monitor.present.document import document, to_json
 from monitor.sources.kafka.position import Position
-from tests.support.ledger import Books, outcome
+from tests.support.ledger import Books, nonzero, outcome
 from tests.support.lending import reported_counts
 
 
@@ -72,3 +76,40 @@ def test_a_migration_runs_once_and_wholly_or_not_at_all(tmp_path):
     with closing(open_database(path, memory_mb=64, migrations=later)) as db:
         sql = "SELECT format, n, (SELECT count(*) FROM model_1.predictions) FROM ledger, later"
         assert db.rows(sql) == [(len(later), 300, 300)]
+
+
+KILLED_HALFWAY = """
+import os, sys
+from pathlib import Path
+from monitor.ledger.schema import MIGRATIONS, open_database
+
+def killed(db):
+    MIGRATIONS[1](db)
+    os.kill(os.getpid(), 9)
+
+open_database(Path(sys.argv[1]), memory_mb=64, migrations=(MIGRATIONS[0], killed))
+"""
+
+
+def test_a_killed_migration_leaves_a_copy_and_is_finished_by_the_next_start(tmp_path):
+    unpack(1, tmp_path)
+    path, copy = tmp_path / "ledger.duckdb", tmp_path / "ledger.duckdb.format-1"
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_HALFWAY, path], check=False).returncode == -9
+    )
+    state = "SELECT (SELECT format FROM ledger), sum(n) FROM model_1.counts"
+    with closing(Database(copy, memory_mb=64, read_only=True)) as db:
+        assert db.rows(state) == [(1, 300)]
+    with closing(open_database(path, memory_mb=64)) as db:
+        assert db.rows(state) == [(len(MIGRATIONS), 300)]
+    assert not copy.exists()
+
+
+def test_a_released_ledger_is_recounted_into_grouping_sets(tmp_path):
+    facts = unpack(1, tmp_path)
+    settings, now = facts["models"]["loans"], datetime.fromisoformat(facts["now"])
+    with closing(Books(tmp_path, Model.model_validate(settings))) as books:
+        before = nonzero(books.counts(now), "matured")
+        books.open(Model.model_validate(settings | {"segments": {"a": "a", "b": "b"}}))
+        assert books.stored("days")
+        assert nonzero(books.counts(now), "matured") == before != {}
