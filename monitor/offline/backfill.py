@@ -21,11 +21,14 @@ from monitor.offline.ingest import Ingest
 from monitor.sources.base import StreamKey
 from monitor.wording import moment
 
+STEP_ROWS = 125_000
+
 
 def backfill(dataset: Dataset) -> list[str]:
     """Import a history and say what was done. Unless all of it is stored, none of it is."""
     config, now = dataset.config, datetime.now(UTC)
     _check_settings(dataset)
+    dataset = replace(dataset, step_rows=STEP_ROWS)
     with locked(config.state_dir):
         ingest = _tried(dataset)
         with _draft(config) as ledger:
