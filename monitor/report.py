@@ -21,7 +21,7 @@ Reason = Literal[
     "batch_running",
     "overlapping_versions",
 ]
-Ending = Literal["recovered", "no_data", "retired", "unchecked"]
+Ending = Literal["recovered", "unproven", "no_data", "retired", "unchecked"]
 
 
 @keys(
@@ -95,7 +95,7 @@ class ScoringRow:
 
 @keys(
     "model metric attribute groups versions severity opened_at group_severities evidence",
-    "resolved_at ending",
+    "resolved_at ending worsened_at cause worsening",
 )
 @dataclass(frozen=True, slots=True)
 class Incident:
@@ -115,6 +115,12 @@ class Incident:
     """Per group, the row that last proved it most strongly; the strongest first."""
     resolved_at: datetime | None = None
     ending: Ending | None = None
+    worsened_at: tuple[datetime, ...] = ()
+    """When its gap was proven to have grown, so that it was notified again."""
+    cause: str = ""
+    """The same in a model's incidents that are one page. Empty in a state of format 1."""
+    worsening: str = ""
+    """The hour of its cause's last step for the worse, if it took part. A new one pages."""
 
 
 @keys("name severity model part summary since")

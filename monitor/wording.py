@@ -28,7 +28,8 @@ REASONS: Mapping[Reason, str] = {
     ),
 }
 ENDINGS: Mapping[Ending, str] = {
-    "recovered": "Recovered: new decisions no longer prove the disparity.",
+    "recovered": "Recovered: new decisions show the group within the limit.",
+    "unproven": "Closed because the evidence faded. The disparity may still be there.",
     "no_data": "Closed for lack of data. The disparity may still be there.",
     "retired": "Closed because the version stopped serving. Its past decisions stand.",
     "unchecked": "Closed by a change of config. The disparity may still be there.",
@@ -55,7 +56,16 @@ def disparity(row: DisparityRow, model: Model) -> str:
     else:
         comparison, unit = "as often as", " points"
     allowed = "" if limit is None else f", limit {100 * limit:g}{unit}"
-    return f"{who} {hits} {comparison} {_reference(row, model)}{allowed}."
+    return f"{who} {hits} {comparison} {_reference(row, model)}{allowed}.{accepted(row, model)}"
+
+
+def accepted(row: DisparityRow, model: Model) -> str:
+    """A sentence to follow another, if the gap is or was accepted."""
+    if not (gap := model.acceptance(row.metric, row.attribute, row.group)):
+        return ""
+    size = f"{100 * abs(gap.at):g}{'%' if METRICS[row.metric].is_ratio else ' points'}"
+    why = printable(f"{gap.by}: {gap.reason.rstrip('.')}")
+    return f" Accepted at {size} until {gap.until} by {why}."
 
 
 def why_unknown(row: DisparityRow) -> str:
@@ -80,8 +90,11 @@ def evidence(row: DisparityRow, model: Model) -> str:
 
 def title(incident: Incident) -> str:
     """Such as: loans: disparate impact by sex."""
-    metric = METRICS[incident.metric].title
-    return f"{printable(incident.model)}: {metric} by {printable(incident.attribute)}"
+    return f"{printable(incident.model)}: {finding(incident.metric, incident.attribute)}"
+
+
+def finding(metric: str, attribute: str) -> str:
+    return f"{METRICS[metric].title} by {printable(attribute)}"
 
 
 def headline(incident: Incident, model: Model) -> str:
@@ -165,6 +178,8 @@ def _limit(row: DisparityRow, model: Model) -> float | None:
     check = model.check(row.metric, row.attribute)
     if check is None or check.excepts(row.attribute, row.group):
         return None
+    if check.bounds.least <= (row.value or 0) <= check.bounds.most:
+        check = model.warning_check(row.metric, row.attribute) or check
     limit = abs(check.bounds.most if _is_above(row) else check.bounds.least)
     return limit if math.isfinite(limit) else None
 

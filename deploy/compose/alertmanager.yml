@@ -2,7 +2,8 @@
 # or `webhook_configs` to send them on.
 route:
   receiver: on-call
-  group_by: [alertname, model]
+  # One page for all the incidents of a cause, and a new one when it rises or worsens.
+  group_by: [alertname, namespace, model, cause, severity, worsening]
   group_wait: 5s
 receivers:
   - name: on-call

@@ -61,6 +61,21 @@ groups:
             "severity", "$1", "exported_severity", "(?s:(.+))")
           )
           or (fairmon:incident_groups and on (namespace, model) fairmon:unreported)
+      # What makes incidents one page, and what makes one page again. The hour of a worsening
+      # starts with a digit, unlike a target's label of that name.
+      - record: fairmon:incident_pages
+        expr: |
+          min by (namespace, model, metric, attribute, cause, worsening) (
+            label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(
+              fairness_incident_opened_timestamp_seconds,
+            "model", "$1", "exported_model", "(?s:(.+))"),
+            "metric", "$1", "exported_metric", "(?s:(.+))"),
+            "attribute", "$1", "exported_attribute", "(?s:(.+))"),
+            "cause", "$1", "exported_cause", "(?s:(.+))"),
+            "worsening", "$1", "exported_worsening", "(?s:(.+))"),
+            "worsening", "", "worsening", "[^0-9].*")
+          )
+          or (fairmon:incident_pages and on (namespace, model) fairmon:unreported)
       # An alert about a whole agent has no `model`, and often no `part`. These two rules see to it
       # that it does not take on its target's.
       - record: fairmon:raised
@@ -108,17 +123,26 @@ groups:
             "url", "$1", "exported_url", "(?s:(.+))")
           )
 
-      # One alert for an incident, at the severity of its worst group.
-      - alert: FairnessDisparity
+      # One alert for an incident, at the severity of its worst group. Where a pair differs, it
+      # goes by the agent that has seen the gap worsen, and then by the one that saw it first.
+      - record: fairmon:incidents
         expr: |
           group without (group) (
             fairmon:incident_groups{severity="critical"}
             or on (namespace, model, metric, attribute) fairmon:incident_groups{severity="warning"}
           )
+      - alert: FairnessDisparity
+        expr: |
+          fairmon:incidents * on (namespace, model, metric, attribute) group_left (cause, worsening)
+          bottomk by (namespace, model, metric, attribute) (1,
+            fairmon:incident_pages{worsening!=""}
+            or on (namespace, model, metric, attribute) fairmon:incident_pages
+          )
+          or on (namespace, model, metric, attribute) fairmon:incidents
         annotations:
           summary: >-
             {{ $labels.model }}: {{ $labels.metric | reReplaceAll "_" " " }} by {{ $labels.attribute }}
-            is past its limit for
+            {{ if $labels.worsening }}has worsened, and {{ end }}is past its limit for
             {{- range $i, $row := query (printf "group by (group) (fairmon:incident_groups{namespace=%q,model=%q,metric=%q,attribute=%q})" $labels.namespace $labels.model $labels.metric $labels.attribute) | sortByLabel "group" }}
             {{- if $i }},{{ end }} {{ printf "%q" $row.Labels.group }}{{ end }}.
           description: |-

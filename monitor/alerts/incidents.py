@@ -4,13 +4,16 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from monitor.alerts.causes import cause_of, worsening_of
 from monitor.alerts.lifecycle import Alert, Change, Key, Open, advance_alerts, worth_keeping
+from monitor.alerts.worsening import AT_MOST_EVERY, Gap, Notified
 from monitor.config.checks import Severity
+from monitor.config.values import MINUTE
 from monitor.fairness.checks import margin
 from monitor.fairness.evaluate import Evaluation
 from monitor.keys import keys
@@ -18,10 +21,16 @@ from monitor.metrics import RATES
 from monitor.report import DisparityRow, Ending, Incident
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-LEAST_REASSURING_FIRST: tuple[Ending, ...] = ("no_data", "unchecked", "retired", "recovered")
+LEAST_REASSURING_FIRST: tuple[Ending, ...] = (
+    "no_data",
+    "unproven",
+    "unchecked",
+    "retired",
+    "recovered",
+)
 
 
-@keys("alerts incidents ended")
+@keys("alerts incidents ended notified")
 class AlertState(BaseModel):
     """All that one model's alerts remember. It names groups and windows, never positions."""
 
@@ -32,12 +41,14 @@ class AlertState(BaseModel):
     """The open ones."""
     ended: tuple[Incident, ...] = ()
     """Those that the last step ended."""
+    notified: tuple[tuple[Gap, float], ...] = ()
+    """The estimate of each paging group that on-call last heard of."""
 
 
 class Transition(NamedTuple):
     """`raised` is to critical, and `changed` is any other change of groups or their severities."""
 
-    kind: Literal["opened", "raised", "changed", "resolved"]
+    kind: Literal["opened", "raised", "changed", "worsened", "resolved"]
     incident: Incident
 
 
@@ -64,18 +75,21 @@ class IncidentTracker:
         self.alerts = dict(state.alerts)
         self.incidents = {(each.metric, each.attribute): each for each in state.incidents}
         self.transitions: list[Transition] = []
+        self._estimates = dict(state.notified)
+        self._notified: dict[tuple[str, str], Notified] = {}
 
     def record(self, changes: Iterable[Change]) -> AlertState:
-        def occasion(change: Change) -> tuple[int, str, str]:
-            return change.time, change.key.metric, change.key.attribute
-
-        for (time, metric, attribute), together in groupby(sorted(changes, key=occasion), occasion):
-            endings = set()
-            for _, key, alert, ending in together:
-                self.alerts[key] = alert
-                endings.add(ending)
-            ending = next((each for each in LEAST_REASSURING_FIRST if each in endings), "unchecked")
-            self._gather(time, metric, attribute, ending)
+        by_time = {time: [*of] for time, of in groupby(sorted(changes, key=_order), _time)}
+        for time, until in pairwise([*sorted({0, *by_time}), len(self.times)]):
+            for (metric, attribute), together in groupby(by_time.get(time, ()), _place):
+                endings = set()
+                for _, key, alert, ending in together:
+                    self.alerts[key] = alert
+                    endings.add(ending)
+                ending = next((e for e in LEAST_REASSURING_FIRST if e in endings), "unchecked")
+                self._gather(time, metric, attribute, ending)
+            self._watch_for_worse(time, until)
+        estimates = (each.estimates for at, each in self._notified.items() if at in self.incidents)
         minute, longest = int(self.times[-1]), int(self.evaluation.context.lengths[-1])
         return AlertState.model_construct(
             alerts=tuple(
@@ -85,7 +99,43 @@ class IncidentTracker:
             ),
             incidents=tuple(self.incidents[place] for place in sorted(self.incidents)),
             ended=tuple(each for kind, each in self.transitions if kind == "resolved"),
+            notified=tuple(sorted(item for each in estimates for item in each.items())),
         )
+
+    def _watch_for_worse(self, start: int, end: int) -> None:
+        """Between two times at which alerts open or end."""
+        found = []
+        for place, incident in self.incidents.items():
+            if place not in self._notified:
+                self._notified[place] = Notified(self.evaluation, *place, self._estimates)
+            paging = {
+                key: alert
+                for key, alert in self.alerts.items()
+                if key[:2] == place and alert.open and alert.open.level == "critical"
+            }
+            self._notified[place].follow(start, paging)
+            last = max((incident.opened_at, *incident.worsened_at[-1:]))
+            while (first := max(start, self._an_hour_after(last))) < end:
+                if (time := self._notified[place].worsens(paging, first, end)) is None:
+                    break
+                found.append((last := self._moment(time), place))
+        for moment, place in sorted(found):
+            incident = self.incidents[place]
+            self.incidents[place] = worsened = replace(
+                incident,
+                worsened_at=(*incident.worsened_at, moment),
+                worsening=worsening_of(incident, moment, self.incidents.values()),
+            )
+            self.transitions.append(Transition("worsened", worsened))
+
+    def _an_hour_after(self, moment: datetime) -> int:
+        """The first position in `times` that is."""
+        if self.now:
+            return int(self.now - moment < AT_MOST_EVERY * MINUTE)
+        return int(self.times.searchsorted((moment - EPOCH) // MINUTE + AT_MOST_EVERY - 1))
+
+    def _moment(self, time: int) -> datetime:
+        return self.now or EPOCH + (int(self.times[time]) + 1) * MINUTE
 
     def _gather(self, time: int, metric: str, attribute: str, ending: Ending) -> None:
         opened = {
@@ -103,7 +153,7 @@ class IncidentTracker:
             for group in sorted({key.group for key in opened})
         }
 
-        moment = self.now or EPOCH + timedelta(minutes=int(self.times[time]) + 1)
+        moment = self._moment(time)
         incident = self.incidents.pop((metric, attribute), None)
         # A page ends with its last critical group, although another may still warn. Otherwise
         # on-call would hold it open for weeks, and the next real breach would not page.
@@ -112,6 +162,10 @@ class IncidentTracker:
             self.transitions.append(Transition("resolved", end))
             incident = None
         if not opened:
+            self._notified.pop((metric, attribute), None)
+            self._estimates = {
+                g: v for g, v in self._estimates.items() if g[:2] != (metric, attribute)
+            }
             return
         groups, versions = (incident.groups, incident.versions) if incident else ((), ())
         cited = {row.group: row for row in incident.evidence} if incident else {}
@@ -129,6 +183,11 @@ class IncidentTracker:
             opened_at=incident.opened_at if incident and unchanged else moment,
             group_severities=severities,
             evidence=self._strongest_first(cited.values(), severities),
+            worsened_at=incident.worsened_at if incident else (),
+            cause=incident.cause
+            if incident
+            else cause_of(attribute, severities, self.incidents.values()),
+            worsening=incident.worsening if incident else "",
         )
         if not incident:
             self.transitions.append(Transition("opened", current))
@@ -150,10 +209,11 @@ class IncidentTracker:
         }
         if not proving:
             return {}
+        warns_ahead = self.model.warning_check(metric, attribute)
         rows = [
             row
             for row in self.evaluation.rows(time, metric, attribute)
-            if row.status in ("breach", "suspect")
+            if (row.status in ("breach", "suspect") or (warns_ahead and row.value is not None))
             and (row.group, row.version, row.window) in proving
         ]
         return {row.group: row for row in sorted(rows, key=self._margin)}
@@ -172,3 +232,16 @@ class IncidentTracker:
         lower = -math.inf if row.lower is None else row.lower
         upper = math.inf if row.upper is None else row.upper
         return float(margin(least, most, lower, upper))
+
+
+def _time(change: Change) -> int:
+    return change.time
+
+
+def _place(change: Change) -> tuple[str, str]:
+    return change.key.metric, change.key.attribute
+
+
+def _order(change: Change) -> tuple[int, int, str, str]:
+    """Simple attributes first, so that a cause is named after one."""
+    return change.time, change.key.attribute.count("*"), *_place(change)

@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from monitor.config.model import Model
 from monitor.config.streams import Score, Sides
 from monitor.config.values import minutes
 from monitor.counts import NEVER, Ints
-from monitor.fairness.checks import LULL, WARN_FROM, Mode, Side, Verdict, Verdicts
+from monitor.fairness.checks import LULL, WARN_FROM, Mode, Rule, Side, Verdict, Verdicts
 from monitor.fairness.evaluate import Evaluation
 from monitor.keys import keys
 from monitor.report import Ending
@@ -52,7 +51,7 @@ class Breach:
     """A digest of the settings that it was judged by."""
 
 
-@keys("level breach relapsed waited")
+@keys("level breach relapsed waited since")
 @dataclass(frozen=True, slots=True)
 class Open:
     level: Severity
@@ -62,6 +61,8 @@ class Open:
     """It opened soon after an early resolution, so a short good spell may be a daily cycle."""
     waited: timedelta = ZERO
     """Running time with neither evidence nor recovery."""
+    since: int = NEVER
+    """The minute at which it opened; `NEVER` in a state of format 1."""
 
 
 @keys("open pending cleared_at cleared_since ended_at")
@@ -159,21 +160,25 @@ def step(
         if pending < facts.hold:
             return replace(alert, pending=pending), None
         relapsed = minute - alert.cleared_at < RELAPSE_WITHIN
-        opened = Open(level, facts.breach(time, level, reach), relapsed)
+        opened = Open(level, facts.breach(time, level, reach), relapsed, since=minute)
         return replace(alert, open=opened, pending=None), None
 
     current = alert.open
     if level == "critical" or level == current.level:
-        current = Open(level, facts.breach(time, level, reach), current.relapsed)
+        current = replace(
+            current, level=level, breach=facts.breach(time, level, reach), waited=ZERO
+        )
     holds, clears = _hold(current, verdict)
     if clears:
         return Alert(cleared_at=minute, cleared_since=minute - clears), "recovered"
     if holds:
         return replace(alert, open=replace(current, waited=ZERO)), None
-    if facts.redefined(current.breach, verdict.judged):
+    if facts.redefined(time, current, verdict.judged):
         return replace(alert, open=None, ended_at=minute), "unchecked"
-    if facts.recovered(time, current.breach, verdict.judged):
-        return replace(alert, open=None, ended_at=minute), "recovered"
+    if facts.has_new_trials(time, current.breach, verdict.judged):
+        # Thinner traffic takes the evidence away too, so a recovery needs evidence of its own.
+        ending: Ending = "recovered" if facts.is_within(time, current) else "unproven"
+        return replace(alert, open=None, ended_at=minute), ending
     return _wait(alert, minute, elapsed, facts.stale_after, "no_data")
 
 
@@ -245,6 +250,7 @@ class _Facts:
         self.version, self.group = place or (0, 0)
         self.lengths: list[int] = self.context.lengths.tolist()
         self.hold, self.stale_after = verdicts.check.hold or ZERO, verdicts.stale_after
+        self._digests: dict[float, str] = {}
 
     @property
     def blank(self) -> Ints:
@@ -259,7 +265,7 @@ class _Facts:
         windows = [w for w, yes in enumerate(proves.tolist()) if yes and self.lengths[w] <= longest]
         reference = self.comparison.against
         if reference == "best":
-            strength, references = (array[cells] for array in self.verdicts.rule.weighed)
+            strength, references = (array[cells] for array in self._rule(level).weighed)
             reference = self.comparison.groups[references[max(windows, key=strength.__getitem__)]]
         return Breach(
             minute=int(self.context.counts.times[time]),
@@ -267,10 +273,10 @@ class _Facts:
             windows=tuple(self.context.counts.windows[window].name for window in windows),
             reference=reference,
             trials=self._trials(time, reference),
-            settings=self._settings,
+            settings=self._settings(time, level),
         )
 
-    def recovered(self, time: int, breach: Breach, judged: int) -> bool:
+    def has_new_trials(self, time: int, breach: Breach, judged: int) -> bool:
         """Whether both sides have new trials, and a window long enough can be judged."""
         if judged < min(breach.shortest, self.lengths[-1]):
             return False
@@ -284,9 +290,30 @@ class _Facts:
                 new = [new[side] or trials[side] > old[side] for side in (0, 1)]
         return all(new)
 
-    def redefined(self, breach: Breach, judged: int) -> bool:
+    def is_within(self, time: int, alert: Open) -> bool:
+        """Whether a window that began after the alert did shows the group within the limit."""
+        since = alert.breach.minute if alert.since == NEVER else alert.since
+        [windows] = np.nonzero(self.context.lengths <= self.context.counts.times[time] - since)
+        groups, reference = self.comparison.groups, alert.breach.reference
+        if self.comparison.against != "rest" and reference not in groups:
+            return False
+        place = (
+            time,
+            self.version,
+            self.group,
+            groups.index(reference) if reference in groups else 0,
+        )
+        times, versions, own, theirs = (np.full(len(windows), each) for each in place)
+        proof = self._rule(alert.level).proof((times, versions, windows, own), theirs)
+        return bool((proof >= self.comparison.page_z[time, self.version, windows, 0] / 2).any())
+
+    def redefined(self, time: int, alert: Open, judged: int) -> bool:
         """Whether the breach went away because the config changed."""
-        return breach.settings != self._settings and (judged > 0 or self.absent)
+        changed = alert.breach.settings != self._settings(time, alert.level)
+        return changed and (judged > 0 or self.absent)
+
+    def _rule(self, level: Severity) -> Rule:
+        return self.verdicts.rule if level == "critical" else self.verdicts.warning_rule
 
     def _trials(self, time: int, reference: str) -> tuple[tuple[int, int, int], ...]:
         comparison = self.comparison
@@ -299,11 +326,13 @@ class _Facts:
             theirs = [0] * len(self.lengths)
         return tuple(zip(self.lengths, trials[:, self.group].tolist(), theirs, strict=True))
 
-    @cached_property
-    def _settings(self) -> str:
-        comparison, rule = self.comparison, self.verdicts.rule
-        judged_by = (self.verdicts.check, comparison.attribute, rule.limit, comparison.against)
-        return settings_digest(self.context.model, *judged_by)
+    def _settings(self, time: int, level: Severity) -> str:
+        comparison, rule = self.comparison, self._rule(level)
+        limit = rule.limit if self.absent else float(rule.limits[time, 0, 0, self.group])
+        if limit not in self._digests:
+            judged_by = (self.verdicts.check, comparison.attribute, limit, comparison.against)
+            self._digests[limit] = settings_digest(self.context.model, *judged_by)
+        return self._digests[limit]
 
 
 def settings_digest(model: Model, check: Check, attribute: str, limit: float, against: str) -> str:

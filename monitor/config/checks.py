@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import UTC, date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -61,15 +62,18 @@ class Check(Settings):
         least, most = self.bounds
         return Limits(most=most) if rate.lowest_is_best(positive) else Limits(least=least)
 
+    def warns_ahead_of(self, paging: Self) -> bool:
+        ours, theirs = self.bounds, paging.bounds
+        same_sides = [*map(math.isfinite, ours)] == [*map(math.isfinite, theirs)]
+        stricter = ours.least >= theirs.least and ours.most <= theirs.most and ours != theirs
+        return same_sides and stricter and self.page_on == paging.page_on == "evidence"
+
     def covers(self, attribute: str) -> bool:
         return self.attributes is None or attribute in self.attributes
 
     def excepts(self, attribute: str, group: str) -> bool:
         """Whether `except_groups` names the group, or a part of it in an intersection."""
-        if not self.except_groups:
-            return False
-        parts = PART.findall(group) if "*" in attribute else []
-        names = {group, *(re.sub(r"\\(.)", r"\1", part) for part in parts)}
+        names = {group, *(name for _, name in parts_of(attribute, group))}
         return not names.isdisjoint(self.except_groups)
 
     @model_validator(mode="after")
@@ -91,3 +95,52 @@ class Check(Settings):
         if self.hold is not None and self.page_on != "estimate":
             raise ValueError("`for` applies only with `page_on: estimate`. Add that, or remove it.")
         return self
+
+
+class Acceptance(Settings):
+    """A known gap that someone has answered for. It pages only if it grows, or lasts too long."""
+
+    metric: MetricName
+    attribute: Name
+    group: Value
+    at: float
+    """The value that was accepted."""
+    until: Annotated[date, Field(lt=date(9999, 1, 1))]
+    """The last day on which it holds, in UTC."""
+    by: Name
+    reason: Name
+
+    @property
+    def ends(self) -> datetime:
+        return datetime.combine(self.until + timedelta(days=1), time(), UTC)
+
+    def covers(self, metric: str, attribute: str, group: str) -> bool:
+        """A group's gap shows in the intersections that hold it too."""
+        named = {(attribute, group), *parts_of(attribute, group)}
+        return metric == self.metric and (self.attribute, self.group) in named
+
+
+def parts_of(attribute: str, group: str) -> list[tuple[str, str]]:
+    """The attributes and groups that a group is made of: itself, but for an intersection's."""
+    if "*" not in attribute:
+        return [(attribute, group)]
+    names = (re.sub(r"\\(.)", r"\1", part) for part in PART.findall(group))
+    return list(zip(attribute.split("*"), names, strict=False))
+
+
+def split_by_severity(
+    checks: tuple[Check, ...], attributes: tuple[str, ...]
+) -> tuple[tuple[Check, ...], tuple[Check, ...]]:
+    """The checks that set statuses, and those that only warn ahead of a paging check."""
+    deciding, ahead = [], []
+    for check in checks:
+        paging = [c for c in checks if c.metric == check.metric and c.severity == "critical"]
+        covered = [*filter(check.covers, attributes)]
+        both = tuple(name for name in covered if any(c.covers(name) for c in paging))
+        if check.severity == "critical" or not both:
+            deciding.append(check)
+            continue
+        ahead.append(check.but(attributes=None if len(both) == len(attributes) else both))
+        if alone := tuple(name for name in covered if name not in both):
+            deciding.append(check.but(attributes=alone))
+    return tuple(deciding), tuple(ahead)

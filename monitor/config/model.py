@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from monitor.config.checks import Check, Limits
+from monitor.config.checks import Acceptance, Check, Limits, split_by_severity
 from monitor.config.streams import (
     Outcomes,
     People,
@@ -202,6 +202,8 @@ class Model(Settings):
     given_export_windows: Several[WindowSetting] | None = Field(None, alias="export_windows")
     """The windows whose counts and rates are gauges too. Checks are exported for all."""
     given_checks: tuple[Check, ...] | None = Field(None, alias="checks")
+    accepted: tuple[Acceptance, ...] = ()
+    """Known gaps, which open no incident unless they grow."""
     sample: Annotated[float, Field(ge=1e-6, le=1)] = 1
     """The share of ids to keep."""
     flink: Flink | None = None
@@ -251,7 +253,7 @@ class Model(Settings):
     @cached_property
     def checks(self) -> tuple[Check, ...]:
         if self.given_checks is not None:
-            return self.given_checks
+            return split_by_severity(self.given_checks, tuple(self.parts))[0]
         # A chosen reference may itself be the group that is treated worse.
         chosen = any(attribute.reference != "best" for attribute in self.attributes.values())
         limits = {"min": 0.8, "max": 1.25 if chosen else None}
@@ -266,6 +268,11 @@ class Model(Settings):
     @property
     def result(self) -> Result | None:
         return self.outcomes.result if self.outcomes else None
+
+    @cached_property
+    def warning_checks(self) -> tuple[Check, ...]:
+        """Stricter limits that warn ahead of one of `checks`."""
+        return split_by_severity(self.given_checks or (), tuple(self.parts))[1]
 
     @property
     def delay(self) -> timedelta:
@@ -296,6 +303,15 @@ class Model(Settings):
 
     def check(self, metric: str, attribute: str) -> Check | None:
         return next((c for c in self.checks if c.metric == metric and c.covers(attribute)), None)
+
+    def warning_check(self, metric: str, attribute: str) -> Check | None:
+        ahead = self.warning_checks
+        return next((c for c in ahead if c.metric == metric and c.covers(attribute)), None)
+
+    def acceptance(self, metric: str, attribute: str, group: str) -> Acceptance | None:
+        """Whether or not it still holds. A group's own goes before that of a part of it."""
+        covering = (each for each in self.accepted if each.covers(metric, attribute, group))
+        return max(covering, key=lambda a: (a.attribute == attribute, a.until), default=None)
 
     def limits(self, metric: str, attribute: str, rate: Rate) -> Limits:
         check = self.check(metric, attribute)
@@ -362,10 +378,33 @@ class Model(Settings):
 
     @model_validator(mode="after")
     def _checks_can_be_judged(self) -> Self:
-        for index, check in enumerate(self.checks):
+        for index, check in enumerate(self.given_checks or self.checks):
             if problem := self._problem_with(check):
                 raise ValueError(f"checks.{index}: {problem}")
+        for index, accepted in enumerate(self.accepted):
+            if problem := self._problem_with_acceptance(accepted):
+                raise ValueError(f"accepted.{index}: {problem}")
         return self
+
+    def _problem_with_acceptance(self, accepted: Acceptance) -> str | None:
+        metric, attribute = accepted.metric, accepted.attribute
+        if attribute not in self.parts:
+            return f"There is no attribute {attribute!r}. Choose among {', '.join(self.parts)}."
+        if not (check := self.warning_check(metric, attribute) or self.check(metric, attribute)):
+            return f"{metric} is not checked on {attribute}, so there is nothing to accept."
+        bins = self.attributes[attribute].bin_names if attribute in self.attributes else ()
+        if bins and accepted.group not in (*bins, *self.attributes[attribute].merge):
+            return f"`group` must be one of the bins: {', '.join(bins)}."
+        limits = [
+            check.limits(r, self.reference(attribute), self.positive) for r in METRICS[metric].rates
+        ]
+        at = accepted.at
+        values = (at,) if METRICS[metric].is_ratio else (at, -at)
+        if not any(v < least or v > most for v in values for least, most in limits):
+            return "`at` is within the check's limit. Give the gap as reports do, such as 0.7."
+        if at <= 0 if METRICS[metric].is_ratio else abs(at) >= 1:
+            return "`at` is not a value that this metric can have."
+        return None
 
     def _problem_with(self, check: Check) -> str | None:
         covered = [attribute for attribute in self.parts if check.covers(attribute)]
@@ -373,8 +412,23 @@ class Model(Settings):
             return f"There is no attribute {min(unknown)!r}. Choose among {', '.join(self.parts)}."
         if check.needs_outcomes and not self.result:
             return f"{check.metric} needs `outcomes`. Add them, or remove the check."
-        if any(self.check(check.metric, attribute) is not check for attribute in covered):
-            return f"{check.metric} is checked twice. Give each check its own `attributes`."
+        for other in self.given_checks or ():
+            if (
+                other is check
+                or other.metric != check.metric
+                or not any(map(other.covers, covered))
+            ):
+                continue
+            if other.severity == check.severity:
+                return (
+                    f"{check.metric} is checked twice. Give each check its own `attributes`, or "
+                    "the stricter one `severity: warning`."
+                )
+            if check.severity == "warning" and not check.warns_ahead_of(other):
+                return (
+                    f"Beside a paging check of {check.metric}, a warning needs the same bounds, "
+                    "stricter, and both need `page_on: evidence`."
+                )
         rates = METRICS[check.metric].rates
         if not any(self.limits(check.metric, name, r).sides for name in covered for r in rates):
             beyond, bound = ("below", "max") if check.min else ("above", "min")

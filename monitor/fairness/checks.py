@@ -12,13 +12,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.config.checks import Limits
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import Floats, Ints
 from monitor.fairness.comparison import Comparison
 from monitor.fairness.confusion import Bools
 from monitor.fairness.evidence import Limit, Proportion, evidence, mirror
+from monitor.metrics import RATIO, Scale
 
 Side = Literal["below", "above"]
 Cells = tuple[Ints, ...]
@@ -30,6 +30,8 @@ ROUNDING = 1e-14
 WARN_EVERY = minutes(timedelta(days=7))
 WARN_FROM = minutes(timedelta(hours=24))
 LULL = timedelta(hours=1)
+WORSE_RATIO, WORSE_DIFFERENCE = 0.9, 0.03
+"""How far beyond a known gap another must be proven to count as worse."""
 
 
 def is_past(least: Limit, most: Limit, lower: Floats, upper: Floats) -> Bools:
@@ -42,20 +44,30 @@ def margin(least: float, most: float, lower: Limit, upper: Limit) -> Floats:
     return np.asarray(np.maximum(least - upper, lower - most))
 
 
+def worse(scale: Scale, side: Side, known: float) -> float:
+    """The limit past which a gap is worse than one that is known."""
+    if scale == RATIO:
+        return known * WORSE_RATIO if side == "below" else known / WORSE_RATIO
+    return known - WORSE_DIFFERENCE if side == "below" else known + WORSE_DIFFERENCE
+
+
 class Rule:
     """One side of a check on one rate. Arrays are [time, version, window, group]."""
 
-    def __init__(self, comparison: Comparison, side: Side) -> None:
+    def __init__(self, comparison: Comparison, side: Side, limits: Floats | None = None) -> None:
+        """`limits` stand in for the check's, cell by cell. Nothing is past a NaN."""
         self.comparison, self.side = comparison, side
-        least, most = comparison.limits
-        self.limit = least if side == "below" else most
-        self._limits = Limits(least=least) if side == "below" else Limits(most=most)
+        self.limit = comparison.limits.least if side == "below" else comparison.limits.most
+        self.limits = np.broadcast_to(
+            self.limit if limits is None else limits, comparison.value.shape
+        )
 
     @cached_property
     def past(self) -> Bools:
         """Where the estimate is judged, and past the limit."""
         value = self.comparison.value
-        return self.comparison.judged & is_past(*self._limits, value, value)
+        least, most = (self.limits, math.inf) if self.side == "below" else (-math.inf, self.limits)
+        return self.comparison.judged & is_past(least, most, value, value)
 
     @cached_property
     def weighed(self) -> tuple[Floats, Ints]:
@@ -96,8 +108,8 @@ class Rule:
         scale = self.comparison.scale
         group, reference = self.comparison.tested.at(cells), self.reference_at(cells, references)
         if (self.side == "below") != within:
-            return evidence(scale, group, reference, self.limit)
-        return evidence(scale, reference, group, mirror(scale, self.limit))
+            return evidence(scale, group, reference, self.limits[cells])
+        return evidence(scale, reference, group, mirror(scale, self.limits[cells]))
 
     def _against_every_group(self, cells: Cells) -> tuple[Floats, Ints]:
         # The best-treated group may be a small, lucky one, against which nothing can be proven.
@@ -165,11 +177,35 @@ class Verdicts:
     """Arrays are [time, version, window, group] unless they say otherwise."""
 
     def __init__(self, rule: Rule) -> None:
-        self.rule, self.comparison = rule, rule.comparison
+        self.comparison = rule.comparison
         self.context = rule.comparison.context
         assert self.comparison.check, "a rule comes from a check"
         self.check = self.comparison.check
         self.on_estimate = self.check.page_on == "estimate"
+        self.rule = self.warning_rule = self._with_acceptances(rule)
+        """With a stricter limit that only warns, the two differ."""
+        comparison = self.comparison
+        if ahead := self.context.model.warning_check(comparison.metric, comparison.attribute):
+            limit = ahead.bounds.least if rule.side == "below" else ahead.bounds.most
+            excepted = [ahead.excepts(comparison.attribute, group) for group in comparison.groups]
+            stricter = Rule(comparison, rule.side, np.where(excepted, rule.limit, limit))
+            self.warning_rule = self._with_acceptances(stricter)
+
+    def _with_acceptances(self, rule: Rule) -> Rule:
+        """While a gap is accepted, its group's limit lies one margin beyond it."""
+        comparison, model = self.comparison, self.context.model
+        if not model.accepted:
+            return rule
+        limits, scale = rule.limits.copy(), comparison.scale
+        looser = np.minimum if rule.side == "below" else np.maximum
+        for index, group in enumerate(comparison.groups):
+            if accepted := model.acceptance(comparison.metric, comparison.attribute, group):
+                at = accepted.at
+                if scale != RATIO:  # A difference is accepted by its size.
+                    at = -abs(at) if rule.side == "below" else abs(at)
+                cells = (60 * self.context.counts.times < accepted.ends.timestamp(), ..., index)
+                limits[cells] = looser(limits[cells], worse(scale, rule.side, at))
+        return Rule(comparison, rule.side, limits)
 
     @cached_property
     def stale_after(self) -> timedelta:
@@ -191,11 +227,20 @@ class Verdicts:
 
     @cached_property
     def warns(self) -> Bools:
-        return self.rule.past if self.on_estimate else self.rule.weighed[0] >= self.warn_z
+        if self.on_estimate:
+            return self.rule.past
+        enough = (
+            np.minimum(self.warn_z, self.comparison.page_z) if self._warns_ahead else self.warn_z
+        )
+        return self.warning_rule.weighed[0] >= enough
+
+    @property
+    def _warns_ahead(self) -> bool:
+        return self.warning_rule is not self.rule
 
     def alarming(self) -> list[tuple[int, int]]:
         """The versions and groups for which some time could open an alert."""
-        if not self.rule.past.any():
+        if not self.warning_rule.past.any():
             return []
         alarms = (self.pages | self.warns) & ~self.context.retired[:, :, None, None]
         return [(version, group) for version, group in np.argwhere(alarms.any((0, 2))).tolist()]
@@ -215,28 +260,24 @@ class Verdicts:
         pages, warns = self.pages[:, versions, :, groups], self.warns[:, versions, :, groups]
         holds, clears = [shortest(pages)] * 2, [np.zeros(pages.shape[:2], dtype=np.int64)] * 2
         if not self.on_estimate:
-            strength = self.rule.weighed[0][:, versions, :, groups]
+            rules = (self.rule, self.warning_rule)
+            strength, warning = (rule.weighed[0][:, versions, :, groups] for rule in rules)
             critical = (self.comparison.page_z, self.warn_z)
             page_z, warn_z = (z[:, versions, :, 0 * groups] for z in critical)
-            holds_page = (strength >= page_z / 2) | warns
-            holds = [shortest(holds_page), shortest(holds_page | (strength >= warn_z / 2))]
+            holds = [
+                shortest(strength >= np.minimum(page_z / 2, warn_z)),
+                shortest(warning >= np.minimum(page_z, warn_z) / 2),
+            ]
             shorter = [lengths < held[..., None] for held in holds]
-            proven = self._proof(versions, groups, strength, shorter[0] | shorter[1]) >= page_z
-            clears = [longest(proven & windows) for windows in shorter]
+            clears = [
+                longest(_proof(rule, versions, groups, windows) >= page_z)
+                for rule, windows in zip(rules, shorter, strict=True)
+            ]
         judged = longest(self.comparison.judged[:, versions, :, groups])
         fields = [self._modes[:, versions].T, judged, shortest(pages), shortest(warns)]
         empty = self.comparison.trials[:, versions, :, groups] == 0
         silent = shortest(empty & (lengths >= minutes(self.stale_after)))
         return np.stack([*fields, *holds, *clears, silent], axis=-1)
-
-    def _proof(self, versions: Ints, groups: Ints, strength: Floats, wanted: Bools) -> Floats:
-        """The evidence of being within the limit, against the reference breached most strongly."""
-        place, time, window = np.nonzero(wanted)
-        version, group = versions[place], groups[place]
-        references = self.rule.weighed[1][time, version, strength.argmax(-1)[place, time], group]
-        proof = np.full(wanted.shape, -np.inf)
-        proof[wanted] = self.rule.proof((time, version, window, group), references)
-        return proof
 
     @cached_property
     def _modes(self) -> Ints:
@@ -247,3 +288,14 @@ class Verdicts:
         earlier = context.silence >= minutes(context.model.retire_after + LULL)
         retired = np.where(earlier, Mode.RETIRED_EARLIER, Mode.RETIRED)
         return np.where(context.retired, retired, Mode.SERVING)
+
+
+def _proof(rule: Rule, versions: Ints, groups: Ints, wanted: Bools) -> Floats:
+    """The evidence of being within the limit, against the reference breached most strongly."""
+    place, time, window = np.nonzero(wanted)
+    version, group = versions[place], groups[place]
+    strength, references = (each[time, version, :, group] for each in rule.weighed)
+    strongest = references[np.arange(len(place)), strength.argmax(-1)]
+    proof = np.full(wanted.shape, -np.inf)
+    proof[wanted] = rule.proof((time, version, window, group), strongest)
+    return proof

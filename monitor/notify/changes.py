@@ -6,24 +6,25 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from monitor.alerts.incidents import LEAST_REASSURING_FIRST
 from monitor.config.checks import Severity
 from monitor.keys import keys
-from monitor.notify.messages import INCIDENT, Message, incident_labels
+from monitor.notify.messages import INCIDENT, Message
 from monitor.report import Ending, Incident
 from monitor.wording import ENDINGS, listing, moment, quote, some
 
-Change = Literal["opened", "escalated", "widened", "ended"]
+Change = Literal["opened", "escalated", "widened", "worsened", "ended"]
 Why = Ending | Literal["cleared", "closed", "replaced", "still_open"]
 WHYS: Mapping[Why, str] = {
     **dict(ENDINGS.items()),
     "cleared": "The agent no longer reports this.",
     "closed": "No longer open. The disparity may still be there.",
-    "replaced": "Still open: a critical alert replaces this one.",
+    "replaced": "Still open: a new alert replaces this one.",
     "still_open": "Still open, but at a severity that this receiver does not take.",
 }
 
 
-@keys("change at message new_groups ending remaining")
+@keys("change at message new_groups ending remaining new_findings")
 class Notification(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -34,6 +35,7 @@ class Notification(BaseModel):
     ending: Why | None = None
     remaining: tuple[str, ...] = ()
     """Where a page has ended: the groups that still have a warning."""
+    new_findings: tuple[str, ...] = ()
 
     @property
     def summary(self) -> str:
@@ -41,6 +43,10 @@ class Notification(BaseModel):
             groups = some([quote(group) for group in self.remaining])
             remains = f" A warning stays open for {groups}." if groups else ""
             return f"{self.message.title}. {WHYS[self.ending]}{remains}"
+        if self.change == "worsened":
+            return f"Worse than before. {self.message.summary}"
+        if self.new_findings:
+            return f"{self.message.summary} Now also in {some(self.new_findings)}."
         if self.new_groups:
             rows = self.message.evidence
             known = next((row for row in rows if row.group not in self.new_groups), None)
@@ -84,9 +90,10 @@ def changes(
 def _ending(
     old: Message, new: Message | None, ended: Sequence[Incident], severities: Collection[Severity]
 ) -> Why | None:
-    for incident in ended:
-        if incident_labels(incident) == old.labels:
-            return incident.ending or "closed"
+    endings = {incident.ending for incident in ended if old.speaks_for(incident)}
+    # The page of a cause outlasts any one of its incidents.
+    if endings and not (old.findings and new and old.severity in (new.severity, "warning")):
+        return next((each for each in LEAST_REASSURING_FIRST if each in endings), "closed")
     if new is None:
         return "closed" if old.labels["alertname"] == INCIDENT else "cleared"
     if new.severity not in severities:
@@ -97,15 +104,28 @@ def _ending(
 def _update(old: Message | None, new: Message, now: datetime) -> tuple[Message, list[Notification]]:
     if old is None:
         return new, [Notification(change="opened", at=now, message=new)]
-    if new.severity != old.severity:
+    if new.severity != old.severity or new.worsening > old.worsening:
+        change: Change = "escalated" if new.severity != old.severity else "worsened"
         # The new one first, so that on-call is never left with neither.
         return new, [
-            Notification(change="escalated", at=now, message=new),
+            Notification(change=change, at=now, message=new),
             Notification(change="ended", at=now, message=old, ending="replaced"),
         ]
     # A group that leaves and comes back is no news, and old evidence keeps its own window.
     added = tuple(group for group in new.groups if group not in old.groups)
+    joined = tuple(finding for finding in new.findings if finding not in old.findings)
     explain = old.explain if new.evidence == old.evidence else new.explain
-    new = new.model_copy(update={"since": old.since, "explain": explain})
-    news = [Notification(change="widened", at=now, message=new, new_groups=added)] if added else []
-    return new.model_copy(update={"groups": old.groups + added}), news
+    new = new.model_copy(
+        update={"since": old.since, "explain": explain, "worsening": old.worsening}
+    )
+    news = []
+    if new.labels != old.labels:  # Another incident leads the page, and names other groups.
+        old, added = old.model_copy(update={"groups": new.groups}), ()
+    if added or joined:
+        news = [
+            Notification(
+                change="widened", at=now, message=new, new_groups=added, new_findings=joined
+            )
+        ]
+    known = {"groups": old.groups + added, "findings": old.findings + joined}
+    return new.model_copy(update=known), news

@@ -13,7 +13,7 @@ from monitor.config.root import Config
 from monitor.errors import StateError
 from monitor.health import ReceiverHealth
 from monitor.notify.changes import Notification, changes
-from monitor.notify.messages import Composer, Message
+from monitor.notify.messages import Composer, Message, one_per_cause
 from monitor.notify.outbox import Outbox, Update
 from monitor.notify.receivers import Receiver, Undelivered, receivers
 from monitor.report import HealthAlert, Incident, Report
@@ -137,7 +137,10 @@ class Notifier:
             updates = {
                 worker.id: self._update(
                     worker,
-                    [*incidents, *self._health_alerts(worker, report.health_alerts)],
+                    [
+                        *_incidents(worker.receiver, incidents),
+                        *self._health_alerts(worker, report.health_alerts),
+                    ],
                     ended,
                     now,
                 )
@@ -204,6 +207,16 @@ class Notifier:
         self._outbox.record(updates, states)
         for worker in self._workers:
             worker.wake.set()
+
+
+def _incidents(receiver: Receiver, messages: list[Message]) -> list[Message]:
+    if not receiver.read_by_people:
+        return messages
+    # An incident at a severity that it does not take may neither lead its page nor update it.
+    taken = [m for m in messages if m.severity in receiver.severities]
+    pages = one_per_cause(taken)
+    others = one_per_cause([m for m in messages if m not in taken])
+    return [*pages, *(m for m in others if all(m.key != page.key for page in pages))]
 
 
 def send_test(config: Config) -> dict[str, str | None]:

@@ -18,14 +18,17 @@ from monitor.config.root import Config
 from monitor.config.values import MINUTE
 from monitor.counts import ALL_VERSIONS
 from monitor.keys import keys
-from monitor.metrics import RATES
+from monitor.metrics import METRICS, RATES
 from monitor.report import DisparityRow, HealthAlert, Incident
 
 INCIDENT = "FairnessDisparity"
 MOST_EVIDENCE = 5
 
 
-@keys("labels severity since title summary details groups versions evidence explain links")
+@keys(
+    "labels severity since title summary details groups versions evidence explain links",
+    "cause worsening findings",
+)
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -42,10 +45,23 @@ class Message(BaseModel):
     explain: str | None = None
     """A shell command that investigates the window that proved it."""
     links: dict[str, str] = {}
+    cause: str = ""
+    worsening: str = ""
+    """As the incident's."""
+    findings: tuple[str, ...] = ()
+    """Where it is one page for all the incidents of a cause: each of them, in a few words."""
 
     @property
     def key(self) -> str:
-        return urlencode(sorted(self.labels.items()))
+        labels = self.labels
+        if self.findings:  # The incident that leads it may change.
+            labels = {"alertname": INCIDENT, "model": labels["model"], "cause": self.cause}
+        return urlencode(sorted(labels.items()))
+
+    def speaks_for(self, incident: Incident) -> bool:
+        if self.findings:
+            return (incident.model, incident.cause) == (self.labels["model"], self.cause)
+        return incident_labels(incident) == self.labels
 
     @property
     def lines(self) -> tuple[str, ...]:
@@ -76,7 +92,11 @@ class Composer:
         if model.predictions.version:
             details.append(f"Seen in {wording.versions(incident.versions)}.")
         details.append(f"{incident.severity.title()} since {wording.moment(incident.opened_at)}.")
+        if incident.worsened_at:
+            details.append(f"Worse since {wording.moment(incident.worsened_at[-1])}.")
         return Message(
+            cause=incident.cause,
+            worsening=incident.worsening,
             labels=incident_labels(incident),
             severity=incident.severity,
             since=incident.opened_at,
@@ -140,6 +160,32 @@ class Composer:
 
     def _unlinked(self, name: str) -> list[str]:
         return [] if self.config.runbook_url else [f"Runbook: docs/runbook.md#{name.lower()}"]
+
+
+def one_per_cause(messages: Sequence[Message]) -> list[Message]:
+    """Incidents' messages as people should get them: led by the simplest, with the rest listed."""
+    causes: dict[tuple[str, str], list[Message]] = {}
+    for message in sorted(messages, key=_simplest_first):
+        if message.cause:
+            causes.setdefault((message.labels["model"], message.cause), []).append(message)
+    pages = [message for message in messages if not message.cause]
+    for lead, *rest in causes.values():
+        findings = tuple(
+            wording.finding(m.labels["metric"], m.labels["attribute"]) for m in (lead, *rest)
+        )
+        also = [f"Also shows in {wording.some(findings[1:], 20)}."] if rest else []
+        page = {
+            "details": (*also, *lead.details),
+            "findings": findings,
+            "worsening": max(each.worsening for each in (lead, *rest)),
+        }
+        pages.append(lead.model_copy(update=page))
+    return pages
+
+
+def _simplest_first(message: Message) -> tuple[bool, int, int]:
+    metric, attribute = message.labels["metric"], message.labels["attribute"]
+    return message.severity != "critical", attribute.count("*"), [*METRICS].index(metric)
 
 
 def link_roots(config: Config) -> dict[str, str]:

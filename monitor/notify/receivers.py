@@ -105,12 +105,12 @@ class Alertmanager(Receiver):
         super().__init__(name, SecretStr(root + ALERTMANAGER_PATH), severities)
         self._expire_after = expire_after
         self._repeat_at = time.monotonic()
-        self._endings: dict[tuple[str, Severity], tuple[float, Notification]] = {}
+        self._endings: dict[tuple[str, ...], tuple[float, Notification]] = {}
         self._skew = timedelta(0)
 
     def send(self, notification: Notification) -> None:
         self._deliver([notification])
-        key = notification.message.key, notification.message.severity
+        key = tuple(_labels(notification.message).values())
         self._endings.pop(key, None)
         if notification.ending:
             self._endings[key] = time.monotonic() + REPEAT_ENDINGS_SECONDS, notification
@@ -141,11 +141,17 @@ class Alertmanager(Receiver):
             self._skew = parsedate_to_datetime(headers.get("Date", "")) - datetime.now(UTC)
 
 
+def _labels(message: Message) -> dict[str, str]:
+    """As the Prometheus rules label it. Under another `worsening` it is a new alert."""
+    more = {"severity": message.severity, "cause": message.cause, "worsening": message.worsening}
+    return message.labels | {name: value for name, value in more.items() if value}
+
+
 def _alert(notification: Notification, now: datetime, lasts: timedelta) -> dict[str, object]:
     message = notification.message
     ends = min(notification.at, now) if notification.ending else now + lasts
     return {
-        "labels": {**message.labels, "severity": message.severity},
+        "labels": _labels(message),
         "annotations": {
             "summary": notification.summary,
             "description": "\n".join(notification.lines),
@@ -175,8 +181,10 @@ class PagerDuty(Receiver):
 
     def send(self, notification: Notification) -> None:
         message = notification.message
-        # A trigger on an open key wakes nobody, so a rise to critical needs a key of its own.
-        identity = f"{message.key} {message.severity} {message.since.timestamp()}"
+        # A trigger on an open key wakes nobody, so a rise or a worse gap needs a key of its own.
+        identity = (
+            f"{message.key} {message.severity} {message.since.timestamp()}{message.worsening}"
+        )
         self._post(
             {
                 "routing_key": self._key,
@@ -232,8 +240,8 @@ class Slack(Receiver):
 def _state(notification: Notification) -> str:
     if notification.ending:
         return {"recovered": "RECOVERED", "still_open": "MOVED"}.get(notification.ending, "CLOSED")
-    escalated = notification.change == "escalated"
-    return "NOW CRITICAL" if escalated else notification.message.severity.upper()
+    states = {"escalated": "NOW CRITICAL", "worsened": "WORSENED", "widened": "UPDATE"}
+    return states.get(notification.change, notification.message.severity.upper())
 
 
 class Webhook(Receiver):
@@ -242,7 +250,9 @@ class Webhook(Receiver):
     def send(self, notification: Notification) -> None:
         if notification.ending == "replaced":  # The notification before this one has said it.
             return
-        fields = notification.model_dump(mode="json")
+        fields = notification.model_dump(
+            mode="json", exclude={"new_findings": True, "message": {"findings"}}
+        )
         message = fields.pop("message")
         self._post(
             {

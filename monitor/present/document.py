@@ -40,7 +40,7 @@ def document(report: Report, *, current: bool = True) -> Row:
         "incidents": [incident_row(report, incident) for incident in report.incidents],
         "blind_alerts": [row(alert) for alert in report.health_alerts],
         "groups": [group_row(group) for model in models for group in model.groups],
-        "disparities": [row(disparity) for model in models for disparity in model.disparities],
+        "disparities": [each for model in models for each in _disparity_rows(report, model)],
         "scoring": [row(scoring) for scoring in report.scoring],
         "windows": [window for model in models for window in _windows(report, model)],
         "events": [row(events) for events in report.events],
@@ -98,6 +98,16 @@ def row(record: Any) -> Row:
     return {name: _iso(value) if isinstance(value, datetime) else value for name, value in values}
 
 
+def _disparity_rows(report: Report, model: ModelReport) -> Iterator[Row]:
+    """Those of a model with accepted gaps say whether theirs is one."""
+    for each in model.disparities:
+        if not model.settings.accepted:
+            yield row(each)
+            continue
+        gap = model.settings.acceptance(each.metric, each.attribute, each.group)
+        yield row(each) | {"accepted": gap is not None and report.evaluated_at < gap.ends}
+
+
 def group_row(group: GroupRow) -> Row:
     counts = row(group)
     del counts["rates"]
@@ -109,6 +119,7 @@ def incident_row(report: Report, incident: Incident) -> Row:
     return row(incident) | {
         "groups": list(incident.groups),
         "versions": list(incident.versions),
+        "worsened_at": [*map(_iso, incident.worsened_at)],
         "group_severities": dict(incident.group_severities),
         "summary": wording.headline(incident, settings) if settings else wording.title(incident),
         "evidence": [row(disparity) for disparity in incident.evidence],

@@ -23,6 +23,7 @@ ATTRIBUTE = ("model", "version", "window", "attribute")
 GROUP = (*ATTRIBUTE, "group")
 CHECK = (*GROUP, "metric")
 STREAM = ("model", "stream")
+ACCEPTED = ("model", "metric", "attribute", "group")
 
 Sample = tuple[str, tuple[str, ...], float | None]
 """A family's name, its labels' values in order, and a value: None where it is undefined."""
@@ -60,13 +61,21 @@ FAMILIES: Mapping[str, Family] = {
         "Groups that cannot be judged, by reason.", (*ATTRIBUTE, "metric", "reason")
     ),
     "fairness_check_threshold": Family(
-        "A check's min or max. Only a check with `attributes` has an attribute.",
+        "A check's min or max, or a warning_min or warning_max ahead of it. "
+        "Only a check with `attributes` has an attribute.",
         ("model", "metric", "bound", "attribute"),
     ),
     "fairness_alert": Family(
         "1 while the group is in an open incident.",
         ("model", "metric", "attribute", "group", "severity"),
     ),
+    "fairness_incident_opened_timestamp_seconds": Family(
+        "When an open incident opened or rose. Those of one cause are one page, and a new "
+        "`worsening` pages again.",
+        ("model", "metric", "attribute", "cause", "worsening"),
+    ),
+    "fairness_accepted_value": Family("The value at which a gap is accepted.", ACCEPTED),
+    "fairness_accepted_until_timestamp_seconds": Family("When that ends.", ACCEPTED),
     "fairness_model_status": Family(
         "-1 unknown, 0 ok, 1 suspect, 2 breach, 3 warning incident, 4 critical incident.",
         ("model",),
@@ -184,6 +193,8 @@ def lasting_samples(report: Report) -> Iterator[Sample]:
         check = (incident.model, incident.metric, incident.attribute)
         for group, severity in incident.group_severities.items():
             yield "fairness_alert", (*check, group, severity), 1
+        page = (*check, incident.cause, incident.worsening)
+        yield "fairness_incident_opened_timestamp_seconds", page, incident.opened_at.timestamp()
     for alert in report.health_alerts:
         yield "fairmon_alert", (alert.name, alert.model, alert.part, alert.severity), 1
 
@@ -216,11 +227,18 @@ def _model(report: Report, model: ModelReport) -> Iterator[Sample]:
 
 
 def _thresholds(model: ModelReport) -> Iterator[Sample]:
-    for check in model.settings.checks:
-        for attribute in dict.fromkeys(check.attributes or ("",)):
-            for bound, limit in (("min", check.min), ("max", check.max)):
-                labels = (model.name, check.metric, bound, attribute)
-                yield "fairness_check_threshold", labels, limit
+    settings = model.settings
+    for prefix, checks in (("", settings.checks), ("warning_", settings.warning_checks)):
+        for check in checks:
+            for attribute in dict.fromkeys(check.attributes or ("",)):
+                for bound, limit in (("min", check.min), ("max", check.max)):
+                    labels = (model.name, check.metric, prefix + bound, attribute)
+                    yield "fairness_check_threshold", labels, limit
+    for gap in settings.accepted:
+        if gap is settings.acceptance(gap.metric, gap.attribute, gap.group):
+            labels = (model.name, gap.metric, gap.attribute, gap.group)
+            yield "fairness_accepted_value", labels, gap.at
+            yield "fairness_accepted_until_timestamp_seconds", labels, gap.ends.timestamp()
 
 
 def _groups(model: ModelReport) -> Iterator[Sample]:

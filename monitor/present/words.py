@@ -175,6 +175,8 @@ def replay_verdict(report: Report) -> str:
 
 def lifetime(incident: Incident) -> str:
     opened = f"Opened {wording.moment(incident.opened_at)}"
+    if incident.worsened_at:
+        opened += f", worsened {' and '.join(map(wording.moment, incident.worsened_at[-3:]))}"
     if incident.resolved_at is None:
         return f"{opened}, and still open."
     lasted = wording.roughly(incident.resolved_at - incident.opened_at)
@@ -213,8 +215,11 @@ def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]
         yield f"Attribute {name}", _attribute(attribute)
     if crossed := ["*".join(parts) for parts in model.intersections]:
         yield "Intersections", f"{', '.join(crossed)}; against {REFERENCES['best']}"
-    for check in model.checks:
+    for check in (*model.checks, *(() if audit else model.warning_checks)):
         yield METRICS[check.metric].title.capitalize(), _check(check, audit=audit)
+    for gap in model.accepted:
+        what = f"{wording.finding(gap.metric, gap.attribute)} for {wording.quote(gap.group)}"
+        yield "Accepted", f"{what} at {gap.at:g} until {gap.until}, by {gap.by}: {gap.reason}"
     yield "Smallest group judged", count(model.min_group_size, "case")
     if model.sample < 1:
         yield "Sample", f"{100 * model.sample:g}% of ids"

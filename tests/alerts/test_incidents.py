@@ -138,10 +138,10 @@ RECOVERY = {
 
 
 @pytest.mark.parametrize(("women", "men", "after", "ends"), RECOVERY.values(), ids=list(RECOVERY))
-def test_recovery(women, men, after, ends):
+def test_it_ends_only_on_new_trials(women, men, after, ends):
     watch = paged()
     watch.see(women, men, after=after)
-    assert watch.ended == (["recovered"] if ends else [])
+    assert watch.ended == (["unproven"] if ends else [])
 
 
 def test_recovery_needs_a_window_as_long_as_the_one_that_breached():
@@ -306,3 +306,79 @@ def test_what_has_ended_reopens_only_while_the_group_has_recent_trials(ending):
     assert watch.ended == [ending]
     assert watch.see({"30d": BAD}, after=20 * DAY) == []
     assert watch.see({"3d": (0, 1), "30d": BAD}) == ["critical"]
+
+
+def test_evidence_that_only_fades_is_no_recovery():
+    watch = paged()
+    assert watch.see((30, 100), (50, 100), after=8 * DAY) == []
+    assert watch.ended == ["unproven"]
+
+
+@pytest.mark.parametrize(("after", "ending"), [(MINUTE, "unproven"), (HOUR, "recovered")])
+def test_a_recovery_needs_a_window_that_began_after_the_incident(after, ending):
+    watch = paged()
+    watch.see((4400, 10_001), (5000, 10_001), after=after)
+    assert watch.ended == [ending]
+
+
+def worsenings(watch):
+    return [len(incident.worsened_at) for incident in watch.state.incidents]
+
+
+def test_a_gap_that_grows_is_notified_again_at_most_hourly():
+    watch, seen = paged(), []
+    for hits, after in ((3000, DAY), (2650, DAY), (2000, DAY), (1000, MINUTE), (1000, HOUR)):
+        watch.see((hits, 10_000), after=after)
+        seen += worsenings(watch)
+    assert seen == [0, 0, 1, 1, 2]
+    assert [kind for kind, _ in watch.transitions] == ["worsened"]
+
+
+def test_a_gap_that_comes_and_goes_is_worse_only_once():
+    watch = paged()
+    for hits in (2000, 3000) * 3:
+        watch.see((hits, 10_000), after=DAY)
+    assert worsenings(watch) == [1]
+
+
+def test_a_small_version_that_is_far_worse_is_notified():
+    watch, known = Watch(), {"sex": {"f": (3500, 10_000), "m": MEN}}
+    watch.see(versions={"v1": known})
+    watch.see(versions={"v1": known, "v2": {"sex": {"f": (10, 200), "m": (100, 200)}}}, after=DAY)
+    assert worsenings(watch) == [1]
+
+
+@pytest.mark.parametrize(("newcomer", "times"), [((500, 10_000), 1), (BAD, 0)])
+def test_a_group_that_joins_is_worse_only_if_it_is_far_below_the_others(newcomer, times):
+    watch = paged()
+    watch.see(groups={"f": BAD, "m": MEN, "x": newcomer}, after=DAY)
+    assert worsenings(watch) == [times]
+
+
+GAP = {"metric": "disparate_impact", "attribute": "sex", "group": "F", "at": 0.6}
+ACCEPTED = [GAP | {"until": str((NOW + 10 * DAY).date()), "by": "Risk", "reason": "Thin files"}]
+
+
+def test_an_accepted_gap_pages_only_once_it_is_proven_worse_or_has_expired():
+    watch = Watch(accepted=ACCEPTED)
+    assert watch.see(BAD) == watch.see((2650, 10_000), after=10 * DAY) == []
+    assert watch.see(BAD, after=DAY) == ["critical"]
+    assert Watch(accepted=ACCEPTED).see((2000, 10_000)) == ["critical"]
+    assert Watch(accepted=ACCEPTED).see(groups={"f": BAD, "m": MEN, "x": BAD}) == ["critical"]
+
+
+def test_accepting_an_open_gap_ends_it_as_a_change_of_config():
+    watch = paged()
+    watch.configure(accepted=ACCEPTED)
+    assert (watch.see(BAD), watch.ended) == ([], ["unchecked"])
+
+
+@pytest.mark.parametrize(
+    ("hits", "severities"), [(5000, []), (4100, ["warning"]), (3000, ["critical"])]
+)
+def test_a_metric_warns_at_one_limit_and_pages_at_another(hits, severities):
+    watch = Watch(checks=[FOUR_FIFTHS | {"min": 0.9, "severity": "warning"}, FOUR_FIFTHS])
+    assert watch.see((hits, 10_000)) == watch.see((hits, 10_000), after=DAY) == severities
+    assert all(incident.evidence for incident in watch.state.incidents)
+    watch.see(FAIR, after=8 * DAY)
+    assert watch.ended == ["recovered"] * len(severities)

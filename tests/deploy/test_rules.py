@@ -17,6 +17,7 @@ RULES = ROOT / "deploy/prometheus/rules.yml"
 ALL = [rule for group in YAML(typ="safe").load(RULES)["groups"] for rule in group["rules"]]
 ALERTS = {rule["alert"]: rule for rule in ALL if "alert" in rule}
 EVALUATED = "fairmon_last_evaluation_timestamp_seconds"
+OPENED = "fairness_incident_opened_timestamp_seconds"
 STARTED = "process_start_time_seconds"
 CHECK = {"model": "loans", "metric": "disparate_impact", "attribute": "sex"}
 PAGE = {"alertname": "FairnessDisparity", **CHECK, "severity": "critical"}
@@ -101,6 +102,21 @@ CASES = {
             incident(range(7, 10), "y"),
         ],
         {2: [WARNING], 5: [PAGE], 7: [PAGE], 10: [WARNING], 20: []},
+    ),
+    "a worse gap is a new alert of the same cause, also if one of a pair sees it": (
+        [
+            *agent(),
+            *agent(instance="b"),
+            *(incident(range(30), instance=each) for each in "ab"),
+            series(OPENED, range(10), cause="sex", **CHECK),
+            series(OPENED, range(10, 30), cause="sex", worsening="2026-05-01T13:00Z", **CHECK),
+            series(OPENED, range(30), cause="sex", instance="b", **CHECK),
+        ],
+        {
+            5: [PAGE | {"cause": "sex"}],
+            10: [PAGE | {"cause": "sex", "worsening": "2026-05-01T13:00Z"}],
+            30: [],
+        },
     ),
     "a pair is one alert, and may lose a member": (
         [*agent(BEFORE), incident(BEFORE), *agent(instance="b"), incident(range(30), instance="b")],

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from monitor.notify.changes import changes
-from monitor.notify.messages import Composer
+from monitor.notify.messages import Composer, one_per_cause
 from tests.support.alerts import HOUR, ROW, incident, notifying
 from tests.support.counts import NOW
 
@@ -16,11 +16,11 @@ PAGE, WARNING = incident(), incident(severity="warning")
 RECOVERED, NO_DATA = replace(PAGE, ending="recovered"), replace(PAGE, ending="no_data")
 
 
-def follow(steps, severities=BOTH):
+def follow(steps, severities=BOTH, arrange=list):
     told, heard = {}, []
     for hours, step in enumerate(steps):
         now = NOW + hours * HOUR
-        current = [COMPOSER.incident(each, now) for each in step if not each.ending]
+        current = arrange([COMPOSER.incident(each, now) for each in step if not each.ending])
         told, news = changes(told, current, [each for each in step if each.ending], severities, now)
         heard += news
     return told, heard
@@ -34,6 +34,11 @@ CASES = {
     "a rise past a receiver": ([[WARNING], [PAGE]], {"warning"}, "opened still_open"),
     "a page ends into a warning": ([[PAGE], [RECOVERED, WARNING]], BOTH, "opened recovered opened"),
     "a new group, once": ([[PAGE], [incident("female", "x")]] * 2, PAGES, "opened widened"),
+    "a worse gap, once": (
+        [[PAGE], *[[replace(PAGE, worsening="2026-05-01T13:00Z")]] * 2],
+        PAGES,
+        "opened worsened replaced",
+    ),
     "gone with no reason given": ([[PAGE], []], PAGES, "opened closed"),
 }
 
@@ -96,3 +101,44 @@ def test_the_command_is_shell_safe_and_keeps_the_window_that_proved_it():
         *("--from", "2026-04-01T11:01:00Z", "--to", "2026-04-01T12:01:00Z"),
         *("--version", "v2", "--given", "favourable"),
     ]
+
+
+SEX = incident(cause="sex")
+CROSSED = incident("black*female", attribute="race*sex", cause="sex")
+ODDS = incident(metric="equalized_odds", cause="sex")
+WORSE = {"worsening": "2026-05-01T13:00Z"}
+CAUSES = {
+    "three at once": ([[CROSSED, ODDS, SEX]] * 2, "opened"),
+    "one after another": (
+        [[CROSSED], [CROSSED, SEX], [CROSSED, SEX, ODDS]],
+        "opened widened widened",
+    ),
+    "another cause": (
+        [[SEX], [SEX, incident("<25", attribute="age", cause="age")]],
+        "opened opened",
+    ),
+    "the page outlasts its lead": (
+        [[SEX, ODDS], [replace(SEX, ending="recovered"), ODDS], [replace(ODDS, ending="unproven")]],
+        "opened unproven",
+    ),
+    "all worsen in turn": (
+        [
+            [SEX, ODDS],
+            [replace(SEX, **WORSE), ODDS],
+            [replace(SEX, **WORSE), replace(ODDS, **WORSE)],
+        ],
+        "opened worsened replaced",
+    ),
+}
+
+
+@pytest.mark.parametrize(("steps", "expected"), CAUSES.values(), ids=list(CAUSES))
+def test_people_get_one_page_per_cause(steps, expected):
+    _, heard = follow(steps, PAGES, one_per_cause)
+    assert " ".join(each.ending or each.change for each in heard) == expected
+
+
+def test_the_simplest_finding_leads_the_page():
+    _, [page] = follow([[CROSSED, ODDS, SEX]], PAGES, one_per_cause)
+    assert page.summary.startswith("loans: disparate impact by sex.")
+    assert page.lines[0] == "Also shows in equalized odds by sex, disparate impact by race*sex."
