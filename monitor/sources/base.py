@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -49,10 +49,16 @@ class StreamKey(NamedTuple):
     stream: StreamName
 
 
+Rewind = Literal["again", "moved"]
+"""Why a stream goes back to the earliest record: to read its topic again, or another topic."""
+
+
 class Subscription(NamedTuple):
     topic: str
     position: str | None
     """As last stored; None to read from the earliest record."""
+    rewind: Rewind | None = None
+    """The next position that is fetched takes it in."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +73,8 @@ class Fetched:
     """`time.monotonic()` when the newest end that `position` has reached was fetched."""
     lag: int | None = None
     problem: str | None = None
+    again: Records | None = None
+    """Records that had been read before a rewind. They are not among `records`."""
 
 
 class Source(Protocol):

@@ -20,7 +20,7 @@ from monitor.sources.kafka.client import (
 )
 from monitor.sources.kafka.metadata import describe
 from monitor.sources.kafka.patches import Stopped, metadata
-from monitor.sources.kafka.position import Position
+from monitor.sources.kafka.position import ELSEWHERE, Position
 
 log = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ class GroupCopy:
 def slowest_offsets(stored: Mapping[StreamKey, Subscription]) -> dict[TopicPartition, int]:
     """A group has one offset for a partition: that of the stream furthest back."""
     offsets: dict[TopicPartition, int] = {}
-    for topic, text in stored.values():
+    for topic, text, _ in stored.values():
         for partition, at in Position.parse(text).partitions.items():
             where = TopicPartition(topic, partition)
             offsets[where] = min(at.offset, offsets.get(where, at.offset))
@@ -127,7 +127,7 @@ class Cluster:
 
     def recall(self, stored_id: str | None, subscriptions: Iterable[Subscription]) -> None:
         """Learn what the ledger holds. One that has read no record is tied to no cluster."""
-        for topic, text in subscriptions:
+        for topic, text, _ in subscriptions:
             position = Position.parse(text)
             if any(at.offset for at in position.partitions.values()):
                 self._stored_id = stored_id
@@ -139,7 +139,7 @@ class Cluster:
         position = Position.parse(subscription.position)
         if not (self._move_to and position.partitions and position.cluster_id is None):
             return subscription
-        position.cluster_id = ""
+        position.cluster_id = ELSEWHERE
         return subscription._replace(position=str(position))
 
     def admit(self, admin: Any) -> None:

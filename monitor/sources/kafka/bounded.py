@@ -16,7 +16,7 @@ from monitor.errors import InputError
 from monitor.sources.base import Records
 from monitor.sources.kafka.buffer import MAX_BYTES, MAX_RECORDS
 from monitor.sources.kafka.client import Connection, held_back, unreadable
-from monitor.sources.kafka.metadata import describe, fetch_metadata
+from monitor.sources.kafka.metadata import describe, whole_metadata
 from monitor.sources.kafka.patches import Unreadable
 from monitor.sources.kafka.position import moment
 from monitor.sources.kafka.records import EMPTY, Poller, RecordSpan
@@ -32,11 +32,10 @@ class FixedTopic:
         self._connection = connection
         self._name = name
         self._since_ms = max(0, epoch_ms(since)) if since else None
-        layouts = describe(connection.admin, [name])
-        if problem := layouts[name].problem:
+        metadata = whole_metadata(connection, [name], {})[name]
+        if problem := metadata.layout.problem:
             raise InputError(problem)
-        self._topic_id = layouts[name].topic_id
-        self.bounds = fetch_metadata(connection.admin, layouts, {})[name].bounds
+        self._topic_id, self.bounds = metadata.layout.topic_id, metadata.bounds
         self.offsets = {
             TopicPartition(name, partition): range(bounds.start, bounds.committed)
             for partition, bounds in self.bounds.items()

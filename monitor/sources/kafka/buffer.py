@@ -26,6 +26,8 @@ MAX_RECORDS = 200_000
 MAX_BYTES = 32 << 20
 SILENCE_SECONDS = 10
 """A frozen broker keeps its connections open, so only a time-out, much later, would tell."""
+ELECTION_SECONDS = 15
+"""A cluster replaces a leader that has gone within this time, and nobody need hear of it."""
 TABLE_BYTES = 4096
 """What a table costs beside its data, which matters when each holds a record or two."""
 
@@ -41,7 +43,9 @@ class Cursor:
     def __init__(self, subscription: Subscription) -> None:
         self.topic = subscription.topic
         self.paused = False
-        self._polled: tuple[str | None, float | None] = (subscription.position, None)
+        position = Position.parse(subscription.position)
+        position.rewind(subscription.rewind)
+        self._polled: tuple[str, float | None] = (str(position), None)
         self.rewind()
 
     def rewind(self) -> None:
@@ -51,17 +55,19 @@ class Cursor:
         self.settled = False
         """Whether the position has been checked against the topic as it is now."""
         self._tables: list[pa.Table] = []
+        self._again: list[pa.Table] = []
         self._gaps: list[Gap] = []
 
     def settle(self, metadata: TopicMetadata, now: datetime) -> None:
-        if gaps := self.position.settle(metadata, now):
+        rewinds = self.position.rewinding & metadata.bounds.keys()
+        if (gaps := self.position.settle(metadata, now)) or rewinds:
             self._gaps += gaps
             self.reached_at = None
         self.settled = True
 
     def accept(self, partition: int, span: RecordSpan) -> None:
         """Keep the part of the span that follows on from the position, if any does."""
-        offset, last_ms = self.position.partitions[partition]
+        offset, last_ms, _ = self.position.partitions[partition]
         if not span.start <= offset < span.stop:
             return
         tables = span.tables
@@ -70,8 +76,12 @@ class Cursor:
             tables = [table for table in tables if table.num_rows]
         if tables:
             last_ms = tables[-1]["record_ms"][-1].as_py()
+        if before := self.position.read_before.get(partition):
+            self._again += [t.filter(pc.less(t["offset"], before)) for t in tables]
+            tables = [t.filter(pc.greater_equal(t["offset"], before)) for t in tables]
         self._tables += tables
-        self.position.partitions[partition] = PartitionOffset(span.stop, last_ms)
+        epoch = span.epoch if span.epoch >= 0 else None
+        self.position.advance(partition, PartitionOffset(span.stop, last_ms, epoch))
 
     def pass_marks(self, newest_first: Iterable[EndOffsets]) -> None:
         for mark in newest_first:
@@ -81,10 +91,12 @@ class Cursor:
                 self.reached_at = mark.at
                 return
 
-    def poll(self) -> tuple[list[pa.Table], str, tuple[Gap, ...]]:
+    def poll(self) -> tuple[list[pa.Table], Records | None, str, tuple[Gap, ...]]:
         tables, position, gaps = self._tables, str(self.position), tuple(self._gaps)
-        self._tables, self._gaps, self._polled = [], [], (position, self.reached_at)
-        return tables, position, gaps
+        again = Records(self.topic, pa.concat_tables(self._again)) if self._again else None
+        self._tables, self._again, self._gaps = [], [], []
+        self._polled = position, self.reached_at
+        return tables, again, position, gaps
 
 
 class Topic:
@@ -95,6 +107,7 @@ class Topic:
         self._caught_up_seconds = caught_up_seconds
         self._marks: deque[EndOffsets] = deque()
         self._held_since: dict[tuple[int, int], float] = {}
+        self._unanswered_since: dict[int, float] = {}
 
     @property
     def reading(self) -> list[Cursor]:
@@ -104,7 +117,7 @@ class Topic:
         if self.metadata is None or self.metadata.layout != metadata.layout:
             self._marks.clear()
         self.metadata = metadata
-        if not metadata.layout.problem:
+        if not (metadata.layout.problem or metadata.unanswered):
             self._marks.appendleft(
                 EndOffsets(metadata.at, {n: b.end for n, b in metadata.bounds.items()})
             )
@@ -113,6 +126,9 @@ class Topic:
         # A busy producer always has a transaction open; only the same one, for long, is a fault.
         held = [(n, b.committed) for n, b in metadata.bounds.items() if b.committed < b.end]
         self._held_since = {where: self._held_since.get(where, metadata.at) for where in held}
+        self._unanswered_since = {
+            n: self._unanswered_since.get(n, metadata.at) for n in metadata.unanswered
+        }
         for cursor in self.cursors:
             if not cursor.paused:
                 cursor.settle(metadata, now)
@@ -150,6 +166,10 @@ class Topic:
             return None
         long_ago = self.metadata.at - self._caught_up_seconds
         held = [partition for (partition, _), since in self._held_since.items() if since < long_ago]
+        too_long = self.metadata.at - min(ELECTION_SECONDS, self._caught_up_seconds / 2)
+        unanswered = [n for n, since in self._unanswered_since.items() if since < too_long]
+        if unanswered and not self.metadata.layout.problem:
+            return f"{self.metadata.unanswered[min(unanswered)]} Check that broker."
         return self.metadata.layout.problem or (
             stuck_transaction(self.name, held) if held else None
         )
@@ -196,7 +216,7 @@ class Buffer:
                     cursor.rewind()
                     continue
                 topic = self._topics[cursor.topic]
-                tables, position, gaps = cursor.poll()
+                tables, again, position, gaps = cursor.poll()
                 same = (id(topic), *map(id, tables))
                 if same not in shared:
                     # The parts are kept too, so that their ids stay theirs.
@@ -204,7 +224,7 @@ class Buffer:
                 lag = None if outage else topic.lag(cursor)
                 problem = outage or self._problems.get(topic.name)
                 fetched[key] = Fetched(
-                    shared[same][0], position, gaps, cursor.reached_at, lag, problem
+                    shared[same][0], position, gaps, cursor.reached_at, lag, problem, again
                 )
             self._records = self._bytes = 0
             self.emptied.set()
@@ -227,6 +247,17 @@ class Buffer:
                 for name, topic in self._topics.items()
                 for partition, offsets in topic.unread().items()
             }
+
+    def epochs(self) -> dict[TopicPartition, set[int]]:
+        """The leader epochs in which the streams stand."""
+        epochs: dict[TopicPartition, set[int]] = {}
+        with self._lock:
+            for cursor in self._cursors.values():
+                for partition, at in cursor.position.partitions.items():
+                    if at.epoch is not None:
+                        where = TopicPartition(cursor.topic, partition)
+                        epochs.setdefault(where, set()).add(at.epoch)
+        return epochs
 
     def behind(self, ends: Mapping[str, Mapping[int, int]]) -> dict[str, int]:
         """How many offsets each topic's streams have yet to read before these ends."""

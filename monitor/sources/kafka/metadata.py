@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from kafka import TopicPartition, errors
@@ -12,8 +12,11 @@ from kafka.protocol.consumer import OffsetSpec
 
 from monitor.errors import InputError
 from monitor.sources.kafka.client import Connection, forbidden, leaderless, missing
+from monitor.sources.kafka.leaders import Leader, Leaders
 from monitor.sources.kafka.patches import metadata as request_metadata
 from monitor.sources.kafka.records import Poller
+
+RETRY_SECONDS = 0.2
 
 
 class TopicLayout(NamedTuple):
@@ -23,6 +26,9 @@ class TopicLayout(NamedTuple):
     """Those that can be read."""
     problem: str | None = None
     cluster_id: str | None = None
+    leaders: tuple[Leader, ...] = ()
+    """Of `partitions`, in their order."""
+    offline: tuple[int, ...] = ()
 
 
 class Bounds(NamedTuple):
@@ -34,6 +40,8 @@ class Bounds(NamedTuple):
     end: int
     first_ms: int | None
     """The time of the first record, if there is one."""
+    epoch_ends: Mapping[int, int] = {}
+    """For the earlier leader epochs that were asked about: how far this log agrees with them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +50,12 @@ class TopicMetadata:
     bounds: Mapping[int, Bounds]
     at: float
     """`time.monotonic()` before the brokers were asked."""
+    unanswered: Mapping[int, str] = field(default_factory=dict)
+    """The partitions that have a leader but no bounds, each with the cause."""
+
+    @property
+    def absent(self) -> set[int]:
+        return {*self.layout.offline, *self.unanswered}
 
 
 def describe(admin: Any, topics: Collection[str]) -> dict[str, TopicLayout]:
@@ -53,47 +67,78 @@ def describe(admin: Any, topics: Collection[str]) -> dict[str, TopicLayout]:
 
 
 def fetch_metadata(
-    admin: Any, layouts: Mapping[str, TopicLayout], earlier: Mapping[str, TopicMetadata]
+    leaders: Leaders,
+    layouts: Mapping[str, TopicLayout],
+    earlier: Mapping[str, TopicMetadata],
+    epochs: Mapping[TopicPartition, set[int]],
 ) -> dict[str, TopicMetadata]:
+    """`epochs` are those in which the last records that were read had been written."""
     at = time.monotonic()
-    everywhere = [
-        TopicPartition(topic, partition)
+    led = {
+        TopicPartition(topic, partition): leader
         for topic, layout in layouts.items()
-        for partition in layout.partitions
-    ]
+        for partition, leader in zip(layout.partitions, layout.leaders, strict=True)
+    }
+    leaders.begin(led)
     # In this order, since each only grows: start <= committed <= end.
-    starts = _ask(admin, everywhere, OffsetSpec.EARLIEST)
-    committed = _ask(admin, everywhere, OffsetSpec.LATEST, "read_committed")
-    ends = _ask(admin, everywhere, OffsetSpec.LATEST)
+    starts = leaders.offsets(list(led), OffsetSpec.EARLIEST)
+    committed = leaders.offsets(list(led), OffsetSpec.LATEST, committed=True)
+    ends = leaders.offsets(list(led), OffsetSpec.LATEST)
+    past = {p: epochs.get(p, set()) - {led[p].epoch} for p in ends if led[p].epoch >= 0}
+    epoch_ends = _epoch_ends(leaders, past)
 
     # A search by time reads the log, so it is repeated only where the start has moved.
     first_ms = {
-        TopicPartition(topic, partition): bounds.first_ms
+        where: bounds.first_ms
         for topic, old in earlier.items()
         if old.layout == layouts[topic]
         for partition, bounds in old.bounds.items()
-        if bounds.start == starts[topic, partition].offset
+        if (where := TopicPartition(topic, partition)) in ends
+        and bounds.start == starts[where].offset
     }
-    undated = [
-        p for p in everywhere if first_ms.get(p) is None and starts[p].offset < ends[p].offset
-    ]
-    first_ms |= {p: at.timestamp for p, at in _ask(admin, undated, 0).items() if at.offset >= 0}
+    undated = [p for p in ends if first_ms.get(p) is None and starts[p].offset < ends[p].offset]
+    first_ms |= {p: at.timestamp for p, at in leaders.offsets(undated, 0).items() if at.offset >= 0}
 
-    def bounds_of(p: TopicPartition) -> Bounds:
-        return Bounds(starts[p].offset, committed[p].offset, ends[p].offset, first_ms.get(p))
+    def metadata_of(topic: str) -> TopicMetadata:
+        bounds, unanswered = {}, {}
+        for n in layouts[topic].partitions:
+            if (p := TopicPartition(topic, n)) in leaders.unanswered:
+                unanswered[n] = f"The leader of partition {n} of {topic} {leaders.unanswered[p]}."
+            else:
+                offsets = starts[p].offset, committed[p].offset, ends[p].offset
+                bounds[n] = Bounds(*offsets, first_ms.get(p), epoch_ends.get(p, {}))
+        return TopicMetadata(layouts[topic], bounds, at, unanswered)
 
-    return {
-        topic: TopicMetadata(
-            layout, {n: bounds_of(TopicPartition(topic, n)) for n in layout.partitions}, at
-        )
-        for topic, layout in layouts.items()
-    }
+    return {topic: metadata_of(topic) for topic in layouts}
 
 
-def _ask(
-    admin: Any, partitions: list[TopicPartition], what: int, isolation: str = "read_uncommitted"
-) -> Any:
-    return admin.list_partition_offsets(dict.fromkeys(partitions, what), isolation)
+def _epoch_ends(
+    leaders: Leaders, epochs: dict[TopicPartition, set[int]]
+) -> dict[TopicPartition, dict[int, int]]:
+    ends: dict[TopicPartition, dict[int, int]] = {}
+    # A request takes one epoch for a partition, and streams may stand in different ones.
+    while asked := {where: left.pop() for where, left in epochs.items() if left}:
+        for where, found in leaders.epoch_ends(asked).items():
+            if found.end_offset >= 0:
+                # A log that lacks the epoch parted from ours somewhere before it.
+                agrees = found.leader_epoch in (asked[where], -1)
+                ends.setdefault(where, {})[asked[where]] = found.end_offset if agrees else 0
+    return ends
+
+
+def whole_metadata(
+    connection: Connection, topics: Collection[str], earlier: Mapping[str, TopicMetadata]
+) -> dict[str, TopicMetadata]:
+    """For those who cannot go on without some partitions: it waits for every leader."""
+    leaders, deadline = Leaders(connection.admin), time.monotonic() + connection.patience
+    while True:
+        found = fetch_metadata(leaders, describe(connection.admin, topics), earlier, {})
+        causes = [cause for each in found.values() for cause in each.unanswered.values()]
+        if not causes:
+            return found
+        if time.monotonic() > deadline:
+            raise InputError(causes[0])
+        time.sleep(RETRY_SECONDS)
 
 
 def _layout(found: Mapping[str, Any]) -> TopicLayout:
@@ -102,12 +147,18 @@ def _layout(found: Mapping[str, Any]) -> TopicLayout:
         return TopicLayout(problem=forbidden(topic))
     if found["error_code"]:
         return TopicLayout(problem=missing(topic))
-    leaders = {each["partition_index"]: each["leader_id"] for each in found["partitions"]}
-    offline = [partition for partition, leader in leaders.items() if leader < 0]
+    leaders = {
+        each["partition_index"]: Leader(each["leader_id"], each.get("leader_epoch", -1))
+        for each in found["partitions"]
+    }
+    offline = sorted(partition for partition, leader in leaders.items() if leader.broker < 0)
+    led = sorted(leaders.keys() - set(offline))
     return TopicLayout(
         found.get("topic_id"),
-        tuple(sorted(leaders.keys() - set(offline))),
+        tuple(led),
         leaderless(topic, offline) if offline else None,
+        leaders=tuple(leaders[partition] for partition in led),
+        offline=tuple(offline),
     )
 
 
@@ -119,9 +170,8 @@ class Observer:
         self._metadata: dict[str, TopicMetadata] = {}
 
     def metadata(self, topics: Collection[str]) -> dict[str, TopicMetadata]:
-        admin = self._connection.admin
         earlier = {topic: each for topic, each in self._metadata.items() if topic in topics}
-        found = fetch_metadata(admin, describe(admin, topics), earlier)
+        found = whole_metadata(self._connection, topics, earlier)
         self._metadata |= found
         return found
 

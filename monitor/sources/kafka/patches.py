@@ -1,7 +1,11 @@
 """Mends for kafka-python 3.0. Every private name of it that we use is in this file."""
 
+import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import repeat
 from threading import Event
 from typing import Any
@@ -10,13 +14,17 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.errors import (
     CorruptRecordError,
     IllegalSaslStateError,
+    KafkaError,
     KafkaTimeoutError,
     SaslAuthenticationFailedError,
+    UnknownBrokerIdError,
     UnsupportedSaslMechanismError,
 )
+from kafka.future import Future
 from kafka.net.compat import KafkaNetClient
 from kafka.net.inet import KafkaNetSocket
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
+from kafka.protocol.metadata import MetadataRequest
 from kafka.record.default_records import DefaultRecordBatch
 
 LOGIN_ERRORS = (
@@ -25,6 +33,9 @@ LOGIN_ERRORS = (
     UnsupportedSaslMechanismError,
 )
 GRACE_SECONDS = 2
+ASK_ANOTHER_AFTER_MS = 1000
+FIRST_TRY_SHARE = 0.2
+"""Of the time for bootstrapping, what each address gets before any gets the rest."""
 Received = tuple[bytes, Exception | None]
 Record = tuple[int, int, bytes | None, bytes | None, Sequence[tuple[str, bytes | None]]]
 """Offset, time, key, value and headers."""
@@ -42,6 +53,7 @@ class Network:
         """The address and error of the last connection that failed, until one succeeds."""
         self._stop = stop
         self._client: Any = None
+        self._tries = Counter[int | str]()
 
     def __call__(self, **settings: Any) -> Any:
         # Kept, because a constructor that fails never closes it: its thread would leak.
@@ -53,6 +65,10 @@ class Network:
         self._client._net.run = self._run
         self._get_connection = self._client._manager.get_connection
         self._client._manager.get_connection = self._watched_connection
+        self._send, self._client._manager.send = self._client._manager.send, self._send_request
+        addresses = self._client.cluster.bootstrap_brokers()
+        self._client.cluster.bootstrap_brokers = partial(self._least_tried, addresses)
+        self._first_try_ms = FIRST_TRY_SHARE * settings["bootstrap_timeout_ms"]
         return self._client
 
     @property
@@ -83,9 +99,56 @@ class Network:
             raise future.exception
         return future.value
 
+    def _least_tried(self, addresses: list[Any]) -> list[Any]:
+        """The client picks one at random each time, and would give a frozen one all its time."""
+        fewest = min(self._tries[each.node_id] for each in addresses)
+        return [each for each in addresses if self._tries[each.node_id] == fewest]
+
+    def _send_request(self, request: Any, node_id: Any = None, **options: Any) -> Any:
+        manager = self._client._manager
+        if isinstance(request, MetadataRequest) and manager.bootstrapped:
+            return manager.call_soon(self._first_answer, request)
+        try:
+            return self._send(request, node_id, **options)
+        except UnknownBrokerIdError as error:
+            # A broker that is back from a restart is not known until the client looks again.
+            manager.cluster.request_update()
+            return Future().failure(error)
+
+    async def _first_answer(self, request: Any) -> Any:
+        """Any broker can describe the topics, so a frozen one is not waited for."""
+        manager, first = self._client._manager, Future()
+
+        def promise(broker: int) -> tuple[bool, bool, float]:
+            connection = manager._conns.get(broker)
+            owes = bool(connection and (connection.initializing or connection.in_flight_requests))
+            return owes, connection is None, random.random()
+
+        brokers = sorted((each.node_id for each in manager.cluster.brokers()), key=promise)
+        failures: list[Exception] = []
+
+        def fail(error: Exception) -> None:
+            failures.append(error)
+            if len(failures) == len(brokers):
+                first.failure(error)
+
+        for broker in brokers:
+            sent = self._send(request, broker)
+            sent.add_callback(lambda answer: first.is_done or first.success(answer))
+            sent.add_errback(fail)
+            with suppress(KafkaError):
+                await manager.wait_for(sent, ASK_ANOTHER_AFTER_MS)
+            if first.is_done:
+                break
+        return await (first if brokers else self._send(request))
+
     def _watched_connection(self, node_id: int | str, **settings: Any) -> Any:
         """Whatever keeps it from connecting, the client raises only a time-out."""
         new = node_id not in self._client._manager._conns
+        if self._client.cluster.is_bootstrap(node_id):
+            self._tries[node_id] += 1
+            if self._tries[node_id] == 1:
+                settings["timeout_ms"] = self._first_try_ms
         connection = self._get_connection(node_id, **settings)
         if new:
             node = self._client.cluster.broker_metadata(node_id)
@@ -111,6 +174,10 @@ class Unpacker(Fetcher.PartitionRecords):  # type: ignore[misc]  # The client ha
     collector, which soon stops visiting a plain tuple of numbers and bytes.
     """
 
+    def __init__(self, epochs: dict[Any, int], *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._epochs = epochs
+
     def take(self, at_least: int) -> list[Record]:
         taken: list[Record] = []
         try:
@@ -135,6 +202,7 @@ class Unpacker(Fetcher.PartitionRecords):  # type: ignore[misc]  # The client ha
                 records = [record for record in records if record[0] >= self.fetch_offset]
             self.bytes_read += batch.size_in_bytes
             self.leader_epoch, self.next_fetch_offset = batch.leader_epoch, batch.next_offset
+            self._epochs[self.topic_partition] = batch.leader_epoch
             yield records
         self.drain()
 
@@ -191,8 +259,30 @@ def metadata(admin: Any, topics: list[str]) -> Any:
     return {"cluster_id": None} | admin._manager.run(admin._get_cluster_metadata, topics)
 
 
-def use_unpacker(consumer: Any) -> None:
-    consumer._fetcher.PartitionRecords = Unpacker
+def ask_each(
+    admin: Any, requests: Mapping[int, Any], seconds: float, ended: Callable[[int, bool], None]
+) -> dict[int, Any]:
+    """By broker, the answers that come in time. `ended` hears how each ends, however late."""
+    manager = admin._manager
+
+    async def ask() -> dict[int, Any]:
+        deadline = time.monotonic() + seconds
+        sent = {broker: manager.send(request, broker) for broker, request in requests.items()}
+        for broker, future in sent.items():
+            future.add_both(lambda got, b=broker: ended(b, not isinstance(got, Exception)))
+        for future in sent.values():
+            with suppress(KafkaError):
+                await manager.wait_for(future, max(1, 1000 * (deadline - time.monotonic())))
+        return {broker: future.value for broker, future in sent.items() if future.succeeded()}
+
+    return dict(manager.run(ask)) if requests else {}
+
+
+def use_unpacker(consumer: Any) -> dict[Any, int]:
+    """Returns where it notes the leader epoch of each partition's last batch."""
+    epochs: dict[Any, int] = {}
+    consumer._fetcher.PartitionRecords = partial(Unpacker, epochs)
+    return epochs
 
 
 def position(consumer: Any, partition: Any) -> int:

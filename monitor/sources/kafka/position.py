@@ -7,9 +7,12 @@ from datetime import UTC, datetime
 from typing import Literal, NamedTuple, Self
 
 from monitor.health import Gap
-from monitor.sources.kafka.metadata import TopicMetadata
+from monitor.sources.base import Rewind
+from monitor.sources.kafka.metadata import Bounds, TopicMetadata
 
 Cause = Literal["before_first_read", "expired", "recreated", "truncated", "moved"]
+ELSEWHERE = ""
+"""The cluster id of offsets that hold in no topic that will be read."""
 
 
 class PartitionOffset(NamedTuple):
@@ -17,6 +20,8 @@ class PartitionOffset(NamedTuple):
     """The next one to read."""
     last_ms: int | None = None
     """The time of the last record read, from which a gap would start."""
+    epoch: int | None = None
+    """The leader epoch in which the offset before this one was written. 0.1.0 stored none."""
 
 
 @dataclass(slots=True)
@@ -25,6 +30,12 @@ class Position:
     partitions: dict[int, PartitionOffset] = field(default_factory=dict)
     cluster_id: str | None = None
     """Where the offsets hold."""
+    unseen: set[int] = field(default_factory=set)
+    """The partitions that were out of reach when the others were first read."""
+    rewinding: set[int] = field(default_factory=set)
+    """Those that go back to their start, once their position has been checked."""
+    read_before: dict[int, int] = field(default_factory=dict)
+    """For those that went back: the offset up to which their records come a second time."""
 
     @classmethod
     def parse(cls, text: str | None) -> Self:
@@ -32,12 +43,37 @@ class Position:
             return cls()
         stored = json.loads(text)
         partitions = {int(key): PartitionOffset(*at) for key, at in stored["partitions"].items()}
-        return cls(stored["topic_id"], partitions, stored.get("cluster_id"))
+        return cls(
+            stored["topic_id"],
+            partitions,
+            stored.get("cluster_id"),
+            set(stored.get("unseen", ())),
+            set(stored.get("rewinding", ())),
+            {int(key): offset for key, offset in stored.get("read_before", {}).items()},
+        )
 
     def __str__(self) -> str:
         stored = {"topic_id": self.topic_id, "partitions": self.partitions}
         cluster = {} if self.cluster_id is None else {"cluster_id": self.cluster_id}
-        return json.dumps(stored | cluster, sort_keys=True)
+        passing = {
+            "unseen": sorted(self.unseen),
+            "rewinding": sorted(self.rewinding),
+            "read_before": self.read_before,
+        }
+        return json.dumps(
+            stored | cluster | {key: each for key, each in passing.items() if each}, sort_keys=True
+        )
+
+    def rewind(self, why: Rewind | None) -> None:
+        if why == "again":
+            self.rewinding = set(self.partitions)
+        elif why == "moved" and self.partitions:
+            self.topic_id, self.cluster_id = None, ELSEWHERE
+
+    def advance(self, partition: int, to: PartitionOffset) -> None:
+        self.partitions[partition] = to
+        if to.offset >= self.read_before.get(partition, 0):
+            self.read_before.pop(partition, None)
 
     def behind(self, ends: Mapping[int, int]) -> int:
         """How many offsets lie between here and these."""
@@ -56,29 +92,46 @@ class Position:
         gaps = []
         topic_id, cluster_id = metadata.layout.topic_id, metadata.layout.cluster_id
         same_topic = topic_id and topic_id == self.topic_id
-        if cluster_id and self.cluster_id not in (None, cluster_id) and not same_topic:
+        moved = cluster_id and self.cluster_id not in (None, cluster_id)
+        if (moved or self.cluster_id == ELSEWHERE) and not same_topic:
             gaps += self._move(metadata, now)
+            self.unseen, self.rewinding, self.read_before = metadata.absent, set(), {}
         elif self.topic_id and topic_id and not same_topic:
             gaps.append(self._start_again(metadata, now))
-        first_read = not self.partitions
+            self.rewinding, self.read_before = set(), {}
+        if not self.partitions:
+            self.unseen = {*metadata.bounds, *metadata.absent}
         self.topic_id, self.cluster_id = topic_id, cluster_id
         for partition, bounds in metadata.bounds.items():
-            offset, last_ms = self.partitions.setdefault(partition, PartitionOffset(0))
-            if offset < bounds.start:
-                cause: Cause = "before_first_read" if first_read else "expired"
-                lost = bounds.start - offset
-                gaps.append(_gap(cause, partition, lost, last_ms, bounds.first_ms, now))
-            elif offset > bounds.end:
-                gaps.append(_gap("truncated", partition, None, last_ms, None, now))
-            else:
-                continue
-            # A log that was cut may have grown again from anywhere, so all of it is read anew.
-            # An event that is read twice still counts once.
-            self.partitions[partition] = PartitionOffset(bounds.start, last_ms)
+            gaps += self._within(partition, bounds, now)
+            self.unseen.discard(partition)
+            if partition in self.rewinding:
+                self.rewinding.remove(partition)
+                offset, last_ms, _ = self.partitions[partition]
+                self.read_before[partition] = max(offset, self.read_before.get(partition, 0))
+                self.advance(partition, PartitionOffset(bounds.start, last_ms))
         return gaps
 
+    def _within(self, partition: int, bounds: Bounds, now: datetime) -> list[Gap]:
+        offset, last_ms, epoch = self.partitions.setdefault(partition, PartitionOffset(0))
+        agreed = offset if epoch is None else bounds.epoch_ends.get(epoch, offset)
+        if offset < bounds.start:
+            lost = bounds.start - max(offset, self.read_before.get(partition, 0))
+            cause: Cause = "before_first_read" if partition in self.unseen else "expired"
+            self.advance(partition, PartitionOffset(bounds.start, last_ms))
+            return [_gap(cause, partition, lost, last_ms, bounds.first_ms, now)] if lost > 0 else []
+        if offset <= min(agreed, bounds.end):
+            return []
+        # Unless its leader says where the log was cut, it may have grown again from anywhere, so
+        # all of it is read anew. An event that is read twice still counts once.
+        known = bounds.start < agreed < offset and agreed <= bounds.end
+        cut = (agreed, last_ms, epoch) if known else (bounds.start, last_ms, None)
+        self.partitions[partition] = PartitionOffset(*cut)
+        self.read_before.pop(partition, None)
+        return [_gap("truncated", partition, None, last_ms, None, now)]
+
     def _move(self, metadata: TopicMetadata, now: datetime) -> list[Gap]:
-        """To another cluster. A mirror that reaches back to what was last read loses nothing."""
+        """To another cluster or topic. A mirror that reaches back to what was last read loses nothing."""
         read = [at.last_ms for at in self.partitions.values() if at.last_ms is not None]
         if not read:
             self.partitions = {}

@@ -21,6 +21,8 @@ class RecordSpan(NamedTuple):
     start: int
     stop: int
     tables: list[pa.Table]
+    epoch: int = -1
+    """The leader epoch in which its last offset was written, if the brokers have epochs."""
 
 
 class Poller:
@@ -31,7 +33,7 @@ class Poller:
         self._partitions = partitions
         self._next: dict[TopicPartition, int] = {}
         self._poll_records = 1
-        use_unpacker(consumer)
+        self._epochs = use_unpacker(consumer)
         consumer.assign(partitions)
         for partition in partitions:
             consumer.seek(partition, 0)
@@ -58,9 +60,9 @@ class Poller:
         # The position also passes transaction markers, aborted records and compacted ones.
         self._next |= {partition: position(self._consumer, partition) for partition in wanted}
         return {
-            partition: RecordSpan(offsets.start, self._next[partition], tables[partition])
-            for partition, offsets in wanted.items()
-            if self._next[partition] > offsets.start
+            p: RecordSpan(offsets.start, self._next[p], tables[p], self._epochs.get(p, -1))
+            for p, offsets in wanted.items()
+            if self._next[p] > offsets.start
         }
 
     def _aim(self, starts: Mapping[TopicPartition, int]) -> None:

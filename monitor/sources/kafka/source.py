@@ -1,10 +1,10 @@
 """The agent's endless supply of records from Kafka, and the thread that owns the consumer."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from threading import Event, Thread
 
 from kafka import TopicPartition, errors
@@ -23,6 +23,7 @@ from monitor.sources.kafka.client import (
     unexpected,
     unreadable,
 )
+from monitor.sources.kafka.leaders import Leaders
 from monitor.sources.kafka.metadata import TopicLayout, TopicMetadata, describe, fetch_metadata
 from monitor.sources.kafka.patches import Stopped, Unreadable
 from monitor.sources.kafka.records import Poller, RecordSpan
@@ -112,11 +113,11 @@ class Reader:
         self._stalls = Stalls(min(0.75 * connection.patience, caught_up_seconds / 4))
         self._refresh_seconds = min(REFRESH_SECONDS, caught_up_seconds / 8)
         self._round_seconds = self._refresh_seconds / ROUNDS_PER_REFRESH
+        self._leaders = Leaders(connection.admin)
         self._layouts = self._describe()
         self._metadata: dict[str, TopicMetadata] = {}
         self._refresh_due = 0.0
         self._poller: Poller | None = None
-        self._cuts: dict[TopicPartition, int] = {}
         self._set_aside: dict[str, tuple[float, str]] = {}
         """When and why a topic last failed. It rests a while, so that the others are read."""
 
@@ -133,7 +134,19 @@ class Reader:
             changed = self._notice_changes()
             # The consumer looked the brokers up by itself, perhaps after their name had moved.
             self._cluster.check(self._connection.consumer_cluster_id)
-            self._buffer.put({p: span for p, span in spans.items() if p.topic not in changed})
+            self._buffer.put(
+                {
+                    where: span
+                    for where, span in spans.items()
+                    if where.topic not in changed and span.epoch <= self._epoch_of(where)
+                }
+            )
+
+    def _epoch_of(self, where: TopicPartition) -> float:
+        """Positions were checked against this leader's log. A later one's may have parted."""
+        layout = self._layouts[where.topic]
+        epoch = layout.leaders[layout.partitions.index(where.partition)].epoch
+        return epoch if epoch >= 0 else math.inf
 
     def _describe(self) -> dict[str, TopicLayout]:
         layouts = describe(self._connection.admin, self._buffer.topics)
@@ -142,23 +155,25 @@ class Reader:
         return layouts
 
     def _notice_changes(self) -> set[str]:
-        """The topics that have come, gone or changed."""
+        """The topics that have come, gone or changed, or have a new leader."""
         layouts = self._describe()
         changed = {topic for topic, layout in layouts.items() if layout != self._layouts[topic]}
         if changed:
             # The consumer goes too, with whatever it has fetched ahead from the old topic.
             self._layouts, self._metadata, self._refresh_due, self._poller = layouts, {}, 0, None
-            self._cuts = {}
         return changed
 
     def _refresh(self) -> None:
         self._notice_changes()
-        metadata = fetch_metadata(self._connection.admin, self._layouts, self._metadata)
+        metadata = fetch_metadata(
+            self._leaders, self._layouts, self._metadata, self._buffer.epochs()
+        )
         if self._notice_changes():
             return
-        self._buffer.learn({name: _cut(name, s, self._cuts) for name, s in metadata.items()})
-        self._metadata, self._cuts = metadata, {}
-        self._refresh_due = time.monotonic() + self._refresh_seconds
+        self._buffer.learn(metadata)
+        self._metadata = metadata
+        wait = self._round_seconds if self._leaders.unanswered else self._refresh_seconds
+        self._refresh_due = time.monotonic() + wait
 
     def _read(self) -> dict[TopicPartition, RecordSpan]:
         records, size = self._buffer.room()
@@ -186,9 +201,8 @@ class Reader:
             self._poller = None
         except errors.OffsetOutOfRangeError:
             self._refresh_due = 0
-        except errors.LogTruncationError as error:
-            self._cuts = {p: at.offset if at else 0 for p, at in error.divergent_offsets.items()}
-            self._refresh_due = 0
+        except errors.LogTruncationError:
+            self._refresh_due, self._poller = 0, None
         return {}
 
     def _wanted(self) -> dict[TopicPartition, range]:
@@ -255,12 +269,3 @@ class Stalls:
 
 def _partitions(layouts: Mapping[str, TopicLayout]) -> list[TopicPartition]:
     return [TopicPartition(name, n) for name, each in layouts.items() for n in each.partitions]
-
-
-def _cut(topic: str, metadata: TopicMetadata, cuts: Mapping[TopicPartition, int]) -> TopicMetadata:
-    """The metadata, with each log ending where a new leader's parts from the one that was read."""
-    bounds = {
-        n: each._replace(end=cuts.get(TopicPartition(topic, n), each.end))
-        for n, each in metadata.bounds.items()
-    }
-    return replace(metadata, bounds=bounds)

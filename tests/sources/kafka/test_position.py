@@ -12,6 +12,14 @@ def second(number):
 
 NOW = second(100)
 AT_TEN = {0: PartitionOffset(10, 5000)}
+IN_THREE = {0: PartitionOffset(10, 5000, epoch=3)}
+CUT = [("truncated", None, second(5), NOW)]
+
+
+def led(end_of_epoch):
+    return Bounds(2, 50, 50, 1000, {3: end_of_epoch})
+
+
 # The places, the topic's id and bounds now; the offsets after, and the gaps.
 CASES = {
     "a first read": ({}, "a", {0: Bounds(0, 9, 9, 1000)}, [0], []),
@@ -38,6 +46,10 @@ CASES = {
     "a wild time": (
         AT_TEN, "a", {0: Bounds(11, 20, 20, 2**62)}, [11], [("expired", 1, second(5), NOW)],
     ),
+    "a new leader has all that was read": (IN_THREE, "a", {0: led(10)}, [10], []),
+    "cut, and grown past the offset": (IN_THREE, "a", {0: led(7)}, [7], CUT),
+    "cut before the epoch began": (IN_THREE, "a", {0: led(0)}, [2], CUT),
+    "a released position has no epoch": (AT_TEN, "a", {0: led(7)}, [10], []),
     "missing for now": (AT_TEN, None, {}, [10], []),
 }  # fmt: skip
 
@@ -75,3 +87,23 @@ def test_a_move_to_another_cluster_starts_at_its_first_records(bounds, lost):
     assert [(gap.cause, gap.start, gap.end) for gap in gaps] == [("moved", *at) for at in lost]
     assert [p.offset for p in position.partitions.values()] == [b.start for b in bounds.values()]
     assert Position.parse(str(position)).cluster_id == "new"
+
+
+def settled(position, bounds, unanswered=()):
+    layout = TopicLayout("a", (*bounds, *unanswered))
+    gaps = position.settle(TopicMetadata(layout, bounds, 0, dict.fromkeys(unanswered, "")), NOW)
+    return Position.parse(str(position)), [(gap.cause, gap.records) for gap in gaps]
+
+
+def test_a_partition_that_answers_late_is_still_read_for_the_first_time():
+    position, _ = settled(Position(), {0: Bounds(0, 9, 9, 1000)}, unanswered=[1])
+    assert settled(position, {1: Bounds(4, 9, 9, 1000)})[1] == [("before_first_read", 4)]
+
+
+@pytest.mark.parametrize(("start", "gaps"), [(8, []), (12, [("expired", 2)])])
+def test_a_rewind_misses_only_what_was_never_read(start, gaps):
+    position = Position("a", dict(AT_TEN))
+    position.rewind("again")
+    position, found = settled(position, {0: Bounds(4, 20, 20, 1000)})
+    assert (position.partitions[0].offset, position.read_before, found) == (4, {0: 10}, [])
+    assert settled(position, {0: Bounds(start, 20, 20, 1000)})[1] == gaps
