@@ -7,7 +7,6 @@ import re
 import ssl
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
@@ -263,6 +262,8 @@ def explain(error: Exception, failure: tuple[str, Exception] | None, servers: st
         return _not_connected(*failure)
     if isinstance(error, errors.KafkaTimeoutError):
         return _not_connected(servers, error)
+    if isinstance(error, errors.UnknownBrokerIdError | errors.NodeNotReadyError):
+        return f"A broker of Kafka at {servers} has left or is starting, as in a restart."
     return f"Kafka at {servers} failed a request ({type(error).__name__})."
 
 
@@ -311,11 +312,14 @@ class Connection:
         self._given, self._settings = settings, client_settings(settings)
         self._stop = stop or Event()
         self._networks: dict[type, Network] = {}
+        self._admin: Any = None
         self.patience: float = self._settings["request_timeout_ms"] / 1000
 
-    @cached_property
+    @property
     def admin(self) -> Any:
-        return self._open(KafkaAdminClient)
+        # Python 3.11's `cached_property` would make every connection wait for the slowest.
+        self._admin = self._admin or self._open(KafkaAdminClient)
+        return self._admin
 
     def new_consumer(self, **settings: Any) -> Any:
         """Replace the consumer. It has no group, so it needs no right to one."""
