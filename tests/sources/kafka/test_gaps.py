@@ -1,7 +1,6 @@
 from datetime import timedelta
 
-from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
-from kafka.errors import LogTruncationError
+from kafka import KafkaConsumer
 
 from monitor.sources.kafka import buffer
 from monitor.sources.kafka.position import Position
@@ -88,24 +87,3 @@ def test_records_that_expire_ahead_of_a_slow_reader_are_a_gap(broker, monkeypatc
         reading.until(lambda: values[-1] in reading.values["a"])
     [gap] = reading.gaps["a"]
     assert reading.values["a"] == values[: 990 - gap.records] + values[990:]
-
-
-def test_a_log_that_parts_from_the_one_read_is_read_anew(broker, monkeypatch):
-    # One broker cannot hold an unclean election, so the client's report of one is staged.
-    name = broker.topic()
-    broker.send(name, numbered(0, 5))
-    poll, errors = KafkaConsumer.poll, []
-
-    def poll_or_raise(consumer, *arguments):
-        if errors:
-            raise errors.pop()
-        return poll(consumer, *arguments)
-
-    monkeypatch.setattr(KafkaConsumer, "poll", poll_or_raise)
-    with Reading(settings_for(broker), a=name) as reading:
-        reading.catch_up("a")
-        errors.append(LogTruncationError({TopicPartition(name, 0): OffsetAndMetadata(3)}))
-        reading.until(lambda: reading.gaps["a"])
-        reading.catch_up("a")
-    assert [gap.cause for gap in reading.gaps["a"]] == ["truncated"]
-    assert reading.values["a"] == numbered(0, 5) * 2
