@@ -131,7 +131,7 @@ class Position:
         return [_gap("truncated", partition, None, last_ms, None, now)]
 
     def _move(self, metadata: TopicMetadata, now: datetime) -> list[Gap]:
-        """To another cluster or topic. A mirror that reaches back to what was last read loses nothing."""
+        """To another cluster or topic. One that reaches back to the last read loses nothing."""
         read = [at.last_ms for at in self.partitions.values() if at.last_ms is not None]
         if not read:
             self.partitions = {}
