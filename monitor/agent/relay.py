@@ -1,11 +1,15 @@
 """`fairmon relay`: events that are posted over HTTP, written to a topic. It keeps nothing."""
 
+import asyncio
 import logging
 from collections.abc import Iterable
-from contextlib import ExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from http import HTTPStatus
-from threading import Event, Semaphore
+from threading import Event
+from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
+
+from werkzeug import Response
 
 from monitor.config.root import Kafka, Web
 from monitor.config.values import MOST_BYTES
@@ -16,15 +20,15 @@ from monitor.sources.kafka.patches import Stopped
 from monitor.sources.kafka.producer import TooLarge, Writer
 
 log = logging.getLogger(__name__)
-THREADS = 64
-"""Each waits for Kafka's receipt of one event."""
-PATIENCE_SECONDS = 5
+PATIENCE_SECONDS, UPLOAD_SECONDS = 5, 60
 SMALL_BYTES, LARGE_AT_ONCE = 2**17, 2
 """Only so many larger bodies are in memory together."""
 
 Answer = tuple[HTTPStatus, str]
-TOO_LARGE = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
-UNAVAILABLE = HTTPStatus.SERVICE_UNAVAILABLE, "Kafka did not take the event. See the relay's log."
+TOO_LARGE = (
+    HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    f"An event may take at most {MOST_BYTES // 2**20} MB.",
+)
 
 
 class Relay:
@@ -32,8 +36,8 @@ class Relay:
         client_settings(kafka)
         self._kafka, self._topic = kafka, topic
         self._writer: Writer | None = None
-        self._connected, self._large = Event(), Semaphore(LARGE_AT_ONCE)
-        self._failure: tuple[Writer, InputError] | None = None
+        self._large = asyncio.Semaphore(LARGE_AT_ONCE)
+        self._failure: tuple[Writer | None, str] | None = None
 
     def stay_connected(self, stop: Event, closed_first: WebServer) -> None:
         """After any failure the client is built anew, which also reads its secrets again."""
@@ -41,83 +45,96 @@ class Relay:
         while not stop.is_set():
             try:
                 with suppress(Stopped), Writer(self._kafka, one_by_one=True, stop=stop) as writer:
+                    writer.find(self._topic)
                     self._writer, said = writer, ""
-                    self._connected.set()
                     log.info("Writing to the topic %s.", self._topic)
                     while not stop.wait(0.1):
                         if self._failure and self._failure[0] is writer:
-                            raise self._failure[1]
+                            self._writer = None
+                            raise InputError(self._failure[1])
                     closed_first.close()
             except InputError as error:
-                self._connected.clear()
                 if said != (said := str(error)):
                     log.error("Events are answered with 503. %s", error)
                 stop.wait(1)
 
-    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        status, text = self._answer(environ)
-        headers = [("Content-Type", "text/plain; charset=utf-8"), ("Allow", "POST")]
-        start_response(f"{status.value} {status.phrase}", headers)
-        return [f"{text}\n".encode()]
+    def probe(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        """Whatever is not an event."""
+        status, text = HTTPStatus.OK, "ok"
+        if environ["PATH_INFO"] not in PROBES or environ["REQUEST_METHOD"] == "POST":
+            status, text = HTTPStatus.NOT_FOUND, "Post events to /."
+        elif environ["PATH_INFO"] == "/readyz" and not self._writer:
+            status, text = HTTPStatus.SERVICE_UNAVAILABLE, "Kafka cannot be reached."
+        return Response(f"{text}\n", status)(environ, start_response)
 
-    def _answer(self, environ: WSGIEnvironment) -> Answer:
-        # The probes need no login, so nothing that is posted to them may be written.
-        if (path := environ["PATH_INFO"]) in PROBES:
-            if environ["REQUEST_METHOD"] == "POST":
-                return HTTPStatus.NOT_FOUND, "Post events to /."
-            if path == "/readyz" and not self._connected.is_set():
-                return HTTPStatus.SERVICE_UNAVAILABLE, "Kafka cannot be reached."
-            return HTTPStatus.OK, "ok"
-        if environ["REQUEST_METHOD"] != "POST":
-            return HTTPStatus.METHOD_NOT_ALLOWED, "Use POST."
-        if "HTTP_ORIGIN" in environ:
+    async def post(self, scope: Any, receive: Any, send: Any) -> None:
+        status, text = await self._answer(dict(scope["headers"]), receive)
+        body = f"{text}\n".encode()
+        headers = [(b"content-type", b"text/plain"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": status.value, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _answer(self, headers: dict[bytes, bytes], receive: Any) -> Answer:
+        if b"origin" in headers:
             return HTTPStatus.FORBIDDEN, "Web pages may not post events."
-        if "cloudevents-batch" in environ.get("CONTENT_TYPE", ""):
+        if b"cloudevents-batch" in headers.get(b"content-type", b""):
             return HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Post one event at a time."
-        if environ.get("HTTP_CONTENT_ENCODING", "identity") != "identity":
+        if headers.get(b"content-encoding", b"identity") != b"identity":
             return HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "Post the event uncompressed."
-        return self._receive(environ)
-
-    def _receive(self, environ: WSGIEnvironment) -> Answer:
-        too_large = TOO_LARGE, f"An event may take at most {MOST_BYTES // 2**20} MB."
-        if (length := int(environ.get("CONTENT_LENGTH") or 0)) > MOST_BYTES:
-            return too_large
-        body = environ["wsgi.input"].read(SMALL_BYTES)
-        with ExitStack() as stack:
-            if len(body) == SMALL_BYTES:
-                stack.enter_context(self._large)
-                body += environ["wsgi.input"].read(MOST_BYTES + 1 - SMALL_BYTES)
-            if len(body) > MOST_BYTES:
-                return too_large
-            if len(body) < length or not (body or "HTTP_CE_ID" in environ):
-                return HTTPStatus.BAD_REQUEST, "The event is empty, or was cut short."
-            return self._write(body, _headers(environ))
-
-    def _write(self, body: bytes, headers: dict[str, bytes]) -> Answer:
-        if not self._connected.wait(PATIENCE_SECONDS) or not (writer := self._writer):
-            return UNAVAILABLE
+        if int(headers.get(b"content-length", 0)) > MOST_BYTES:
+            return TOO_LARGE
         try:
-            writer.store(self._topic, body, headers.get("ce_id"), headers, PATIENCE_SECONDS)
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                return await self._receive(headers, receive)
+        except TimeoutError:
+            return HTTPStatus.SERVICE_UNAVAILABLE, "The event took too long to arrive."
+
+    async def _receive(self, headers: dict[bytes, bytes], receive: Any) -> Answer:
+        body, more = bytearray(), True
+        async with AsyncExitStack() as stack:
+            while more:
+                part, before = await receive(), len(body)
+                if part["type"] != "http.request":
+                    return HTTPStatus.BAD_REQUEST, "The event was cut short."
+                body += part["body"]
+                more = part["more_body"]
+                if len(body) > MOST_BYTES:
+                    return TOO_LARGE
+                if before <= SMALL_BYTES < len(body):
+                    await stack.enter_async_context(self._large)
+            if not body and b"ce-id" not in headers:
+                return HTTPStatus.BAD_REQUEST, "The event is empty."
+            return await self._write(bytes(body), _for_kafka(headers))
+
+    async def _write(self, body: bytes, headers: dict[str, bytes]) -> Answer:
+        writer = None
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                # The sender may never try again, so a new client is worth a wait.
+                while not (writer := self._writer):
+                    await asyncio.sleep(0.1)
+                await writer.store(self._topic, body, headers.get("ce_id"), headers)
         except TooLarge as error:
             log.warning("An event was answered with 413. %s", error)
-            return TOO_LARGE, str(error)
-        except InputError as error:
-            self._failure = writer, error
-            return UNAVAILABLE
+            return TOO_LARGE[0], str(error)
+        except (InputError, TimeoutError) as error:
+            self._failure = writer, str(error) or "Kafka stopped taking records. Check the broker."
+            return HTTPStatus.SERVICE_UNAVAILABLE, "Kafka did not take the event. See the log."
         return HTTPStatus.OK, "ok"
 
 
-def _headers(environ: WSGIEnvironment) -> dict[str, bytes]:
+def _for_kafka(headers: dict[bytes, bytes]) -> dict[str, bytes]:
     """As CloudEvents' Kafka binding names them. No other is passed on, least of all a login."""
-    named = {key[5:].lower(): text for key, text in environ.items() if key.startswith("HTTP_CE_")}
-    if kind := environ.get("CONTENT_TYPE"):
-        named["content-type"] = kind
-    return {name: text.encode("latin-1") for name, text in named.items()}
+    return {
+        name.decode().replace("ce-", "ce_", 1): value
+        for name, value in headers.items()
+        if name.startswith(b"ce-") or name == b"content-type"
+    }
 
 
 def run_relay(kafka: Kafka, topic: str, listen: str, web: Web, stop: Event) -> None:
     relay = Relay(kafka, topic)
-    with closing(WebServer(relay, listen, web, threads=THREADS)) as server:
+    with closing(WebServer(relay.probe, listen, web, posts=relay.post)) as server:
         server.start()
         log.info("Post events to %s/.", server.url)
         relay.stay_connected(stop, server)

@@ -14,7 +14,9 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import uvicorn
 from a2wsgi import WSGIMiddleware
+from a2wsgi.asgi_typing import ASGIApp
 from werkzeug import Request, Response
+from werkzeug.datastructures import Authorization
 
 from monitor.config.root import Web
 from monitor.errors import ConfigError
@@ -25,6 +27,7 @@ PROBES = ("/healthz", "/readyz")
 CHALLENGES = ('Basic realm="fairmon", charset="UTF-8"', 'Bearer realm="fairmon"')
 SMALLEST_TO_COMPRESS = 1024
 RENEW_EVERY_SECONDS = 10
+THREADS = 8
 
 
 class WebServer:
@@ -34,9 +37,10 @@ class WebServer:
     """
 
     def __init__(
-        self, application: WSGIApplication, listen: str, web: Web, *, threads: int = 8
+        self, application: WSGIApplication, listen: str, web: Web, *, posts: ASGIApp | None = None
     ) -> None:
-        self._application, self._renewal_error = application, ""
+        """`posts` takes each POST that is logged in, on the event loop, so it must not block."""
+        self._application, self._posts, self._renewal_error = application, posts, ""
         self.adopt(web)
         front = tls_context(web)
         if front:
@@ -44,9 +48,10 @@ class WebServer:
         self._listener = _bind(listen)
         self.port: int = self._listener.getsockname()[1]
         self.url = f"{'https' if front else 'http'}://{listen.rpartition(':')[0]}:{self.port}"
-        self._bridge = WSGIMiddleware(cast(Any, self._respond), workers=threads)
+        self._bridge = WSGIMiddleware(cast(Any, self._respond), workers=THREADS)
         settings = uvicorn.Config(
-            cast(Any, self._bridge),
+            self._serve,
+            interface="asgi3",
             loop="asyncio",
             http="h11",
             ws="none",
@@ -99,9 +104,18 @@ class WebServer:
                 log.warning("The last certificate stays in use. %s", error)
             self._renewal_error = str(error)
 
+    async def _serve(self, scope: Any, receive: Any, send: Any) -> None:
+        application: Any = self._bridge
+        if self._posts and scope["method"] == "POST" and scope["path"] not in PROBES:
+            login = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+            if not self._logins or self._admits(Authorization.from_header(login)):
+                application = self._posts
+        await application(scope, receive, send)
+
     def _respond(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)
-        if self._logins and environ["PATH_INFO"] not in PROBES and not self._admits(request):
+        is_open = not self._logins or environ["PATH_INFO"] in PROBES
+        if not is_open and not self._admits(request.authorization):
             challenges = [("WWW-Authenticate", challenge) for challenge in CHALLENGES]
             refusal = Response("Log in, or send a token.\n", HTTPStatus.UNAUTHORIZED, challenges)
             return refusal(environ, start_response)
@@ -115,8 +129,8 @@ class WebServer:
             response.content_encoding = "gzip"
         return response(environ, start_response)
 
-    def _admits(self, request: Request) -> bool:
-        if not (given := request.authorization):
+    def _admits(self, given: Authorization | None) -> bool:
+        if not given:
             return False
         parts = (given.username, given.password) if given.type == "basic" else (given.token,)
         digest = _digest(given.type, *parts)

@@ -1,6 +1,8 @@
 """The little that fairmon writes, and only when a command is told to."""
 
+from asyncio import wrap_future
 from collections.abc import Mapping
+from concurrent.futures import Future
 from contextlib import ExitStack
 from threading import Event
 from typing import Self
@@ -10,8 +12,7 @@ from kafka import KafkaProducer, errors
 from monitor.config.root import Kafka
 from monitor.config.values import MOST_BYTES
 from monitor.errors import InputError
-from monitor.sources.kafka.client import Connection
-from monitor.sources.kafka.metadata import describe
+from monitor.sources.kafka.client import Connection, missing
 
 UNCONFIRMED = 20_000
 """The producer itself would queue records without limit."""
@@ -29,6 +30,9 @@ def create_topic(
     settings: Kafka, topic: str, *, partitions: int = 1, configs: Mapping[str, str] | None = None
 ) -> bool:
     """Create it with the brokers' default replication. False if it was there already."""
+    # Imported here, since it loads Arrow, which would be a third of the relay's memory.
+    from monitor.sources.kafka.metadata import describe
+
     with Connection(settings) as connection:
         if describe(connection.admin, [topic])[topic].topic_id:
             return False
@@ -95,12 +99,25 @@ class Writer:
         if self._refusals or self._unconfirmed >= UNCONFIRMED:
             self.flush()
 
-    def store(
-        self, topic: str, value: bytes, key: bytes | None, headers: Mapping[str, bytes], wait: float
-    ) -> None:
-        """Return once the brokers have it. Threads may call this together."""
+    def find(self, topic: str) -> None:
+        """Look its partitions up, so that `store` need not block."""
         try:
-            self._producer.send(topic, value, key, list(headers.items())).get(wait)
+            self._producer.partitions_for(topic)
+        except errors.KafkaTimeoutError:
+            raise InputError(missing(topic)) from None
+        except errors.KafkaError as error:
+            raise _not_taken(topic, error) from None
+
+    async def store(
+        self, topic: str, value: bytes, key: bytes | None, headers: Mapping[str, bytes]
+    ) -> None:
+        """Return once the brokers have it."""
+        receipt: Future[object] = Future()
+        receipt.set_running_or_notify_cancel()
+        try:
+            sent = self._producer.send(topic, value, key, list(headers.items()))
+            sent.add_callback(receipt.set_result).add_errback(receipt.set_exception)
+            await wrap_future(receipt)
         except (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError):
             raise TooLarge(f"The event is over max.message.bytes of the topic {topic}.") from None
         except errors.KafkaError as error:
