@@ -3,7 +3,7 @@
 from monitor.config.model import PROBABLE, Attribute, Model
 from monitor.config.values import minutes
 from monitor.ledger.database import MICROS_PER_MINUTE, minute_of, text, texts
-from monitor.ledger.measures import any_left, contributions, numbers, sums_of
+from monitor.ledger.measures import any_left, contributions, number_columns, numbers, sums_of
 from monitor.ledger.rollups import grouping_sets, rollups, start_of
 from monitor.ledger.schema import Tables, column
 
@@ -40,11 +40,12 @@ def placed(model: Model, predictions: str, outcomes: str, people: str, extra: st
     delay = minutes(model.delay) * MICROS_PER_MINUTE
     values = {each: _value(model, each) for each in model.factors}
     factors = [f"{_grouped(values[f], of)} AS {column(f)}" for f, of in model.factors.items()]
+    factors += [f"{sql} AS {each}" for each, sql in numbers(model, values).items()]
     return f"""
         SELECT {minute_of("p.micros")} AS minute, p.version, {_decision(model)} AS decision,
             o.result, ({overlap})::TINYINT AS overlap,
             coalesce(o.result IS NOT NULL AND o.micros - p.micros > {delay}, false) AS late,
-            {", ".join([*factors, *numbers(model, values)])}, {extra}
+            {", ".join(factors)}, {extra}
         FROM {predictions} p {joins}
     """
 
@@ -103,17 +104,20 @@ def add_counts(tables: Tables, changes: str) -> int:
     cells, listed = tables["cells"], ", ".join(columns)
     same = " AND ".join(f"cells.{each} IS NOT DISTINCT FROM changes.{each}" for each in columns)
     # One row per cell, so that the cells' texts are compared only once.
-    lists = ", ".join(f"list({sql}) AS {each}" for each, sql in added.items())
+    carried = ["minute", "n", *number_columns(model)]
+    lists = ", ".join(f"list({each}) AS {each}" for each in carried)
     by_set = " UNION ALL ".join(
-        f"SELECT {of_set}, list(minute) AS minutes, {lists} FROM placed GROUP BY ALL"
+        f"SELECT {of_set}, sum({added['n']}) AS total, {lists} FROM placed GROUP BY ALL"
         for of_set in _cells_by_set(model)
     )
     db.keep("changes", f"WITH placed AS ({changes}) {by_set}")
     counts = f"""
         SELECT minute, cell, {sums_of(model)} FROM (
-            SELECT unnest(minutes) AS minute, cell,
-                {", ".join(f"unnest({each}) AS {each}" for each in added)}
-            FROM changes JOIN {cells} cells ON {same}
+            SELECT minute, cell, {", ".join(f"{sql} AS {each}" for each, sql in added.items())}
+            FROM (
+                SELECT cell, {", ".join(f"unnest({each}) AS {each}" for each in carried)}
+                FROM changes JOIN {cells} cells ON {same}
+            )
         ) GROUP BY ALL HAVING {any_left(model)}
     """
     db.run(f"""
@@ -127,7 +131,7 @@ def add_counts(tables: Tables, changes: str) -> int:
         for table in coarser:
             roll_up(tables, table, counts)
     db.run(f"INSERT INTO {tables['counts']} {counts}")
-    total = db.value("SELECT coalesce(sum(list_sum(n)), 0) FROM changes WHERE grouping_set = 0")
+    total = db.value("SELECT coalesce(sum(total), 0) FROM changes WHERE grouping_set = 0")
     db.forget("changes", *(["by_minute"] if coarser else []))
     return int(total)
 

@@ -89,28 +89,32 @@ def products(model: Model, attribute: str) -> dict[Measure, tuple[int, int]]:
     }
 
 
-def numbers(model: Model, values: Mapping[str, str]) -> list[str]:
+def numbers(model: Model, values: Mapping[str, str]) -> dict[str, str]:
     """The columns that measures read, given a prediction `p`, its outcome `o` and its attributes.
 
     A prediction from before `count` or `weight` was configured has 1 for it.
     """
-    predictions, columns = model.predictions, []
+    predictions, columns = model.predictions, {}
     if "count" in predictions.numbers:
-        columns.append(f"{decisions(model)} AS decisions")
+        columns["decisions"] = decisions(model)
     if predictions.weight:
-        columns.append("coalesce(p.weight, 1) AS weight")
+        columns["weight"] = "coalesce(p.weight, 1)"
     if predictions.score and predictions.score.probability:
-        columns.append("CASE WHEN p.score BETWEEN 0 AND 1 THEN p.score END AS chance")
+        columns["chance"] = "CASE WHEN p.score BETWEEN 0 AND 1 THEN p.score END"
     if predictions.amount:
-        columns.append(f"{_capped('p.amount', predictions.amount)} AS predicted")
+        columns["predicted"] = _capped("p.amount", predictions.amount)
     if model.outcomes and model.outcomes.amount:
         actual = _capped("o.amount", model.outcomes.amount)
-        columns.append(f"CASE WHEN o.result IS NOT NULL THEN {actual} END AS actual")
-    return columns + [
-        f"string_split(nullif({values[attribute]}, ''), ',')::DOUBLE[] AS {_chances(attribute)}"
+        columns["actual"] = f"CASE WHEN o.result IS NOT NULL THEN {actual} END"
+    return columns | {
+        _chances(attribute): f"string_split(nullif({values[attribute]}, ''), ',')::DOUBLE[]"
         for attribute, settings in model.attributes.items()
         if settings.probabilities
-    ]
+    }
+
+
+def number_columns(model: Model) -> list[str]:
+    return list(numbers(model, dict.fromkeys(model.attributes, "")))
 
 
 def decisions(model: Model) -> str:
