@@ -352,7 +352,7 @@ def settings_digest(model: Model, check: Check, attribute: str, limit: float, ag
         [predictions.subject, model.repeats, model.sample, model.false_page_every],
     ]
     given = {
-        "pending": outcomes and outcomes.result.given_pending,
+        "pending": outcomes and outcomes.result and outcomes.result.given_pending,
         **{f"unknown {part.field}": part.unknown for part in parts},
         **{
             f"range {name}": part.range or ()
