@@ -255,12 +255,12 @@ def _groups(
     groups, pooled = {}, {}
     for index, attribute in enumerate(parts):
         names = {name: count for part, name, count in found if part == index}
-        groups[attribute] = tuple(sorted(names, key=_display_order))
+        groups[attribute] = tuple(sorted(names, key=display_order))
         pooled[attribute] = names.get(OTHER, 0)
     return groups, pooled
 
 
-def _display_order(group: str) -> tuple[object, ...]:
+def display_order(group: str) -> tuple[object, ...]:
     # The lowest bin, `<25`, would otherwise follow those that start with a digit.
     return group == MISSING, group == OTHER, _natural(group.replace("<", "0"))
 

@@ -117,7 +117,7 @@ class Windows:
             unobserved = [ALWAYS]
 
         def by_group(rows: Columns, groups: int) -> Changes:
-            rows = _set_apart(rows, unobserved)
+            rows = set_apart(rows, unobserved)
             return Changes(rows, version=versions, group=groups, decision=2, result=4)
 
         self._attributes = {
@@ -260,7 +260,7 @@ def running_sum(
     return change.reshape(steps, *shape)[:-1].cumsum(axis=0)
 
 
-def _set_apart(rows: Columns, unobserved: Sequence[Span]) -> Columns:
+def set_apart(rows: Columns, unobserved: Sequence[Span]) -> Columns:
     result = rows["result"].copy()
     for span in unobserved:
         result[slice(*rows["minute"].searchsorted(span))] = LOST
