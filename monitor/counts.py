@@ -85,7 +85,10 @@ class GroupCounts:
     pooled: int = 0
     """How many groups are in `(other)` because the attribute has too many."""
     baselines: Ints | None = None
-    """[time, version, baseline, group, decision, result] in `Periods.baselines`, if it has any."""
+    """[time, version, baseline, group, decision, result] in `Periods.baselines`, if it has any.
+
+    Read the result axis only of one that has matured: before that, a replay knows outcomes early.
+    """
     measures: Mapping[str, Measured] = field(default_factory=dict)
     """Empty for a plain model."""
     probable_groups: tuple[str, ...] = ()
