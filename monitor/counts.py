@@ -8,7 +8,7 @@ predictions of the minutes after `t - W`, up to and including `t`.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,14 @@ NEVER = -(2**40)
 
 # Positions on the decision axis (the first two) and on the result axis (all four).
 FAVOURABLE, UNFAVOURABLE, NO_OUTCOME, LOST = range(4)
+
+
+class Loss(NamedTuple):
+    """So many outcome records were lost, of predictions from minute `start` up to `end`."""
+
+    start: int
+    end: int
+    records: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +145,8 @@ class Counts:
     timely_outcomes: int = 0
     everyone: GroupCounts | None = None
     """Given where an attribute can lack predictions: those from before it was configured."""
+    losses: tuple[Loss, ...] = ()
+    """Unlike those of `LOST`, their predictions are still counted."""
     segments: Mapping[str, "Counts"] = field(default_factory=dict)
     """Per segment, the same predictions and groups with its values in the place of the versions:
     `versions` is `(all)`, then `product=auto` and so on, up to `product=(missing)`. Predictions

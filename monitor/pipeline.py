@@ -15,13 +15,15 @@ each id in a model's tables: the agent's ledger, or a scratch one. The rest is b
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
 
 from monitor.alerts.incidents import AlertState, advance
 from monitor.config.streams import StreamName
-from monitor.counts import Counts, Ints
+from monitor.counts import NEVER, Counts, Ints
+from monitor.fairness.dependence import Series, blocks_read, estimate
 from monitor.fairness.evaluate import Evaluation, evaluate
 from monitor.ledger.database import to_minute
 from monitor.ledger.groups import MOST_VERSIONS
@@ -61,6 +63,20 @@ class Pipeline:
         """This costs a scan, so evaluations use its result until it is called again."""
         if self._tables.model.predictions.subject:
             self._effects = measure_repeats(self._tables, self._periods, counts)
+        elif self._tables.model.estimates_repeats and counts.earliest != NEVER:
+            self._effects = self._estimate_repeats(counts)
+
+    def _estimate_repeats(self, counts: Counts) -> DesignEffects:
+        model, times, latest = self._tables.model, counts.times, counts.latest[:, 0]
+        blocks = [Span(*block) for block in blocks_read(model, times, latest)]
+        sums = sums_now(self._tables, self._periods, int(times[0]), blocks)
+        effects: DesignEffects = {}
+        for name, groups in sums.groups.items():
+            series = Series.of(sums.attributes[name], len(groups))
+            found = np.hstack(estimate(model, series, counts.windows, times, latest))[0]
+            for version in counts.versions:
+                effects |= {(name, version, g): found[:, i] for i, g in enumerate(groups)}
+        return effects
 
     def evaluate(self, counts: Counts, behind: frozenset[StreamName] = frozenset()) -> Evaluation:
         if self._effects:
@@ -91,13 +107,23 @@ class Timeline:
         sums = sums_over_time(tables, self._periods)
         self._windows = Windows(tables.model, sums, self._periods, unobserved)
         self._pairs = pairs_over_time(tables, sums) if tables.model.predictions.subject else {}
+        self._series = {
+            name: Series.of(sums.attributes[name], len(groups))
+            for name, groups in sums.groups.items()
+            if tables.model.estimates_repeats
+        }
         self.busy: Ints = self._windows.busy[0][1:]
         """The minutes that have predictions."""
         self.first, self.last = self._windows.earliest, int(self._windows.busy[0][-1])
         """The first and the last of them, or `NEVER`."""
 
     def count(self, times: Ints) -> Counts:
-        return with_pairs(self._windows.count(times), self._periods, self._pairs)
+        counts = with_pairs(self._windows.count(times), self._periods, self._pairs)
+        attributes = dict(counts.attributes)
+        for name, series in self._series.items():
+            found = estimate(self._model, series, counts.windows, times, counts.latest[:, 0])
+            attributes[name] = found.applied(attributes[name])
+        return replace(counts, attributes=attributes)
 
     def evaluate(self, counts: Counts) -> Evaluation:
         return evaluate(self._model, counts, name=self._name)

@@ -20,6 +20,8 @@ Reason = Literal[
     "outcomes_incomplete",
     "batch_running",
     "overlapping_versions",
+    "inconclusive",
+    "uneven_outcomes",
 ]
 Ending = Literal["recovered", "unproven", "no_data", "retired", "unchecked"]
 
@@ -50,7 +52,7 @@ class GroupRow:
 
 @keys(
     "model version window attribute group metric reference value lower upper status reason rate",
-    "hits trials reference_hits reference_trials",
+    "hits trials reference_hits reference_trials p_value",
 )
 @dataclass(frozen=True, slots=True)
 class DisparityRow:
@@ -75,6 +77,13 @@ class DisparityRow:
     trials: int
     reference_hits: int
     reference_trials: int
+    p_value: float | None = None
+    """In an audit: two-sided, for no difference, and not corrected for other comparisons."""
+
+    @property
+    def judged(self) -> bool:
+        """Whether it was weighed against its limit, even if the evidence settles nothing."""
+        return self.status not in (None, "unknown") or self.reason == "inconclusive"
 
 
 @keys("model attribute group scored above_median scoring_rate impact_ratio")
@@ -150,6 +159,18 @@ class ModelReport:
     """Versions that stay in the report, but neither page nor export series."""
     covered: Mapping[str, float] = field(default_factory=dict)
     """Per window, the share of its length since the first prediction on record."""
+    comparisons: int | None = None
+    """In an audit: how many comparisons share the chance of a false breach."""
+
+    @property
+    def design_effects(self) -> dict[str, float]:
+        """Per attribute: the predictions per independent trial, in the pool's longest window."""
+        effects = {}
+        for attribute, of in self.counts.attributes.items():
+            sizes = of.recent[-1, 0, -1].sum(axis=-1)
+            if sizes.any():
+                effects[attribute] = float(of.recent_repeats[-1, 0, -1] @ sizes / sizes.sum())
+        return effects
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,10 @@ REASONS: Mapping[Reason, str] = {
     "overlapping_versions": (
         "Several versions scored the same ids, so their pool would count people twice."
     ),
+    "inconclusive": "There are too few cases to show it either within the limit or past it.",
+    "uneven_outcomes": (
+        "One side has under 80% of the other's share of known outcomes, which can bias its rate."
+    ),
 }
 ENDINGS: Mapping[Ending, str] = {
     "recovered": "Recovered: new decisions show the group within the limit.",
@@ -38,7 +42,7 @@ ENDINGS: Mapping[Ending, str] = {
 
 def disparity(row: DisparityRow, model: Model) -> str:
     """Such as: "female" gets favourable decisions at 62% of the rate of "male", limit 80%."""
-    if row.value is None or row.reference is None:
+    if row.reference is None or (row.value is None and not _is_above(row)):
         return f"{quote(row.group)} cannot be compared. {why_unknown(row)}"
     rate, side = RATES[row.rate], sides(model.positive)
     who, hits = quote(row.group), rate.phrase.format(**side)
@@ -46,6 +50,8 @@ def disparity(row: DisparityRow, model: Model) -> str:
         who = f"Among those whose outcome was {outcome}, {who}"
     elif rate.trials.decision:
         who = f"Among those whose decision was {side[rate.trials.decision]}, {who}"
+    if row.value is None:
+        return f"{who} {hits}, and {_reference(row, model)} never does."
     limit = _limit(row, model)
     size = _percent(abs(row.value), apart_from=limit)
     if METRICS[row.metric].is_ratio:
@@ -85,6 +91,8 @@ def evidence(row: DisparityRow, model: Model) -> str:
         parts.append(versions([row.version]))
     if model.sample < 1:
         parts.append(f"counts are a {100 * model.sample:g}% sample")
+    if row.reason == "uneven_outcomes":
+        parts.append("the two sides have uneven shares of known outcomes")
     return "; ".join(filter(None, parts)) + "."
 
 
@@ -165,7 +173,9 @@ def roughly(length: timedelta) -> str:
 
 
 def _is_above(row: DisparityRow) -> bool:
-    return (row.value or 0) > METRICS[row.metric].scale.parity
+    if row.value is None:
+        return row.judged and row.hits > 0 and not row.reference_hits
+    return row.value > METRICS[row.metric].scale.parity
 
 
 def _reference(row: DisparityRow, model: Model) -> str:

@@ -40,7 +40,8 @@ def test_it_pages_in_the_words_of_a_ratio():
 
 
 @pytest.mark.parametrize(
-    ("checks", "attributes"), [(None, set()), ([ADVERSE | {"attributes": "sex"}], {"sex"})]
+    ("checks", "attributes"),
+    [([], set()), (None, {"sex", "age"}), ([ADVERSE | {"attributes": "sex"}], {"sex"})],
 )
 def test_it_has_rows_and_a_gauge_only_where_it_is_checked(checks, attributes):
     model = model_with(attributes={"sex": "sex", "age": "age"}, checks=checks)
@@ -62,7 +63,9 @@ def test_a_check_that_could_never_fail_is_refused(bounds, advice):
 
 def test_needs_follow_from_the_rates():
     assert {name for name, metric in METRICS.items() if metric.mixes_decisions} == {
-        *("equal_opportunity", "false_positive_parity", "equalized_odds", "accuracy_parity")
+        *("equal_opportunity", "false_positive_parity", "equalized_odds", "accuracy_parity"),
+        *("adverse_error_ratio", "true_positive_ratio", "false_positive_ratio"),
+        "false_negative_ratio",
     }
     assert [name for name, rate in RATES.items() if not rate.needs_outcomes] == [
         *("favourable_rate", "unfavourable_rate")

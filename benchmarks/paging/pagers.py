@@ -56,6 +56,14 @@ def pages(
 def _usual_alarms(model: Model, counts: Counts) -> dict[tuple[str, str, str], np.ndarray]:
     """Per pager, check and attribute: the times at which any group is past in any usual window."""
     kept = [i for i, window in enumerate(counts.windows) if window.name in USUAL_WINDOWS]
+    kept = kept or list(range(len(counts.windows)))
+    if model.estimates_repeats:  # The usual rules take every decision as independent.
+        once = {name: np.ones_like(of.recent_repeats) for name, of in counts.attributes.items()}
+        attributes = {
+            name: replace(of, recent_repeats=once[name], matured_repeats=once[name])
+            for name, of in counts.attributes.items()
+        }
+        counts = replace(counts, attributes=attributes)
     # Indexing copies, so arrays that a model without outcomes never reads are left alone.
     names = (
         "recent",

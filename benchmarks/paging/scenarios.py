@@ -39,11 +39,11 @@ class Scenario:
     until_first: bool = False
 
 
-def lender(shares, *, reference="best", subject=None, outcomes=False, **settings) -> Model:
+def lender(shares, *, reference="best", predictions=None, outcomes=False, **settings) -> Model:
     decision = {"field": "approved", "favourable": True}
     return Model.model_validate(
         {
-            "predictions": {"decision": decision, "subject": subject},
+            "predictions": {"decision": decision, **(predictions or {})},
             "outcomes": {"result": {"field": "repaid", "favourable": True}} if outcomes else None,
             "attributes": {name: {"field": name, "reference": reference} for name in shares},
             **settings,
@@ -92,7 +92,7 @@ def hours_to_resolve(runs, _):
 
 def scenarios(*, short: bool) -> Iterator[Scenario]:
     yield from _one_check(short=short)
-    yield from _beyond_one_check(60 * DAY if short else 5 * YEAR)
+    yield from _beyond_one_check(30 * DAY if short else 2 * YEAR)
 
 
 def _one_check(*, short: bool) -> Iterator[Scenario]:
@@ -102,31 +102,32 @@ def _one_check(*, short: bool) -> Iterator[Scenario]:
         model,
         Traffic(50_000, SIX, steady(0.05)),
         pages_a_year(most=0.2),
-        60 * DAY if short else 10 * YEAR,
+        30 * DAY if short else YEAR,
     )
     yield Scenario(
         "Two groups at exactly 0.8, 5,000,000 a day",
         model,
         Traffic(5e6, two, steady(0.5, 0.4)),
-        # Half a year can only show that pages are rare, not how rare.
-        pages_a_year(0, 6) if short else pages_a_year(0.3, 1.3),
-        YEAR // 2 if short else 20 * YEAR,
+        # Three months can only show that pages are rare, not how rare.
+        pages_a_year(0, 6) if short else pages_a_year(0, 1),
+        YEAR // 4 if short else 4 * YEAR,
     )
+    # At most a fifth later than with `disparate_impact` alone and no estimate of repeats.
     for group, ratio, per_day, figures in (
-        (SMALL, 0.6, 50_000, delay(HOUR, 6, 8.5)),
-        (SMALL, 0.7, 5_000_000, delay(1, 14, 28)),
-        (LARGE, 0.4, 1_000, delay(HOUR, 13, 22)),
+        (SMALL, 0.6, 50_000, delay(HOUR, 5, 8.5 if short else 8.1)),
+        (SMALL, 0.7, 5_000_000, delay(1, 14, 28 if short else 22.8)),
+        (LARGE, 0.4, 1_000, delay(HOUR, 13, 24 if short else 20.4)),
     ):
         name = f"{SIX['race'][group]:.0%} group drops to {ratio}, {per_day:,} a day"
         traffic = Traffic(per_day, SIX, fault(group, ratio))
-        yield Scenario(name, model, traffic, figures, 7 * DAY, 40 if short else 200, True)
+        yield Scenario(name, model, traffic, figures, 7 * DAY, 30 if short else 150, True)
     yield Scenario(
         "34% group at 0.6 for two days, then fixed, 50,000 a day",
         model,
         Traffic(50_000, SIX, fault(LARGE, 0.6, lambda m: (m >= 0) & (m < FAULT_LASTS))),
         (Figure("hours to resolve", hours_to_resolve, 0, 5), pages_a_run(1.3)),
         10 * DAY,
-        6 if short else 60,
+        6 if short else 20,
     )
     yield Scenario(
         "34% group at 0.4 by day and 1.0 by night for 30 days, 50,000 a day",
@@ -134,7 +135,7 @@ def _one_check(*, short: bool) -> Iterator[Scenario]:
         Traffic(50_000, SIX, fault(LARGE, 0.4, lambda m: (m >= 0) & (m % DAY < DAY / 2))),
         (pages_a_run(3),),
         30 * DAY,
-        1 if short else 10,
+        1 if short else 4,
     )
 
 
@@ -147,6 +148,7 @@ def _beyond_one_check(span: int) -> Iterator[Scenario]:
         "Fair, default checks on three attributes and an intersection",
         lender(THREE, outcomes=True, intersections=[["race", "sex"]]),
         replace(fair, shares=THREE, merit=0.3),
+        length=span // 2,
     )
     both_sides = {"metric": "disparate_impact", "min": 0.8, "max": 1.25}
     for reference, title in (("0", "a named group"), ("rest", "the rest")):
@@ -157,14 +159,27 @@ def _beyond_one_check(span: int) -> Iterator[Scenario]:
         lender(SIX, reference="0", checks=[both_sides]),
         replace(fair, approval=steady(0.5, 0.4, 0.625, 0.4, 0.625, 0.4)),
     )
+    yield scenario(
+        "Fair, three versions with 60, 30 and 10%",
+        lender(SIX, predictions={"version": "version"}),
+        replace(fair, versions=(0.6, 0.3, 0.1)),
+    )
+    forty = {"race": tuple(1 / np.arange(1, 41) / (1 / np.arange(1, 41)).sum())}
+    yield scenario("Fair, 40 groups", lender(forty), replace(fair, shares=forty), length=span // 2)
+    yield scenario(
+        "Fair, scored in one batch a day",
+        lender(SIX, predictions={"cadence": "1d"}),
+        replace(fair, busy=30),
+    )
     at_once = replace(fair, per_day=10_000, retries=(0,) * 5)
-    spread = replace(at_once, retries=(0, 10, 20, 30, 40))
-    with_subject = lender(SIX, subject="customer")
-    yield scenario("Fair, each decision five times at once, with `subject`", with_subject, at_once)
-    yield scenario("Fair, five times ten minutes apart, with `subject`", with_subject, spread)
-    # The control: if this did not page, the two rows above would show nothing.
-    name = "Fair, five times at once, without `subject`"
-    yield scenario(name, lender(SIX), at_once, pages_a_year(least=10), min(span, YEAR))
+    spread = replace(at_once, retries=(0, 12, 25, 37, 50))
+    yield scenario("Fair, each decision five times at once", lender(SIX), at_once)
+    yield scenario("Fair, five times over 50 minutes", lender(SIX), spread)
+    with_subject = lender(SIX, predictions={"subject": "customer"})
+    yield scenario("Fair, five times over 50 minutes, with `subject`", with_subject, spread)
+    # The control: if this did not page, the rows above would show nothing.
+    name, figures = "Fair, five times at once, with `repeats: 1`", pages_a_year(least=10)
+    yield scenario(name, lender(SIX, repeats=1), at_once, figures, min(span, YEAR // 4))
 
 
 def run(scenario: Scenario) -> Iterator[tuple[Figure, dict[str, float]]]:

@@ -12,7 +12,8 @@ from monitor.alerts.incidents import AlertState
 from monitor.config.streams import StreamName
 from monitor.counts import Counts
 from monitor.errors import StateError
-from monitor.ledger.completeness import unobserved
+from monitor.fairness.dependence import last_refresh
+from monitor.ledger.completeness import counted_losses, unobserved
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.windows import Periods
 from monitor.pipeline import Pipeline
@@ -33,6 +34,7 @@ class ModelRunner:
         self._name, self._ledger, self._tables = name, ledger, ledger.tables[name]
         self._pipeline = Pipeline(name, self._tables, Periods.sliding(self._tables.model))
         self._repeats_due = 0.0
+        self._estimated_at: int | None = None
 
     def step(
         self, state: AlertState, behind: frozenset[StreamName], now: datetime, elapsed: timedelta
@@ -40,10 +42,18 @@ class ModelRunner:
         model = self._tables.model
         outcomes = self._ledger.streams.get(StreamKey(self._name, "outcomes"))
         counts = self._pipeline.count(now, unobserved(model, outcomes, now) if outcomes else ())
+        if outcomes:
+            counts = replace(counts, losses=counted_losses(model, outcomes))
+        refresh = int(last_refresh(counts.times)[0])
+        estimating = model.estimates_repeats and "predictions" not in behind
+        if is_fresh := estimating and refresh != self._estimated_at:
+            self._pipeline.measure_repeats(counts)
+            self._estimated_at = refresh
         report, after = self._pipeline.step(state, counts, behind, now, elapsed)
         # Repeats cost a scan, so they may be old. A burst of retries since then must not page.
         due = time.monotonic() >= self._repeats_due and "predictions" not in behind
-        if model.predictions.subject and (due or not _raised(after) <= _raised(state)):
+        raising = not _raised(after) <= _raised(state)
+        if (due or raising) if model.predictions.subject else (raising and not is_fresh):
             self._measure_repeats(counts)
             return self._pipeline.step(state, counts, behind, now, elapsed)
         return report, after

@@ -224,7 +224,7 @@ def watch_checks(before: Judged, report: Report) -> tuple[Judged, list[Condition
             for attribute in filter(check.covers, model.settings.parts):
                 condition = Condition(UNKNOWN, model.name, f"{check.metric}/{attribute}")
                 own = rows[check.metric, attribute]
-                if any(row.status != "unknown" for row in own):
+                if any(row.judged for row in own):
                     judged[condition.key] = before.get(condition.key, report.evaluated_at)
                     continue
                 if condition.key not in before:

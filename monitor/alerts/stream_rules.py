@@ -21,8 +21,9 @@ from monitor.alerts.conditions import (
     streams_of,
 )
 from monitor.config.values import format_duration
-from monitor.counts import NEVER, NO_OUTCOME, Ints
+from monitor.counts import LOST, NEVER, NO_OUTCOME, Ints
 from monitor.health import Gap, Health, ReceiverHealth, StreamHealth
+from monitor.losses import is_counted, standing
 from monitor.report import HealthAlert, ModelReport, Report
 from monitor.wording import moment, printable, roughly
 
@@ -83,15 +84,34 @@ def watch_lag(before: LagStates, report: Report) -> tuple[LagStates, list[Condit
 
 
 def watch_gaps(lag_states: LagStates, report: Report) -> Iterator[Condition]:
-    """A loss cannot be mended, so its alert stays for a day and then ends by itself."""
-    for key, stream in _streams(report).items():
-        recent = [
-            gap
-            for gap in stream.gaps
-            if gap.cause in GAP_CAUSES and abs(report.evaluated_at - gap.noticed_at) < DAY
-        ]
-        if recent and lag_states[key].has_caught_up:
-            yield Condition(GAP, stream.model, stream.stream, _lost(stream, recent))
+    """A loss cannot be mended, so its alert ends after a day, or once it blinds no check."""
+    now = report.evaluated_at
+    for model in report.models:
+        for name, stream in streams_of(model, report).items():
+            gaps = [gap for gap in stream.gaps if gap.cause in GAP_CAUSES]
+            blinding, effect = list[Gap](), ""
+            if name == "outcomes":
+                gaps = standing(model.settings, gaps)
+                blinding, effect = _effect_on_checks(model, gaps, now)
+            told = [gap for gap in gaps if abs(now - gap.noticed_at) < DAY or gap in blinding]
+            if told and lag_states[stream_key(stream)].has_caught_up:
+                yield Condition(GAP, model.name, name, _lost(stream, told) + effect)
+
+
+def _effect_on_checks(model: ModelReport, gaps: list[Gap], now: datetime) -> tuple[list[Gap], str]:
+    """The gaps that keep newly matured predictions from being judged, and that in words."""
+    settings = model.settings
+    current = [gap for gap in gaps if now < gap.end + settings.delay]
+    blinding = [gap for gap in current if not is_counted(settings, gap)]
+    # An import may have filled them.
+    if not (blinding and _matured(model)[..., LOST].any()):
+        counted = any(is_counted(settings, gap) for gap in current)
+        return [], " Checks on outcomes allow for the worst case of those records." * counted
+    last = max(gap.end for gap in blinding)
+    return blinding, (
+        f" Checks on outcomes are blind until {moment(last + settings.delay)}. If no outcome was "
+        f"lost, set `outcomes.complete_until: {last.astimezone(UTC):%Y-%m-%dT%H:%M:00Z}`."
+    )
 
 
 def _streams(report: Report) -> dict[str, StreamHealth]:

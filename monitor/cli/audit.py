@@ -1,5 +1,6 @@
 """`fairmon audit` and `fairmon replay`."""
 
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -12,6 +13,17 @@ Step = Annotated[
 ]
 
 
+class FailOn(StrEnum):
+    breach = "breach"
+    suspect = "suspect"
+    unknown = "unknown"
+
+
+Failing = Annotated[
+    FailOn, typer.Option("--fail-on", help="Exit with 1 at this status or a worse one.")
+]
+
+
 def audit(
     *,
     config: o.OptionalConfigFile = None,
@@ -20,11 +32,12 @@ def audit(
     decision: o.Decision = None,
     outcome: o.Outcome = None,
     attributes: o.Attributes = None,
+    fail_on: Failing = FailOn.suspect,
 ) -> None:
     """Measure and check a file, or a period of the topics.
 
-    Exits with 1 if a check is suspect or in breach, and with 2 if none could be judged or over
-    1% of the rows were rejected.
+    Exits with 1 if a check is suspect or in breach (see --fail-on), and with 2 if none could be
+    judged or over 1% of the rows were rejected.
     """
     from monitor.cli.inputs import open_dataset, progress_bar
     from monitor.offline.audit import audit_report
@@ -42,7 +55,7 @@ def audit(
         )
         report = audit_report(dataset, chosen.as_of)
     write_report(report, format.value, chosen.output)
-    if audit_fails(report):
+    if audit_fails(report, fail_on.value):
         raise typer.Exit(1)
 
 

@@ -212,7 +212,10 @@ class Model(Settings):
     min_group_size: Annotated[int, Field(ge=1)] = 30
     false_page_every: Period = 365 * DAY
     repeats: Annotated[float, Field(ge=1)] = 1
-    """Without `subject`: how many times one decision is typically repeated under new ids."""
+    """Without `subject`: how many times one decision is typically repeated under new ids.
+
+    By default that is estimated from the counts.
+    """
 
     @cached_property
     def streams(self) -> dict[StreamName, Stream]:
@@ -257,9 +260,12 @@ class Model(Settings):
         # A chosen reference may itself be the group that is treated worse.
         chosen = any(attribute.reference != "best" for attribute in self.attributes.values())
         limits = {"min": 0.8, "max": 1.25 if chosen else None}
+        harms = {"min": 0.5 if chosen else None, "max": 2}
         defaults = (
             Check.model_validate({"metric": "disparate_impact", **limits}),
+            Check.model_validate({"metric": "adverse_ratio", **harms}),
             Check.model_validate({"metric": "equalized_odds", "max": 0.1}),
+            Check.model_validate({"metric": "adverse_error_ratio", **harms}),
         )
         if not self.predictions.decides:
             return ()
@@ -277,6 +283,10 @@ class Model(Settings):
     @property
     def delay(self) -> timedelta:
         return (self.outcomes and self.outcomes.delay) or timedelta(0)
+
+    @property
+    def estimates_repeats(self) -> bool:
+        return not self.predictions.subject and "repeats" not in self.model_fields_set
 
     @property
     def retention(self) -> timedelta:

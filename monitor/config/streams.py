@@ -4,7 +4,7 @@ import math
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AwareDatetime, BeforeValidator, Field, field_validator, model_validator
 
 from monitor.config.values import (
     NO_VALUE,
@@ -266,6 +266,8 @@ class Outcomes(Stream):
     delay: Duration | None = None
     """How long until a prediction's outcome is normally known."""
     if_missing: IfMissing | None = None
+    complete_until: AwareDatetime | None = None
+    """Declares that the topic's gaps up to this time lost no outcome."""
 
     @property
     def numbers(self) -> dict[str, str]:

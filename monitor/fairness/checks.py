@@ -125,7 +125,7 @@ class Rule:
     @cached_property
     def _rivals(self) -> Bools:
         """The groups worth weighing against: one both larger and better treated proves more."""
-        hits, trials = self.comparison.tested
+        hits, trials, _ = self.comparison.tested
         merit = np.maximum((hits if self.side == "below" else trials - hits) - 0.5, 0)
         eligible = self.comparison.eligible
         merit = np.divide(merit, trials, out=np.full(merit.shape, -1.0), where=eligible)

@@ -1,6 +1,7 @@
 """One rate of every group against its reference: the value, and whether it can be judged."""
 
 from functools import cached_property
+from statistics import NormalDist
 from typing import get_args
 
 import numpy as np
@@ -9,13 +10,17 @@ from numpy.typing import NDArray
 from monitor.config.values import minutes
 from monitor.counts import Floats, Ints
 from monitor.fairness.confusion import Bools
-from monitor.fairness.eligibility import EvaluationContext
+from monitor.fairness.eligibility import LEAST_COVERAGE_RATIO, EvaluationContext
 from monitor.fairness.evidence import Proportion, critical_value
-from monitor.metrics import METRICS, RATIO, Rate
+from monitor.metrics import ALL, METRICS, RATIO, Cases, Rate
 from monitor.report import Reason
 
 REASONS: tuple[Reason | None, ...] = (None, *get_args(Reason))
 NOBODY = -1
+LEAST_SHARE = 0.02
+"""A group with less of its attribute's predictions does not keep others from being `ok`."""
+AUDIT_ERROR = 0.05
+"""The chance that an audit finds any breach in a model that is on all its limits."""
 
 
 class Comparison:
@@ -45,18 +50,42 @@ class Comparison:
 
     @cached_property
     def tested(self) -> Proportion:
-        return Proportion(self.hits / self.design_effect, self.trials / self.design_effect)
+        return self._effective(self.hits, self.trials, self.design_effect)
 
     @cached_property
     def reference_tested(self) -> Proportion:
         # For `rest` this is the groups' design effects, weighted by their trials.
         squares = self._of_reference(self.trials * self.design_effect)
         effect = np.maximum(squares / np.maximum(self.reference_trials, 1), 1)
-        return Proportion(self.reference_hits / effect, self.reference_trials / effect)
+        return self._effective(self.reference_hits, self.reference_trials, effect)
+
+    @cached_property
+    def standard_tested(self) -> Proportion:
+        """What `ok` is shown against: the reference, or for a tiny `best` the best larger group.
+
+        Among several tiny groups one is usually ahead by luck, and nothing can be shown against it.
+        """
+        if self.against != "best" or not self.groups:
+            return self.reference_tested
+        sizes = self.matrix.count(ALL)
+        large = self.eligible & (sizes >= LEAST_SHARE * sizes.sum(-1, keepdims=True))
+        lowest = self.rate.lowest_is_best(self.context.model.positive)
+        best = best_treated(self.hits, self.trials, large, lowest=lowest)
+        best = np.where(large.sum(-1, keepdims=True) > 1, best, self.reference)
+        tested = np.broadcast_arrays(*self.tested)
+        return Proportion(*(np.take_along_axis(each, best, -1) for each in tested))
+
+    def _effective(self, hits: Ints, trials: Ints, effect: Floats) -> Proportion:
+        at_risk = self.needs_outcomes and self.context.counts.losses
+        lost = self.context.lost_outcomes / effect if at_risk else 0.0
+        return Proportion(hits / effect, trials / effect, lost)
 
     @cached_property
     def value(self) -> Floats:
-        """NaN where undefined. One division of whole numbers, so 12/20 over 15/20 is just 0.8."""
+        """NaN where undefined, and infinite for a harm that the reference never suffers.
+
+        One division of whole numbers, so 12/20 over 15/20 is just 0.8.
+        """
         ours = np.multiply(self.hits, self.reference_trials, dtype=float)
         theirs = np.multiply(self.reference_hits, self.trials, dtype=float)
         if self.scale == RATIO:
@@ -66,10 +95,30 @@ class Comparison:
                 ours - theirs,
                 np.multiply(self.trials, self.reference_trials, dtype=float),
             )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(self.comparable, above / below, np.nan)
+
+    @cached_property
+    def comparable(self) -> Bools:
+        """Where the two rates can be weighed. Those of a harm can even if neither has a hit."""
+        divisor = self.reference_trials
+        if self.scale == RATIO and not self.rate.lowest_is_best(self.context.model.positive):
+            divisor = self.reference_hits
         alone = self.is_reference & (self.groups_with_trials < 2)
-        defined = (below > 0) & ~alone & ~self._selective
-        value: Floats = np.divide(above, below, out=np.full(above.shape, np.nan), where=defined)
-        return value
+        comparable: Bools = (self.trials > 0) & (divisor > 0) & ~alone & ~self._selective
+        return comparable
+
+    @cached_property
+    def uneven(self) -> Bools:
+        """Where one side has far fewer of its outcomes than the other."""
+        if not self.needs_outcomes:
+            return np.zeros(self.trials.shape, dtype=bool)
+        decision = self.rate.trials.decision
+        known, due = (self.matrix.count(Cases(decision, each)) for each in ("known", "due"))
+        ours = np.multiply(known, self._of_reference(due), dtype=float)
+        theirs = np.multiply(self._of_reference(known), due, dtype=float)
+        uneven: Bools = np.minimum(ours, theirs) < LEAST_COVERAGE_RATIO * np.maximum(ours, theirs)
+        return uneven
 
     @cached_property
     def reason(self) -> NDArray[np.int8]:
@@ -79,7 +128,7 @@ class Comparison:
         all_too_small = (self.against == "best") & (self.reference == NOBODY) & (self.trials > 0)
         causes: dict[Reason, Bools | bool] = {  # a later one overrides an earlier one
             "too_few": (self.trials < smallest) | (self.reference_trials < smallest) | unmatched,
-            "no_trials": np.isnan(self.value) & ~all_too_small,
+            "no_trials": ~self.comparable & ~all_too_small,
             "overlapping_versions": context.overlapping(needs_outcomes=self.needs_outcomes),
             "batch_running": context.batch_running,
             "outcomes_incomplete": self.needs_outcomes and context.incomplete[self.attribute],
@@ -122,13 +171,23 @@ class Comparison:
 
     def critical_value(self, budget: float, windows: int) -> Floats:
         """[time, version, window, 1], for one chance alarm per `budget` minutes in `windows`."""
-        groups = np.maximum(self.groups_with_trials[..., 0], 2)
-        if self.against == "best":
-            pairs = groups * groups // 4
-        else:
-            pairs = (self.limits.sides or 2) * (groups if self.against == "rest" else groups - 1)
-        tests = self.context.tests_per_window * windows * pairs
+        tests = self.context.tests_per_window * windows * self.pairs
         return critical_value(self.context.lengths.astype(float), budget, tests)[..., None]
+
+    @cached_property
+    def audit_z(self) -> Floats:
+        """[time, version, window, 1]: the evidence for a breach at one look, after Bonferroni."""
+        chance = AUDIT_ERROR / (self.context.tests_per_window * self.pairs)
+        z: Floats = -np.vectorize(NormalDist().inv_cdf)(chance)[..., None]
+        return z
+
+    @cached_property
+    def pairs(self) -> Ints:
+        """[time, version, window]: the comparisons that can sit on the limit at once."""
+        groups: Ints = np.maximum(self.groups_with_trials[..., 0], 2)
+        if self.against == "best":
+            return groups * groups // 4
+        return (self.limits.sides or 2) * (groups if self.against == "rest" else groups - 1)
 
     def _choose_reference(self) -> Ints:
         if self.against != "best" or not self.groups:

@@ -94,6 +94,15 @@ class EvaluationContext:
         """Per attribute: where a known loss leaves a group, or its window, without outcomes."""
         return {name: _incomplete(matrix) for name, matrix in self.matrices.items()}
 
+    @cached_property
+    def lost_outcomes(self) -> Ints:
+        """[time, 1, window, 1]: the lost records that could belong to its matured predictions."""
+        newest = self.counts.times[:, None] - minutes(self.model.delay)
+        lost = np.zeros((len(newest), len(self.lengths)), np.int64)
+        for start, end, records in self.counts.losses:
+            lost += records * ((start <= newest) & (newest - self.lengths + 1 < end))
+        return lost[:, None, :, None]
+
     def selective(self, attribute: str, rate: Rate) -> Bools:
         """[time, version, 1, 1]: where the rate is wrong, because outcomes go by the decision."""
         return self._selective[attribute] if rate.mixes_decisions else np.array(False)

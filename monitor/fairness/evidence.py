@@ -18,9 +18,12 @@ class Proportion(NamedTuple):
 
     hits: Floats
     trials: Floats
+    lost: Limit = 0.0
+    """Records that were lost, each of which could make one more hit, or one fewer."""
 
     def at(self, cells: Any) -> "Proportion":
-        return Proportion(self.hits[cells], self.trials[cells])
+        lost = self.lost[cells] if isinstance(self.lost, np.ndarray) else self.lost
+        return Proportion(self.hits[cells], self.trials[cells], lost)
 
 
 def critical_value(window: Limit, budget: float, tests: Limit) -> Floats:
@@ -43,10 +46,11 @@ def evidence(scale: Scale, low: Proportion, high: Proportion, limit: Limit) -> F
     """Standard deviations of evidence that `low` over, or minus, `high` is under `limit`.
 
     This is the signed root of the likelihood ratio. Half a hit is conceded on each side: without
-    that, tiny counts pass a high critical value several times too often. Both sides need trials.
+    that, tiny counts pass a high critical value several times too often. So is a whole hit for
+    each lost record. Both sides need trials.
     """
-    low = Proportion(np.minimum(low.hits + 0.5, low.trials), low.trials)
-    high = Proportion(np.maximum(high.hits - 0.5, 0), high.trials)
+    low = Proportion(np.minimum(low.hits + 0.5 + low.lost, low.trials), low.trials)
+    high = Proportion(np.maximum(high.hits - 0.5 - high.lost, 0), high.trials)
     if scale == RATIO:
         fitted_high = fit_ratio(low, high, limit)
         fitted_low = limit * fitted_high

@@ -3,6 +3,7 @@
 The lower end is the mirror of the upper end with the two sides swapped.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -37,6 +38,15 @@ def fixed_sample_upper(scale: Scale, low: Proportion, high: Proportion) -> Float
     return upper
 
 
+def p_value(one: Proportion, other: Proportion) -> Floats:
+    """Two-sided, for no difference: Pearson's test, without a continuity correction."""
+    pooled = (one.hits + other.hits) / (one.trials + other.trials)
+    variance = pooled * (1 - pooled) * (1 / one.trials + 1 / other.trials)
+    gap = np.abs(one.hits / one.trials - other.hits / other.trials)
+    z = np.divide(gap, np.sqrt(variance), out=np.zeros_like(gap), where=variance > 0)
+    return np.array([math.erfc(each / math.sqrt(2)) for each in z.tolist()])
+
+
 def _least(scale: Scale, rejected: Callable[[Floats], np.ndarray], size: int, steps: int) -> Floats:
     """Bisect for the least limit that is rejected; the scale's end where none is."""
 
@@ -67,7 +77,7 @@ def score_rejects(low: Proportion, high: Proportion, ratio: Limit) -> np.ndarray
 
 def wilson(sample: Proportion, z: float) -> Floats:
     """The upper end of one rate's Wilson interval, or the lower for a negative `z`."""
-    hits, trials = sample
+    hits, trials, _ = sample
     spread = z * np.sqrt(hits * (trials - hits) / trials + z * z / 4)
     end: Floats = (hits + z * z / 2 + spread) / (trials + z * z)
     return end

@@ -175,7 +175,9 @@ class Scored:
         }
         for n, table in enumerate(cells.sum(axis=1)):
             right, outcomes = table.diagonal(), table[:, :NO_OUTCOME].sum(axis=0)
-            worst = {m: None if np.isnan(v[n]) else float(v[n]) for m, v in verdicts.worst.items()}
+            worst = {
+                m: float(v[n]) if np.isfinite(v[n]) else None for m, v in verdicts.worst.items()
+            }
             fails = tuple(metric for metric, failing in verdicts.fails.items() if failing[n])
             own = np.zeros(groups.levels) if cutoffs is None else cutoffs[n]
             found.append(

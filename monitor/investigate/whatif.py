@@ -16,6 +16,8 @@ from monitor.investigate.study import EXTRA, Progress, Study, selective
 from monitor.keys import keys
 from monitor.report import ModelReport
 
+UNSETTLED = ("inconclusive", "uneven_outcomes")
+
 
 @keys(
     "model predictions cost current cheapest fewest_changes common_cutoff group_cutoffs",
@@ -72,6 +74,11 @@ def what_if(
         found.refusal = (
             "No accuracy or AUC is given, and no check that needs outcomes is judged, because "
             "outcomes are selective: nobody knows how those who were refused would have done."
+        )
+    if unsettled := {(r.attribute, r.group) for r in report.disparities if r.reason in UNSETTLED}:
+        found.notes.append(
+            "A setting meets a check by its estimates, which is less than an audit's OK: today's "
+            f"decisions lack the evidence for that in {len(unsettled):,} of the groups."
         )
     score = number("score", study.score)
     movable = len(score.lows) > 1

@@ -3,25 +3,44 @@
 A stream is observed all the time, except in its gaps. Under `if_missing` silence stands for a
 result, so more is asked: the stream must be known to have been sending. That holds from its first
 event to its last, or to now if it is live and fresh. A file is such a stream too.
+
+A gap whose records are counted leaves nothing out: the evidence allows for the worst of them.
 """
 
 from datetime import datetime
 
 from monitor.config.model import Model
 from monitor.config.values import minutes
+from monitor.counts import Loss
+from monitor.health import Gap
 from monitor.ledger.database import to_minute
 from monitor.ledger.streams import StreamState
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Span
+from monitor.losses import is_counted, standing
 
 
 def unobserved(model: Model, outcomes: StreamState, now: datetime) -> list[Span]:
     """The minutes of the predictions whose outcomes could have come while nobody saw them."""
-    unseen = [
-        Span(to_minute(gap.start) if gap.start else FIRST_MINUTE, to_minute(gap.end) + 1)
-        for gap in outcomes.gaps
-    ]
+    unseen = [_span(gap) for gap in standing(model, outcomes.gaps) if not is_counted(model, gap)]
     if model.outcomes and model.outcomes.if_missing:
         unseen += _silent(model, outcomes, now)
+    return _predictions(model, outcomes, unseen)
+
+
+def counted_losses(model: Model, outcomes: StreamState) -> tuple[Loss, ...]:
+    return tuple(
+        Loss(spans[0].start, spans[-1].end, gap.records or 0)
+        for gap in standing(model, outcomes.gaps)
+        if is_counted(model, gap) and (spans := _predictions(model, outcomes, [_span(gap)]))
+    )
+
+
+def _span(gap: Gap) -> Span:
+    return Span(to_minute(gap.start) if gap.start else FIRST_MINUTE, to_minute(gap.end) + 1)
+
+
+def _predictions(model: Model, outcomes: StreamState, unseen: list[Span]) -> list[Span]:
+    """Those whose outcomes could have come in these minutes, unless an import gave them."""
     for first, last in outcomes.imported:
         seen = Span(to_minute(first), to_minute(last) + 1)
         unseen = [part for span in unseen for part in _without(span, seen)]

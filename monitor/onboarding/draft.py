@@ -36,7 +36,9 @@ from monitor.wording import some
 FORMAT_EVENTS = 200
 
 DELAY = "how long until an outcome is normally known"
+USUAL = "usual thresholds; choose your own"
 IMPACT = {"metric": "disparate_impact", "min": 0.8}
+ADVERSE = {"metric": "adverse_ratio", "max": 2}
 
 ONE_DECISION = "names one decision; of those that share it, the latest counts"
 ROLES = ("id", "time", "subject", "version", "decision", "score", "result")
@@ -164,7 +166,7 @@ def _add_observed(
         comment = "predictions come in batches; windows and silence are judged by it"
         block.settings["predictions"].set("cadence", format_duration(between), comment)
     if not model.outcomes:
-        block.set("checks", Items([IMPACT]), "the four-fifths rule; choose your own threshold")
+        block.set("checks", Items([IMPACT, ADVERSE]), USUAL)
         return
     outcomes: YamlBlock = block.settings["outcomes"]
     decoded = decode(model, "outcomes", origins.sample(model, "outcomes"), origins.registry)
@@ -176,14 +178,15 @@ def _add_observed(
         comment = "Every outcome went one way. If no report means that all went well:"
         outcomes.suggest("if_missing", {"result": "favourable"}, comment)
 
-    metric, comment = "equalized_odds", "usual thresholds; choose your own"
+    metric, comment = "equalized_odds", USUAL
     if covered:
         metric = "ppv_parity" if covered == "favourable" else "npv_parity"
         comment = (
             f"Outcomes mostly follow {covered} decisions, so error rates that mix both decisions "
             f"cannot be known. {metric} needs only those."
         )
-    block.set("checks", Items([IMPACT, {"metric": metric, "max": 0.1}]), comment)
+    errors = [] if covered else [{"metric": "adverse_error_ratio", "max": 2}]
+    block.set("checks", Items([IMPACT, ADVERSE, {"metric": metric, "max": 0.1}, *errors]), comment)
 
 
 def _set_delay(

@@ -138,6 +138,8 @@ def _model(report: Report, model: ModelReport) -> Row:
         "model": model.name,
         "status": overall.level,
         "window": overall.window,
+        "comparisons": model.comparisons,
+        "design_effects": model.design_effects,
         "sample": model.settings.sample,
         "retired_versions": sorted(model.retired),
         "pooled_groups": {a: c.pooled for a, c in model.counts.attributes.items() if c.pooled},
@@ -145,7 +147,14 @@ def _model(report: Report, model: ModelReport) -> Row:
 
 
 def _failing_models(report: Report) -> Iterator[Row]:
-    empty: Row = {"window": None, "sample": None, "retired_versions": [], "pooled_groups": {}}
+    empty: Row = {
+        "window": None,
+        "comparisons": None,
+        "sample": None,
+        "retired_versions": [],
+        "pooled_groups": {},
+    }
+    empty["design_effects"] = {}
     for name, level in failing_levels(report).items():
         yield {"model": name, "status": level, **empty, "failure": report.failures[name]}
 

@@ -125,7 +125,7 @@ class Overview:
             return "unknown", "No open incident, but the agent may not see everything"
         match level:
             case "ok":
-                return level, "No open incident, and every judged group is within its limits"
+                return level, "No open incident, and every group of 2% or more is within its limits"
             case "suspect":
                 return level, f"No open incident; an unproven disparity in {who}"
             case "breach":
@@ -154,11 +154,11 @@ def status_page(config: Config, overview: Overview, view: View) -> bytes:
         model=model,
         overall=overall,
         versions={
-            name: level_of(model.settings, [row for row in in_window if row.version == name])
+            name: level_of(model, [row for row in in_window if row.version == name], view.window)
             for name in model.counts.versions
         },
         windows={
-            name: level_of(model.settings, [row for row in in_version if row.window == name])
+            name: level_of(model, [row for row in in_version if row.window == name], name)
             for name, _ in model.counts.windows
         },
         shown=sorted(sections(model, view.version, view.window), key=_without_breach),
@@ -242,7 +242,7 @@ def _highest(most: float | None) -> float:
 
 def _check_axis(checked: CheckRows) -> Axis:
     """Scaled to the judged groups: a tiny group's interval would squeeze theirs to dots."""
-    judged = [row for row in checked.rows if row.status != "unknown"]
+    judged = [row for row in checked.rows if row.judged]
     values = [row.value for row in checked.rows]
     values += [end for row in judged for end in (row.lower, row.upper)]
     check = checked.check

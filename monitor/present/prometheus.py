@@ -88,6 +88,10 @@ FAMILIES: Mapping[str, Family] = {
     "fairness_pooled_groups": Family(
         "Groups in (other) because the attribute has too many.", ("model", "attribute")
     ),
+    "fairness_design_effect": Family(
+        "Predictions per independent trial: above 1 where decisions are repeated.",
+        ("model", "attribute"),
+    ),
     "fairness_balance": Family(
         "A balance measure between two groups, with `export_balance`.",
         (*ATTRIBUTE, "on", "group_a", "group_b", "measure"),
@@ -224,6 +228,8 @@ def _model(report: Report, model: ModelReport) -> Iterator[Sample]:
         yield "fairness_window_gaps", (model.name, data.window), len(data.gaps)
     for attribute, counts in model.counts.attributes.items():
         yield "fairness_pooled_groups", (model.name, attribute), counts.pooled
+    for attribute, effect in model.design_effects.items():
+        yield "fairness_design_effect", (model.name, attribute), effect
 
 
 def _thresholds(model: ModelReport) -> Iterator[Sample]:

@@ -1,10 +1,10 @@
 """A model's report summed up: its one status, how far to trust it, and its rows by attribute."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import groupby
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from monitor import wording
 from monitor.config.checks import Check, Severity
@@ -13,6 +13,7 @@ from monitor.config.streams import StreamName
 from monitor.config.values import Window
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, LOST
 from monitor.errors import InputError
+from monitor.fairness.comparison import LEAST_SHARE
 from monitor.health import Gap, StreamHealth, too_many_rejected
 from monitor.metrics import METRICS, RATES
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report, Status
@@ -20,6 +21,8 @@ from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 Level = Status | Severity
 WORST_FIRST: tuple[Level, ...] = ("critical", "warning", "breach", "suspect", "unknown", "ok")
 
+FailOn = Literal["breach", "suspect", "unknown"]
+MOST_UNNAMED = 0.5
 CATCHING_UP = "The agent has not read to the end of its topics."
 
 
@@ -38,11 +41,28 @@ class ModelStatus:
     """No prediction in `window` is due an outcome yet."""
     one_sided: str
     """If every decision in `window` is on one side, the sentence that says so."""
+    unsettled: tuple[DisparityRow, ...] = ()
+    """The `unknown` rows of groups that are too large to pass over."""
+    mostly_unnamed: tuple[tuple[str, float], ...] = ()
+    """The checked attributes of which most is `(missing)` or `(other)`, with that share."""
     doubt: str = ""
     """Why none of it can be relied on, if so."""
 
     def having(self, status: Status) -> list[DisparityRow]:
         return [row for row in self.rows if row.status == status]
+
+    @property
+    def judged(self) -> list[DisparityRow]:
+        return [row for row in self.rows if row.judged]
+
+    @property
+    def smaller_groups(self) -> int:
+        """How many groups are passed over, although a check cannot tell for them."""
+        large = {(row.attribute, row.group) for row in self.unsettled}
+        pooled = (row for row in self.having("unknown") if row.version == ALL_VERSIONS)
+        unknown = (row for row in pooled if row.reason != "overlapping_versions")
+        others = (row for row in unknown if (row.metric, row.attribute) not in self.unjudged)
+        return len({(row.attribute, row.group) for row in others} - large)
 
     @property
     def findings(self) -> list[DisparityRow]:
@@ -73,28 +93,30 @@ def status_in(report: Report, model: ModelReport) -> ModelStatus:
 def model_status(model: ModelReport, incidents: Sequence[Incident] = ()) -> ModelStatus:
     serving = set(distinct_versions(model)) - model.retired
     checked = [row for row in model.disparities if row.status and row.version in serving]
-    with_verdict = {row.window for row in checked if row.status != "unknown"}
+    with_verdict = {row.window for row in checked if row.judged}
     windows = [window.name for window in reversed(model.counts.windows)]
     window = next((name for name in windows if name in with_verdict), windows[0])
     rows = tuple(row for row in checked if row.window == window)
     own = tuple(i for i in incidents if i.model == model.name and i.resolved_at is None)
-    level = worst([level_of(model.settings, rows), *(incident.severity for incident in own)])
+    unjudged, unsettled = _unjudged(model.settings, rows), tuple(_unsettled(model, rows, window))
+    unnamed = tuple(_mostly_unnamed(model, window))
+    level = worst([level_of(model, rows, window), *(incident.severity for incident in own)])
     young = none_due(model, ALL_VERSIONS, window)
     return ModelStatus(
-        level, window, rows, _unjudged(model.settings, rows), own, young, _one_sided(model, window)
+        level, window, rows, unjudged, own, young, _one_sided(model, window), unsettled, unnamed
     )
 
 
-def audit_fails(report: Report) -> bool:
-    """Whether a check is past its threshold. Raises `InputError` for what is no pass either."""
+def audit_fails(report: Report, fail_on: FailOn = "suspect") -> bool:
+    """Whether the status is `fail_on` or worse. Raises `InputError` for what is no pass either."""
     overall = status_in(report, report.models[0])
     if overall.doubt:
         raise InputError(overall.doubt)
-    if overall.findings:
+    if WORST_FIRST.index(overall.level) <= WORST_FIRST.index(fail_on):
         return True
     if overall.one_sided:
         raise InputError(f"This is not a pass. {overall.one_sided}")
-    if not overall.having("ok"):
+    if not overall.judged:
         raise InputError("No check could be judged, so this is not a pass. The report says why.")
     return False
 
@@ -125,10 +147,44 @@ def distinct_versions(model: ModelReport) -> tuple[str, ...]:
     return versions if len(versions) > 2 else versions[:1]
 
 
-def level_of(model: Model, rows: Sequence[DisparityRow]) -> Level:
-    """A small group leaves it `ok`, but a check that judges nobody makes it `unknown`."""
+def level_of(model: ModelReport, rows: Sequence[DisparityRow], window: str) -> Level:
+    """Of one window's rows. It is `ok` only where all but the smallest groups are shown to be."""
     levels: list[Level] = [row.status for row in rows if row.status and row.status != "unknown"]
-    return worst([*levels, "unknown"] if _unjudged(model, rows) else levels)
+    unsettled = any(_unsettled(model, rows, window)) or any(_mostly_unnamed(model, window))
+    return worst([*levels, "unknown"] if unsettled or _unjudged(model.settings, rows) else levels)
+
+
+def _shares(model: ModelReport, window: str) -> dict[tuple[str, str], float]:
+    """By attribute and group: its part of the attribute's predictions, in all versions."""
+    position = [each.name for each in model.counts.windows].index(window)
+    shares: dict[tuple[str, str], float] = {}
+    for attribute, of in model.counts.attributes.items():
+        sizes = of.recent[-1, 0, position].sum(axis=-1).tolist()
+        total = max(sum(sizes), 1)
+        shares |= {(attribute, g): n / total for g, n in zip(of.groups, sizes, strict=True)}
+    return shares
+
+
+def _unsettled(
+    model: ModelReport, rows: Sequence[DisparityRow], window: str
+) -> Iterator[DisparityRow]:
+    """The pool speaks for a young version, unless it would count people twice."""
+    shares = _shares(model, window)
+    pooled = {row.metric for row in rows if row.version == ALL_VERSIONS}
+    pooled -= {row.metric for row in rows if row.reason == "overlapping_versions"}
+    alone = all(row.version == ALL_VERSIONS for row in rows)
+    for row in rows:
+        speaks = alone or (row.version == ALL_VERSIONS) == (row.metric in pooled)
+        if speaks and row.status == "unknown" and shares[row.attribute, row.group] >= LEAST_SHARE:
+            yield row
+
+
+def _mostly_unnamed(model: ModelReport, window: str) -> Iterator[tuple[str, float]]:
+    shares = _shares(model, window)
+    for attribute in model.counts.attributes:
+        share = sum(shares.get((attribute, name), 0) for name in UNNAMED)
+        if share > MOST_UNNAMED and any(each.covers(attribute) for each in model.settings.checks):
+            yield attribute, share
 
 
 def worst(levels: Iterable[Level]) -> Level:
@@ -150,7 +206,7 @@ def _one_sided(model: ModelReport, window: str) -> str:
 
 
 def _unjudged(model: Model, rows: Sequence[DisparityRow]) -> tuple[tuple[str, str], ...]:
-    judged = {(row.metric, row.attribute) for row in rows if row.status not in (None, "unknown")}
+    judged = {(row.metric, row.attribute) for row in rows if row.judged}
     return tuple(
         (check.metric, attribute)
         for check in model.checks
@@ -236,7 +292,7 @@ class CheckRows:
 
     @property
     def has_values(self) -> bool:
-        return any(row.value is not None for row in self.rows)
+        return any(row.value is not None or row.judged for row in self.rows)
 
     @property
     def unknowns(self) -> list[str]:
@@ -248,7 +304,13 @@ class CheckRows:
                 groups.setdefault(why, []).append(wording.quote(row.group))
         if len(groups) == 1 and not self.has_values:
             return [f"No group can be judged. {why}" for why in groups]
-        return [f"Cannot tell for {wording.some(names)}. {why}" for why, names in groups.items()]
+        lines = [f"Cannot tell for {wording.some(names)}. {why}" for why, names in groups.items()]
+        noted = (row for row in self.rows if row.reason and row.status in ("breach", "suspect"))
+        if uneven := [wording.quote(row.group) for row in noted]:
+            lines.append(
+                f"Take care with {wording.some(uneven)}. {wording.REASONS['uneven_outcomes']}"
+            )
+        return lines
 
 
 @dataclass(frozen=True, slots=True)

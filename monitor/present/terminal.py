@@ -235,9 +235,10 @@ def _incident(incident: Incident, model: Model) -> Text:
 
 
 def _key(report: Report) -> Iterator[str]:
-    yield "Breach: the whole interval is past the threshold. Suspect: the estimate is, unproven."
+    yield "Breach: proven past the threshold. Suspect: the estimate is past it, unproven."
+    yield "OK: within the threshold, with 95% confidence."
     for model in (model.settings for model in report.models):
-        yield f"A group needs {model.min_group_size:,} cases to be judged."
+        yield f"A group needs {model.min_group_size:,} cases to be judged, short of a breach."
         if model.outcomes:
             yield f"TPR and FPR: true and false positive rates, positive being {model.positive}."
     yield "--format json, csv and html hold every rate and disparity."

@@ -1,6 +1,6 @@
 """The summary and outline of `whatif`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from monitor.config.model import Model
@@ -37,6 +37,7 @@ MODELS = {
     "counterfactual": "Counterfactual",
 }
 MOST_LINES = 10
+MOST_METRICS = 4
 KEY = (
     "Each disparity is that of the group that fares worst by it. Impact is disparate impact.",
     f"{MARK} meets the checks on every attribute, by this history's estimates. The cheapest "
@@ -214,13 +215,21 @@ def _blocks(found: WhatIf, today: Setting, model: Model) -> Iterator[Block]:
 def _grid(settings: Sequence[Setting], model: Model) -> Grid:
     metrics, rated = list(settings[0].disparities), settings[0].accuracy is not None
     elsewhere = [some(s.fails_elsewhere, 2) if s.meets_checks else "" for s in settings]
+    scores: dict[str, Callable[[Setting], str]] = {
+        "Accuracy": lambda s: percent(s.accuracy),
+        "AUC": lambda s: decimal(s.auc, 3),
+    }
+    if len(metrics) > MOST_METRICS:  # A terminal would squeeze the settings' names out.
+        metrics = [metric for metric in metrics if model.check(metric, settings[0].attribute)]
+        if any(elsewhere):
+            del scores["AUC"]
     lines = [
         Line(
             [
                 _label(s),
                 percent(s.favourable_rate),
                 percent(s.changed),
-                *([percent(s.accuracy), decimal(s.auc, 3)] if rated else []),
+                *(spell(s) for spell in scores.values() if rated),
                 *(_figure(s, metric, model) for metric in metrics),
                 *[failing] * any(elsewhere),
             ],
@@ -228,7 +237,7 @@ def _grid(settings: Sequence[Setting], model: Model) -> Grid:
         )
         for s, failing in zip(settings, elsewhere, strict=True)
     ]
-    headers = ["Setting", "Favoured", "Changed", *["Accuracy", "AUC"] * rated]
+    headers = ["Setting", "Favoured", "Changed", *[*scores] * rated]
     headers += [*(METRICS[metric].short for metric in metrics), *["But fails on"] * any(elsewhere)]
     return Grid(headers, lines)
 

@@ -36,6 +36,7 @@ SCORING = (
 )
 NOT_PROOF = "A passed check is no proof of fairness, or of compliance with any law."
 
+MANY_REPEATS = 3
 REFERENCES = {"best": "the best-treated group", "rest": "everyone else"}
 
 
@@ -91,12 +92,24 @@ def allowed(check: Check) -> str:
 
 def verdict(model: ModelReport, overall: ModelStatus) -> str:
     """What the model's status rests on, and how much could not be judged."""
-    return f"{_comparisons(model, overall)} {overall.one_sided}".rstrip()
+    sentences = _comparisons(model, overall), overall.one_sided, _repeats(model)
+    return " ".join(filter(None, sentences))
+
+
+def _repeats(model: ModelReport) -> str:
+    effect = max(model.design_effects.values(), default=1)
+    if not model.settings.estimates_repeats or effect <= MANY_REPEATS:
+        return ""
+    return (
+        f"Decisions seem to be repeated under new ids, so {effect:.0f} count as one and proof "
+        "takes longer. Name the person's field as `predictions.subject`."
+    )
 
 
 def _comparisons(model: ModelReport, overall: ModelStatus) -> str:
-    breach, suspect, unknown = (len(overall.having(s)) for s in ("breach", "suspect", "unknown"))
-    judged = len(overall.rows) - unknown
+    breach, suspect, ok = (len(overall.having(s)) for s in ("breach", "suspect", "ok"))
+    judged = len(overall.judged)
+    unknown, inconclusive = len(overall.rows) - judged, judged - breach - suspect - ok
     if not model.settings.checks:
         return "No check is configured, so nothing is judged."
     if not judged:
@@ -110,11 +123,18 @@ def _comparisons(model: ModelReport, overall: ModelStatus) -> str:
         found += ", without proof."
     else:
         found = f"{count(judged, 'comparison')} judged, and none is past a threshold."
-    return found + f" {unknown:,} more cannot be judged." * (unknown > 0)
+    if inconclusive:
+        found += f" {inconclusive:,} {'is' if inconclusive == 1 else 'are'} inconclusive."
+    found += f" {unknown:,} more cannot be judged." * (unknown > 0)
+    if smaller := overall.smaller_groups:
+        found += f" Cannot tell for {count(smaller, 'group')} with under 2% of the predictions."
+    if (breach or suspect) and (model.comparisons or 0) > 1:
+        found += f" Proof allows for chance among {model.comparisons:,} comparisons."
+    return found
 
 
 def unjudged(overall: ModelStatus) -> list[str]:
-    """For each check that judges nobody, why."""
+    """What keeps a model from `ok`: checks that judge nobody, large groups, missing values."""
     causes: dict[tuple[str, str], list[str]] = {}
     for metric, attribute in overall.unjudged:
         rows = [r for r in overall.rows if (r.metric, r.attribute) == (metric, attribute)]
@@ -124,6 +144,22 @@ def unjudged(overall: ModelStatus) -> list[str]:
     return [
         f"No verdict on {METRICS[metric].title} by {', '.join(attributes)}. {why}"
         for (metric, why), attributes in causes.items()
+    ] + _unsettled(overall)
+
+
+def _unsettled(overall: ModelStatus) -> list[str]:
+    groups: dict[tuple[str, str], dict[str, None]] = {}
+    for row in overall.unsettled:
+        if (row.metric, row.attribute) not in overall.unjudged:
+            cause = METRICS[row.metric].title, why_unknown(row, overall.too_young)
+            groups.setdefault(cause, {})[f"{row.attribute} {wording.quote(row.group)}"] = None
+    return [
+        f"No verdict on {title} for {wording.some([*names], 3)}. {why}"
+        for (title, why), names in groups.items()
+    ] + [
+        f"{attribute} is {' or '.join(UNNAMED)} in {share:.0%} of the predictions, which are not "
+        "judged."
+        for attribute, share in overall.mostly_unnamed
     ]
 
 

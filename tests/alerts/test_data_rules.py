@@ -147,8 +147,8 @@ def test_a_check_that_was_judged_and_is_unknown_for_a_day():
     watch.model = thin
     assert watch.steps(24, HOUR) == set()
     assert watch.step(HOUR) == {"CheckUnknown"}
-    assert "too few" in watch.summary
-    watch.model = seeing()
+    assert ["too few" in alert.summary for alert in watch.state.alerts] == [True, True]
+    watch.model = seeing({"f": (14, 30), "m": (15, 30)})  # Inconclusive, which is judged.
     assert watch.steps(6) == set()
 
 

@@ -132,6 +132,29 @@ def test_a_gap_warns_for_a_day_but_not_for_what_preceded_the_first_read():
     assert watch.steps(2, HOUR, predictions=gaps) == set()
 
 
+def losing(records, **outcomes):
+    groups = dict.fromkeys("fm", cells(90, 90, 90, 90, lost=(0, 0) if records else (5, 5)))
+    watch = watching({"sex": groups}, outcomes={"delay": "10d", **outcomes})
+    return watch, {"gaps": (Gap("recreated", 0, records, NOW - HOUR, NOW, NOW),)}
+
+
+def test_an_uncounted_loss_of_outcomes_warns_for_as_long_as_it_blinds():
+    watch, gaps = losing(None)
+    assert watch.steps(9, DAY, outcomes=gaps) == {"OffsetGap"}
+    assert "blind until 2026-05-11 12:00 UTC" in watch.summary
+    assert "`outcomes.complete_until: 2026-05-01T12:00:00Z`" in watch.summary
+    assert watch.steps(2, DAY, outcomes=gaps) == set()
+    watch, gaps = losing(None, complete_until="2026-05-01T12:00:00Z")
+    assert watch.step(outcomes=gaps) == set()
+
+
+def test_a_counted_one_warns_for_a_day():
+    watch, gaps = losing(1)
+    assert watch.step(outcomes=gaps) == {"OffsetGap"}
+    assert "worst case" in watch.summary
+    assert watch.steps(2, DAY, outcomes=gaps) == set()
+
+
 @pytest.mark.parametrize("jump", [HOUR, 365 * DAY, -HOUR, -365 * DAY])
 def test_a_wrong_clock_warns_across_a_restart_until_it_is_mended(jump):
     watch = watching()

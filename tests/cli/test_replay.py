@@ -7,6 +7,7 @@ from tests.support.agent import fairmon, write_config
 MODEL = {
     "predictions": {"time": "at", "decision": {"field": "approved", "favourable": [True]}},
     "attributes": {"sex": "sex"},
+    "checks": [{"metric": "disparate_impact", "min": 0.8}],
 }
 
 

@@ -100,11 +100,11 @@ def test_the_live_example_serves_an_audit_without_its_variables():
 
 def test_default_checks_are_two_sided_only_with_a_chosen_reference(load):
     for attribute, limits in (
-        (": sex", (0.8, None)),
-        (": {field: s, reference: rest}", (0.8, 1.25)),
+        (": sex", [(0.8, None), (None, 2)]),
+        (": {field: s, reference: rest}", [(0.8, 1.25), (0.5, 2)]),
     ):
-        [check] = load(GOOD.replace(": sex", attribute)).models["m"].checks
-        assert (check.min, check.max) == limits
+        checks = load(GOOD.replace(": sex", attribute)).models["m"].checks
+        assert [(check.min, check.max) for check in checks] == limits
 
 
 def test_a_cadence_changes_the_defaults(load):

@@ -41,7 +41,7 @@ def test_the_best_reference_finds_the_most_evidence_of_any_group(seed, positive,
     monkeypatch.setattr(checks, "MOST_PAIRS", 40)
     for verdicts in random_evaluation(seed, "best", positive).verdicts():
         rule, comparison = verdicts.rule, verdicts.comparison
-        hits, trials = (array[0, 0] for array in comparison.tested)
+        hits, trials = (array[0, 0] for array in comparison.tested[:2])
         hits, limit = (hits, rule.limit) if rule.side == "below" else (trials - hits, -rule.limit)
         everyone = Proportion(hits, np.maximum(trials, 0.1))
         pairs = evidence(

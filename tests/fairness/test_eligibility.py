@@ -1,10 +1,13 @@
 """When the rule cannot tell, and says why."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from tests.support.counts import cells, model_with, report_of, rows
+from monitor.counts import Loss
+from monitor.fairness.evaluate import evaluate
+from tests.support.counts import cells, counts_of, model_with, report_of, rows
 
 APPROVED_ONLY = {g: cells(400, 100, waiting=(0, 500)) for g in "fm"}
 SELECTIVE = {
@@ -44,7 +47,7 @@ def test_selective_outcomes_leave_only_the_rates_of_one_decision():
         "positive_predictive_value": 0.8,
     }
     defined = {row.metric for row in report.disparities if row.value is not None}
-    assert defined == {"disparate_impact", "demographic_parity", "ppv_parity"}
+    assert defined == {"disparate_impact", "adverse_ratio", "demographic_parity", "ppv_parity"}
 
 
 def test_a_version_that_has_only_approved_so_far_shares_the_pools_selectivity():
@@ -118,3 +121,30 @@ def test_retirement(v1, v2, given, retired):
     silent = {"v1": timedelta(hours=v1), "v2": timedelta(hours=v2)}
     versions = {version: {"sex": UNFAIR} for version in silent}
     assert report_of(model_with(), versions=versions, silent=silent, **given).retired == retired
+
+
+def after_losing(records, tp, hours_ago=2):
+    """The women's equalized odds in the 24h window, which is moved back an hour."""
+    model = model_with(outcomes=True)
+    groups = {"f": cells(tp, 2000, 10_000 - tp, 8000), "m": cells(8000, 2000, 2000, 8000)}
+    counts = counts_of(model, {"sex": groups})
+    end = int(counts.times[0]) - 60 * hours_ago
+    counts = replace(counts, losses=(Loss(end - 60, end, records),))
+    found = evaluate(model, counts).rows(0, "equalized_odds", "sex")
+    return next(row for row in found if (row.group, row.window) == ("f", "24h"))
+
+
+@pytest.mark.parametrize(
+    ("records", "tp", "status"),
+    [(1, 7900, "ok"), (1, 6000, "breach"), (500, 7900, "unknown"), (500, 6000, "suspect")],
+)
+def test_a_counted_loss_is_judged_by_its_worst_case(records, tp, status):
+    assert after_losing(records, tp).status == status
+
+
+def test_it_widens_the_interval_of_the_windows_that_it_touches():
+    whole, touched = after_losing(0, 6000), after_losing(100, 6000)
+    assert touched.value == whole.value
+    assert touched.upper - whole.upper == pytest.approx(2 * 100 / 10_000, abs=0.001)
+    assert whole.lower - touched.lower == pytest.approx(2 * 100 / 10_000, abs=0.001)
+    assert after_losing(100, 6000, hours_ago=26) == whole

@@ -25,17 +25,17 @@ def said(row):
 
 STATUSES = {
     "within": ((450, 1000), (500, 1000), "ok", None),
-    "exactly on the threshold": ((36, 60), (45, 60), "ok", None),
+    "exactly on the threshold": ((36, 60), (45, 60), "unknown", "inconclusive"),
     "on it in hundreds of millions": (
         (4 * 10**8 + 4, 10**9 + 7),
         (5 * 10**8 + 5, 10**9 + 7),
-        "ok",
-        None,
+        "unknown",
+        "inconclusive",
     ),
     "one short of it": ((399_999, 10**6), (500_000, 10**6), "suspect", None),
     "past but unproven": ((35, 100), (50, 100), "suspect", None),
     "proven": ((300, 1000), (500, 1000), "breach", None),
-    "too small": ((0, 29), (500, 1000), "unknown", "too_few"),
+    "too small": ((9, 29), (500, 1000), "unknown", "too_few"),
     "just large enough": ((0, 30), (500, 1000), "breach", None),
     "no trials": ((0, 0), (500, 1000), "unknown", "no_trials"),
     "nobody approved": ((0, 100), (0, 1000), "unknown", "no_trials"),
@@ -49,15 +49,15 @@ def test_status(f, m, status, reason, audit):
     assert said(rows(model_with(), {"f": f, "m": m}, audit=audit)["f"]) == (status, reason)
 
 
-def test_a_difference_on_its_threshold_is_ok():
+def test_a_difference_on_its_threshold_is_not_past_it():
     model = model_with(checks=[{"metric": "demographic_parity", "max": 0.1}])
     row = rows(model, {"f": (70, 100), "m": (80, 100)}, "demographic_parity")["f"]
-    assert (row.value, row.status) == (-0.1, "ok")
+    assert (row.value, row.status) == (-0.1, "unknown")
 
 
 def test_the_live_interval_is_the_worked_example():
     groups = {"f": (850, 2500), "m": (12750, 25500)} | dict.fromkeys("abcd", (1, 3))
-    row = rows(model_with(min_group_size=1), groups, window="24h")["f"]
+    row = rows(model_with(min_group_size=1, checks=BOTH_SIDES), groups, window="24h")["f"]
     assert (row.lower, row.upper) == pytest.approx((0.592, 0.773), abs=0.001)
 
 
@@ -88,7 +88,7 @@ def test_a_named_reference_that_is_absent_leaves_everyone_unknown():
 @pytest.mark.parametrize("unnamed", ["(missing)", "(other)"])
 @pytest.mark.parametrize("reference", ["best", "rest"])
 def test_unnamed_groups_are_shown_but_neither_judged_nor_compared_with(unnamed, reference):
-    found = rows(against(reference), {"f": (45, 100), "m": (50, 100), unnamed: (900, 1000)})
+    found = rows(against(reference), {"f": (450, 1000), "m": (500, 1000), unnamed: (900, 1000)})
     assert (found["f"].value, found["f"].status) == (0.9, "ok")
     assert found[unnamed].status is None
     assert found[unnamed].value > 1
@@ -145,10 +145,10 @@ ODDS = {
     "a breach beats a larger suspicion": (cells(6000, 9, 4000, 21), "breach", "true", -0.2),
     "a suspicion beats the unknown": (cells(60, 0, 40, 10), "suspect", "true", -0.2),
     "the unknown beats ok": (cells(80, 6, 20, 4), "unknown", "false", 0),
-    "the larger of two that are ok": (cells(78, 55, 22, 45), "ok", "false", -0.05),
+    "the larger of two that are ok": (cells(780, 550, 220, 450), "ok", "false", -0.05),
     "half is not the whole": (cells(78, 0, 22, 0), "unknown", "false", None),
     "the reference of one rate is judged on the other": (
-        cells(90, 55, 10, 45),
+        cells(900, 550, 100, 450),
         "ok",
         "false",
         -0.05,
@@ -194,7 +194,7 @@ def test_every_group_has_a_row_for_every_disparity():
         (row.window, row.group, metric)
         for row in report.groups
         for metric in METRICS
-        if METRICS[metric].always
+        if METRICS[metric].always or metric.startswith("adverse")
     ]
 
 
@@ -208,7 +208,7 @@ def test_rates_and_gaps_agree_with_fairlearn():
     for group, own in people.groupby("group"):
         tn, fp, fn, tp = sklearn.confusion_matrix(own.y, own.decision).ravel()
         groups[group] = cells(tp, fp, fn, tn)
-    report = report_of(model_with(outcomes=True), {"sex": groups}, audit=True)
+    report = report_of(model_with(outcomes=True, checks=[]), {"sex": groups}, audit=True)
     oracles = {
         "favourable_rate": fairlearn.selection_rate,
         "base_rate": lambda y, _: np.mean(y),

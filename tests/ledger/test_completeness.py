@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from monitor.health import Gap
-from monitor.ledger.completeness import unobserved
+from monitor.ledger.completeness import counted_losses, unobserved
 from monitor.ledger.database import to_minute
 from monitor.ledger.streams import StreamState
 from tests.support.events import NOW
@@ -51,3 +51,25 @@ def test_which_predictions_are_left_out(model, outcomes, hours):
     spans = unobserved(model, outcomes, NOW)
     lost = [h for h in ALL if any(span.start <= to_minute(at(h)) < span.end for span in spans)]
     assert lost == list(hours)
+
+
+def lost(records, **changes):
+    return StreamState(gaps=(Gap("expired", 0, records, at(-5), at(-3), NOW),), **changes)
+
+
+YEARLY = loans(outcomes={"delay": "365d"})
+LOSSES = {
+    "one record": (PLAIN, lost(1), [1], False),
+    "many, where leaving them out would blind the checks": (YEARLY, lost(5000), [5000], False),
+    "many, in a short stretch": (PLAIN, lost(5000), [], True),
+    "records of several outcomes": (loans(outcomes={"rows": "all"}), lost(1), [], True),
+    "imported since": (PLAIN, lost(1, imported=((at(-6), at(-2)),)), [], False),
+    "declared empty": (loans(outcomes={"complete_until": at(-3)}), lost(None), [], False),
+    "after a declaration": (loans(outcomes={"complete_until": at(-4)}), lost(None), [], True),
+}
+
+
+@pytest.mark.parametrize(("model", "outcomes", "counted", "out"), LOSSES.values(), ids=list(LOSSES))
+def test_a_loss_is_either_allowed_for_or_left_out(model, outcomes, counted, out):
+    assert [loss.records for loss in counted_losses(model, outcomes)] == counted
+    assert bool(unobserved(model, outcomes, NOW)) == out

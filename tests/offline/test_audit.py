@@ -180,7 +180,7 @@ def test_an_old_version_is_judged_among_many():
     model = {"predictions": {"version": "v", "decision": {"field": "ok", "favourable": 1}}}
     config = {"models": {"m": model | {"attributes": {"sex": "sex"}}}}
     found = monitor.audit(pd.DataFrame(rows, columns=["v", "sex", "ok"]), config).disparities
-    assert found.query("status == 'breach'")["version"].tolist() == ["0"]
+    assert [*found.query("status == 'breach' and metric == 'disparate_impact'").version] == ["0"]
 
 
 def test_an_age_without_bins_is_pointed_out(history):

@@ -79,7 +79,7 @@ def test_it_equals_the_agent_looking_as_often(monkeypatch):
     def lives(incidents):
         return {(i.metric, i.groups, i.severity, i.opened_at, i.resolved_at) for i in incidents}
 
-    assert len(expected) == 2
+    assert len(expected) == 3
     assert lives(replay.replay_report(past, HOUR).incidents) == lives([*expected, *state.incidents])
 
 
@@ -102,6 +102,7 @@ def test_outcomes_mature_after_the_last_prediction_without_ending_other_incident
     assert [(i.metric, i.resolved_at) for i in incidents] == [
         ("disparate_impact", None),
         ("equalized_odds", None),
+        ("adverse_error_ratio", None),
     ]
     assert len(replayed(loans(3), as_of=START + 11 * DAY, **settings).incidents) == 1
 
@@ -139,7 +140,7 @@ def test_a_check_that_could_never_be_judged_is_not_passed_over():
     frame = loans(unfair=(0, 0))
     results = frame.loc[frame.approved, ["id", "repaid"]]
     report = replayed(frame, results, outcomes={"result": RESULT, "delay": "30d"})
-    [note] = [note for note in report.notes if "never be judged" in note]
+    note, _ = [note for note in report.notes if "never be judged" in note]
     assert note.startswith("equalized_odds by sex")
     assert "mostly for one decision" in note
 
@@ -168,7 +169,8 @@ def test_the_closing_figures_are_those_of_the_last_predictions_whatever_the_dela
     assert {row.group: (row.predictions, row.outcomes) for row in model.groups} == {
         group: (size, size) for group, size in last_day.items()
     }
-    assert {row.status for row in model.disparities if row.status} == {"breach"}
+    breached = {row.metric for row in model.disparities if row.status == "breach"}
+    assert breached == {"disparate_impact", "equalized_odds", "adverse_error_ratio"}
 
 
 @pytest.mark.parametrize("gone", ["f", "fm"])

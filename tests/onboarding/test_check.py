@@ -69,7 +69,7 @@ MISTAKES = {
         "fault: Every event was skipped",
     ),
     "short delay": ({"outcomes": {"delay": "1d"}}, "Raise it to 3d"),
-    "selective outcomes": ({"checks": None}, "equalized_odds will stay unknown. Check ppv_parity"),
+    "selective outcomes": ({"checks": None}, "error_ratio will stay unknown. Check ppv_parity"),
     "unknown reference": (
         {"attributes": {"gender": {"field": "candidate.gender", "reference": "male"}}},
         "warning: The reference `male` is not among",

@@ -58,7 +58,7 @@ def test_unfamiliar_events_need_only_their_favourable_sides(drafted):
         "gender": (),
         "age_years": (25, 40, 60),
     }
-    assert [check.metric for check in model.checks] == ["disparate_impact", "ppv_parity"]
+    assert [c.metric for c in model.checks] == ["disparate_impact", "adverse_ratio", "ppv_parity"]
 
 
 def claims(score):
@@ -144,7 +144,7 @@ def test_odd_names_and_values_survive_the_file(drafted, field, good, bad):
 def test_outcomes_for_both_decisions_keep_equalized_odds(drafted):
     outcomes = [{"id": n, "repaid": n % 5 > 0} for n in range(60)]
     model = drafted(PLAIN, outcomes, **APPROVE, outcome="repaid=true", delay="0")
-    assert model.checks[1].metric == "equalized_odds"
+    assert [c.metric for c in model.checks[2:]] == ["equalized_odds", "adverse_error_ratio"]
 
 
 def test_a_delay_that_cannot_be_observed_is_asked_for(drafted):

@@ -97,7 +97,7 @@ def test_other_cells_are_left_alone(value):
 
 def test_a_table_leads_with_the_verdict_and_says_what_was_read(printed):
     text = printed(audit())
-    assert text.startswith("Breach  loans: 2 of 2 judged comparisons are proven past a threshold.")
+    assert text.startswith("Breach  loans: 3 of 4 judged comparisons are proven past a threshold.")
     assert "Read loans.csv." in text
     assert "7 rejected (unlisted_decision 7)" in text
     assert printed(audit(FAIR)).startswith("OK  loans:")
@@ -168,4 +168,4 @@ def test_a_misspelt_reference_is_named_as_the_cause(printed, format):
     model = model_with(attributes={"sex": {"field": "sex", "reference": "mail"}})
     report = whole(report_of(model, {"sex": {"female": (30, 100), "male": (50, 100)}}, audit=True))
     text = " ".join(html.unescape(printed(report, format)).split())
-    assert text.count('The reference, "mail", has no cases.') == 2
+    assert text.count('The reference, "mail", has no cases.') == 4

@@ -14,7 +14,7 @@ from tests.support.prometheus import promtool
 from tests.support.reports import AWKWARD, FAIR, config_of, live, whole
 
 LIVE = live()
-OPTIONAL = {metric.gauge for metric in METRICS.values() if not metric.always}
+OPTIONAL = {m.gauge for m in METRICS.values() if not (m.always or m.name.startswith("adverse"))}
 EVERYTHING = {"export_balance": True, "dashboard_url": "https://grafana.example.org/"}
 
 

@@ -40,12 +40,13 @@ def test_model_status(groups, level, window):
 def test_a_check_that_judges_nobody_keeps_a_model_from_looking_healthy():
     waiting = {group: cells(waiting=(500, 500)) for group in ("f", "m")}
     overall = model_status(report_of(model_with(outcomes=True), {"sex": waiting}))
-    assert (overall.level, overall.unjudged) == ("unknown", (("equalized_odds", "sex"),))
+    assert overall.level == "unknown"
+    assert overall.unjudged == (("equalized_odds", "sex"), ("adverse_error_ratio", "sex"))
 
 
 def test_the_verdict_says_when_no_outcome_is_due_yet():
     young = {"f": MEN, "m": MEN}
-    [said] = unjudged(model_status(report_of(model_with(outcomes=True), {"sex": young})))
+    said, _ = unjudged(model_status(report_of(model_with(outcomes=True), {"sex": young})))
     assert said.endswith("There are no predictions whose outcomes are due yet.")
 
 
@@ -140,7 +141,7 @@ def test_the_cause_is_said_once_also_when_its_alerts_have_opened():
 
 @pytest.mark.parametrize(("cutoff", "level"), [(50, "unknown"), (-1, "unknown"), (0.5, "ok")])
 def test_a_history_that_is_all_on_one_side_is_no_pass(cutoff, level):
-    frame = pd.DataFrame({"sex": ["f", "m"] * 100, "risk": [f"{n // 2}%" for n in range(200)]})
+    frame = pd.DataFrame({"sex": ["f", "m"] * 500, "risk": [f"{n // 10}%" for n in range(1000)]})
     score = {"field": "risk", "favourable": "low", "cutoff": cutoff}
     model = {"predictions": {"score": score}, "attributes": {"sex": "sex"}}
     found = monitor.audit(frame, {"models": {"m": model}})
