@@ -5,11 +5,12 @@ from tests.support.services import wait_until
 
 
 def until_the_breach(demo):
-    report = demo.until(lambda r: rows(r["incidents"], attribute="sex", severity="critical"))
-    [incident] = rows(report["incidents"], attribute="sex", severity="critical")
+    page = {"metric": "disparate_impact", "attribute": "sex", "severity": "critical"}
+    report = demo.until(lambda r: rows(r["incidents"], **page))
+    [incident] = rows(report["incidents"], **page)
     assert (incident["groups"], incident["versions"]) == (["female"], ["v2"])
-    month = rows(report["disparities"], version="v1", window="30d", metric="disparate_impact")
-    assert {row["status"] for row in rows(month, attribute="age")} == {"ok", None}
+    month = rows(report["disparities"], version="v1", window="30d")
+    assert {row["status"] for row in month} == {"ok", None}
     assert rows(report["windows"], window="30d")[0]["covered"] == pytest.approx(0.7, abs=0.01)
     assert not report["blind_alerts"]
 
