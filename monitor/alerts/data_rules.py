@@ -36,7 +36,8 @@ MARK_EVERY_EVENTS = 500
 FEWEST_EVENTS = 10
 UNREADABLE = {
     *("invalid_json", "invalid_utf8", "not_an_object", "too_large", "too_deep", "wrong_format"),
-    *("missing_schema_id", "unknown_schema", "invalid_avro", "protobuf"),
+    *("missing_schema_id", "unknown_schema", "invalid_avro", "invalid_protobuf"),
+    *("apicurio_framing", "glue_framing", "not_open_inference", "invalid_tensor"),
     *("not_debezium", "truncate", "not_a_cloudevent"),
 }
 """Rejected before `where` could say whose event it was."""

@@ -34,12 +34,16 @@ def init(
     outcomes_topic: Annotated[
         str | None, _in(KAFKA, "--outcomes-topic", "NAME", "Their outcomes.")
     ] = None,
+    people_topic: Annotated[
+        str | None,
+        _in(KAFKA, "--people-topic", "NAME", "The attributes: a table, or a server's requests."),
+    ] = None,
     kafka_options: Annotated[
         list[str] | None,
-        _in(KAFKA, "--kafka-option", "KEY=VALUE", "A kafka-python setting: TLS, SASL. Repeatable."),
+        _in(KAFKA, "--kafka-option", "KEY=VALUE", "TLS, SASL or OAuth. Repeatable."),
     ] = None,
     registry: Annotated[
-        str | None, _in(KAFKA, "--schema-registry", "URL", "For Avro and JSON Schema events.")
+        str | None, _in(KAFKA, "--schema-registry", "URL", "For Avro, Protobuf, JSON Schema.")
     ] = None,
     outcomes: Annotated[
         Path | None, _in(FILES, "--outcomes", "FILE", "A file of outcomes.")
@@ -53,7 +57,8 @@ def init(
         str | None, _in(FILES, "--decimal", "MARK", "The decimal mark, if 1,234 is in doubt.")
     ] = None,
     columns: Annotated[
-        str | None, _in(FILES, "--columns", "A,B,C", "Their names, if there is no header.")
+        str | None,
+        _in(FILES, "--columns", "A,B,C", "Their names, if there is no header; or a request's."),
     ] = None,
     decision: Annotated[
         str | None,
@@ -89,6 +94,8 @@ def init(
         raise ConfigError("Give --kafka HOST:PORT and --topic NAME, or else a file.")
     if (file and outcomes_topic) or (kafka and outcomes):
         raise ConfigError("A topic takes --outcomes-topic, and a file --outcomes.")
+    if file and people_topic:
+        raise ConfigError("--people-topic goes with --kafka and --topic.")
     if topic and topic == outcomes_topic and not (where and outcomes_where):
         raise ConfigError(
             "To tell the events of one topic apart, give --where and --outcomes-where."
@@ -119,7 +126,7 @@ def init(
                     message = message.replace(f"`files.{key}`", f"--{key}")
                 raise InputError(message) from None
         else:
-            topics = (topic or "", outcomes_topic)
+            topics = (topic or "", outcomes_topic, people_topic)
             origins = Origins.in_kafka(kafka or "", kafka_options or (), topics, registry, events)
     wishes = Wishes(
         name=model or topic or (file.name.partition(".")[0] if file else "") or "model",
@@ -131,6 +138,7 @@ def init(
         delay=delay,
         where=where or (),
         outcomes_where=outcomes_where or (),
+        columns=[name.strip() for name in columns.split(",")] if columns and topic else (),
     )
     interview = Interview(_prompt if sys.stdin.isatty() else None, _say)
     text = HEADING + draft(origins, wishes, interview).text()

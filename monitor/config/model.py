@@ -17,6 +17,7 @@ from monitor.config.streams import (
     Side,
     Stream,
     StreamName,
+    Time,
     Topic,
 )
 from monitor.config.values import (
@@ -59,10 +60,13 @@ THINGS = frozenset({"account", "credit", "vehicle", "car", "property", "device",
 THINGS |= {"loan", "file"}
 NOT_YEARS = frozenset({"months", "weeks", "days", "hours", "minutes", "seconds", "ms"})
 AGE_RANGE = (0.0, 120.0)
+BIRTH = re.compile(r"\b(dob|birth ?(date|day|dt|year)|(date|year) (of )?birth|born( on| at)?$)\b")
 
 
 class Attribute(Settings):
     given_field: Name | None = Field(None, alias="field")
+    born: Annotated[Time, BeforeValidator(shorthand_for_field, Time | str)] | None = None
+    """Instead of `field`: a date of birth, which gives whole years at the prediction's time."""
     one_hot: dict[Value, Name] = {}
     """Instead of `field`: each group, with the field that is 1 for its members."""
     probabilities: dict[Value, Name] = {}
@@ -80,6 +84,8 @@ class Attribute(Settings):
 
     @property
     def fields(self) -> tuple[str, ...]:
+        if self.born:
+            return (self.born.field,)
         if self.probabilities:
             return tuple(sorted(self.probabilities.values()))
         return (self.given_field,) if self.given_field else tuple(self.one_hot.values())
@@ -117,7 +123,7 @@ class Attribute(Settings):
     def default_range(self, name: str) -> tuple[float, float] | None:
         """Codes such as 8888 and -1 are no ages."""
         names = [set(words(name)), set(words(self.field.rpartition(".")[2]))]
-        is_age = any(each & AGE and not each & THINGS for each in names)
+        is_age = self.born or any(each & AGE and not each & THINGS for each in names)
         in_years = not any(each & NOT_YEARS for each in names)
         return AGE_RANGE if is_age and in_years and self._bins_lie_within(AGE_RANGE) else None
 
@@ -126,8 +132,8 @@ class Attribute(Settings):
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if sum(map(bool, (self.given_field, self.one_hot, self.probabilities))) != 1:
-            raise ValueError("Give either `field` or `one_hot` or `probabilities`.")
+        if sum(map(bool, (self.given_field, self.born, self.one_hot, self.probabilities))) != 1:
+            raise ValueError("Give either `field` or `one_hot` or `born` or `probabilities`.")
         if groups := self.probabilities:
             if self.bins or self.merge or self.unknown:
                 raise ValueError("`probabilities` takes no `bins`, `merge` or `unknown`.")
@@ -140,6 +146,20 @@ class Attribute(Settings):
             raise ValueError("`one_hot` gives groups, not a number. Remove `bins`.")
         if "" in self.one_hot or len(set(self.fields)) < len(self.fields):
             raise ValueError("Each group of `one_hot` needs a name and a field of its own.")
+        return self
+
+    @model_validator(mode="after")
+    def _bins_can_be_meant(self) -> Self:
+        are_ages = self._bins_lie_within(AGE_RANGE)
+        if self.given_field and names_a_birth(self.given_field) and are_ages and self.bins[-1]:
+            raise ValueError(
+                f"These `bins` are ages, but `{self.field}` says when someone was born. "
+                "Name a date of birth as `born` in place of `field`, or cut years at years."
+            )
+        if self.born and self.bins and not are_ages:
+            raise ValueError("With `born`, `bins` are ages in years, such as [25, 40, 60].")
+        if self.born and "year" in words(self.born.field):
+            raise ValueError("`born` needs a whole date. Cut a year as a `field` with `bins`.")
         return self
 
     @model_validator(mode="after")
@@ -168,6 +188,11 @@ class Segment(Attribute):
 
     legitimate: bool = False
     """Whether a gap that this factor explains is justified."""
+
+
+def names_a_birth(field: str) -> bool:
+    own = words(field.rpartition(".")[2])
+    return bool(BIRTH.search(" ".join(own))) and not {*AGE, "foreign", "native"} & set(own)
 
 
 def says_unknown(value: str) -> bool:

@@ -21,6 +21,10 @@ Side = Literal["favourable", "unfavourable"]
 OPPOSITES = {"1": "0", "0": "1", "yes": "no", "no": "yes"}
 PENDING = (*NO_VALUE, "unknown", "pending")
 
+TABLES = ("debezium", "connect")
+TENSOR_ROWS = "$rows"
+"""Where an Open Inference event holds its rows, once it is opened."""
+
 StreamName = Literal["predictions", "outcomes", "people"]
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
@@ -161,10 +165,21 @@ class Stream(Settings):
     """When it happened; by default the Kafka record's time."""
     stale_after: Period | None = None
     """Silence this long is a fault: by default two days, or one and a half cadences."""
-    format: Literal["json", "avro", "json_schema"] = "json"
-    envelope: Literal["debezium", "cloudevents"] | None = None
+    format: Literal["json", "avro", "json_schema", "protobuf"] = "json"
+    envelope: Literal["debezium", "connect", "cloudevents", "open_inference"] | None = None
     rows: Name | None = None
     """The array in an event that holds one row per decision."""
+    columns: dict[Name, tuple[Name, ...]] = {}
+    """Names for the columns of a tensor, or of `rows` that are arrays."""
+
+    @property
+    def is_table(self) -> bool:
+        """Its events are changes to rows: the last one counts, whatever time it gives."""
+        return self.envelope in TABLES
+
+    @property
+    def row_array(self) -> str | None:
+        return TENSOR_ROWS if self.envelope == "open_inference" else self.rows
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -180,21 +195,19 @@ class Stream(Settings):
     def _own_fields(self) -> tuple[str | None, ...]:
         return ()
 
-    @field_validator("format", mode="before")
-    @classmethod
-    def _not_protobuf(cls, name: object) -> object:
-        if str(name).lower() in ("protobuf", "proto"):
-            raise ValueError("Protobuf is not supported. Send json, json_schema or avro.")
-        return name
-
     @model_validator(mode="after")
     def _layout_fits(self) -> Self:
-        if self.envelope == "debezium" and self.time:
-            raise ValueError("Debezium's changes carry their own time. Remove `time`.")
-        if self.envelope == "debezium" and self.rows:
-            raise ValueError("A Debezium change is one row. Remove `rows`.")
+        if self.is_table and self.rows:
+            raise ValueError("A change to a table is one row. Remove `rows`.")
+        if self.envelope == "open_inference" and self.rows:
+            raise ValueError("The tensors' first axis gives the rows. Remove `rows`.")
+        if self.envelope != "open_inference" and self.columns.keys() - {self.rows}:
+            raise ValueError("`columns` is for tensors, or for the array that `rows` names.")
+        names = [name for each in self.columns.values() for name in each]
+        if len(set(names)) < len(names):
+            raise ValueError("`columns` has a name twice. Give each column its own.")
         for field in self.fields:
-            if field.partition(".")[0] == "$row" and not self.rows:
+            if field.partition(".")[0] == "$row" and not self.row_array:
                 raise ValueError(f"`{field}` needs `rows`. Name the array that holds the rows.")
             if field == "$headers" or field.startswith("$header."):
                 raise ValueError(f"`{field}` names no header. Write `$headers.NAME`.")
@@ -230,16 +243,6 @@ class Predictions(Stream):
     def _own_fields(self) -> tuple[str | None, ...]:
         deciding = (each.field for each in (self.decision, self.score) if each)
         return self.subject, self.version, *deciding, *self.numbers.values()
-
-    @field_validator("envelope")
-    @classmethod
-    def _not_debezium(cls, envelope: str | None) -> str | None:
-        if envelope == "debezium":
-            raise ValueError(
-                "Debezium is for outcomes and people, since a prediction cannot be retracted. "
-                "Flatten the changes with Debezium's ExtractNewRecordState transform."
-            )
-        return envelope
 
     @model_validator(mode="after")
     def _something_decides(self) -> Self:

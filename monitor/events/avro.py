@@ -1,34 +1,31 @@
 """Avro data as JSON. This module needs the `registry` extra."""
 
 import json
+from collections.abc import Callable
 from functools import lru_cache
 from io import BytesIO
 from typing import Any
 
 import fastavro
-import numpy as np
 
+from monitor.events import connect
+from monitor.events.fields import to_json
 from monitor.events.registry import Schema
+from monitor.events.values import shortest_float32
 
 OURS = "fairmon"
 """The logical type that stands in for all others, so that fastavro's own stay as they are."""
 PLAIN = ("int", "long", "float", "bytes", "string", "fixed")
 BUILT_IN = {*PLAIN, "null", "boolean", "double", "enum", "array", "map", "record", "error"}
-
-
-def to_json(parsed: Any, datum: bytes) -> bytes | None:
-    """None if the bytes are not one datum of this schema."""
-    reader = BytesIO(datum)
-    try:
-        record: Any = fastavro.schemaless_reader(reader, parsed)
-        return None if reader.read(1) else _encode(record[OURS]).encode()
-    except Exception:  # fastavro raises whatever the bad bytes run into, from EOF to overflow.
-        return None
+CONNECTS = connect.TIMES | {
+    connect.ANY_SCALE: lambda parts: connect.as_decimal(parts["value"], parts["scale"])
+}
+"""Debezium's types have no `logicalType`, only the name that Connect's converter adds."""
 
 
 @lru_cache(maxsize=1000)
-def parse(schema: Schema) -> Any:
-    """None if the schema cannot be used."""
+def reader(schema: Schema) -> Callable[[bytes], bytes | None] | None:
+    """From one datum to its JSON, or None. None if the schema cannot be used."""
     named: dict[str, Any] = {}
     try:
         for text in schema.texts:
@@ -36,9 +33,18 @@ def parse(schema: Schema) -> Any:
             field = {"name": OURS, "type": _for_reading(json.loads(text))}
             record = {"type": "record", "name": "_fairmon_datum", "fields": [field]}
             parsed = fastavro.parse_schema(record, named)
-    except Exception:  # As above: a schema that another client registered may fail in any way.
+    except Exception:  # A schema that another client registered may fail in any way.
         return None
-    return parsed
+
+    def read(datum: bytes) -> bytes | None:
+        stream = BytesIO(datum)
+        try:
+            record: Any = fastavro.schemaless_reader(stream, parsed)
+            return None if stream.read(1) else to_json(record[OURS]).encode()
+        except Exception:  # fastavro raises whatever the bad bytes run into, from EOF to overflow.
+            return None
+
+    return read
 
 
 def _for_reading(schema: Any) -> Any:
@@ -50,7 +56,9 @@ def _for_reading(schema: Any) -> Any:
     kind = schema["type"]
     if not isinstance(kind, str) or kind not in BUILT_IN:
         return _for_reading(kind)
-    if kind == "float" or (kind in PLAIN and "logicalType" in schema):
+    if (name := schema.get("connect.name")) in CONNECTS and "logicalType" not in schema:
+        schema = schema | {"logicalType": OURS, OURS: name}
+    elif kind == "float" or (kind in PLAIN and "logicalType" in schema):
         return schema | {"logicalType": OURS, OURS: schema.get("logicalType")}
     if kind in ("record", "error"):
         fields = [{"name": f["name"], "type": _for_reading(f["type"])} for f in schema["fields"]]
@@ -61,8 +69,9 @@ def _for_reading(schema: Any) -> Any:
 def _logical(value: Any, schema: Any, _: Any) -> Any:
     """A value that Python cannot hold spoils only its own field, which may well be unused."""
     if schema["type"] == "float":
-        # Widened to a double, a 32-bit 0.7 is 0.699999988, and on the wrong side of its cutoff.
-        return float(str(np.float32(value)))
+        return shortest_float32(value)
+    if schema[OURS] in CONNECTS:
+        return connect.apply(CONNECTS[schema[OURS]], value)
     read = fastavro.read.LOGICAL_READERS.get(f"{schema['type']}-{schema[OURS]}")
     try:
         return read(value, schema, None) if read else value
@@ -71,10 +80,4 @@ def _logical(value: Any, schema: Any, _: Any) -> Any:
         return f"{schema[OURS]} {value}" if isinstance(value, int) else value
 
 
-def _as_text(value: object) -> str:
-    """Times, decimals and UUIDs print as they are read elsewhere."""
-    return value.hex() if isinstance(value, bytes) else str(value)
-
-
-_encode = json.JSONEncoder(default=_as_text, ensure_ascii=False, separators=(",", ":")).encode
-fastavro.read.LOGICAL_READERS.update({f"{kind}-{OURS}": _logical for kind in PLAIN})
+fastavro.read.LOGICAL_READERS.update({f"{kind}-{OURS}": _logical for kind in (*PLAIN, "record")})

@@ -7,20 +7,36 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.model import SEVERAL, Attribute, Model
-from monitor.config.streams import Outcomes, People, Predictions, Sides, StreamName
+from monitor.config.streams import Outcomes, People, Predictions, Sides, Stream, StreamName, Time
 from monitor.config.values import fold, fold_side
-from monitor.events.batch import AN_AMOUNT, Batch, BatchBuilder, attribute_column, batch_schema
+from monitor.events.batch import (
+    AN_AMOUNT,
+    Batch,
+    BatchBuilder,
+    Column,
+    attribute_column,
+    batch_schema,
+)
 from monitor.events.fields import NOT_A_VALUE, read_columns, reject_long, require_any, text_column
 from monitor.events.formats import check_extra
-from monitor.events.identity import identify, order, reject_unreadable
+from monitor.events.identity import (
+    INDEXED,
+    identify,
+    order,
+    reject_unreadable,
+    require_times,
+    with_index,
+)
 from monitor.events.measures import read_amount, read_measures, read_probabilities
-from monitor.events.records import keep_matching, read_records
+from monitor.events.records import is_shared, keep_matching, read_records
 from monitor.events.registry import Registry
 from monitor.events.values import (
+    as_day_numbers,
     check_format,
     fold_uuids,
     in_sample,
     is_set,
+    read_birth_dates,
     read_ids,
     read_scores,
     read_times,
@@ -62,6 +78,18 @@ class Decoder:
         """Every field that is read."""
         needed = {*settings.fields, *(() if model.people else own)}
         self._optional = set(self.fields) - needed
+        predictions, people = model.predictions, model.people
+        self._of_rows = is_shared(predictions, predictions.id)
+        # The subject names a request, whose rows are the people.
+        self._subject_is_call = bool(
+            people
+            and people.match == "subject"
+            and is_shared(people, people.id)
+            and is_shared(predictions, predictions.subject)
+        )
+        for attribute in self._attributes.values():
+            if attribute.born and attribute.born.format:
+                check_format(attribute.born)
         if registry:
             check_extra(settings)
         if settings.time and settings.time.format:
@@ -93,7 +121,7 @@ class Decoder:
 
     def _read_predictions(self, events: BatchBuilder, stream: Predictions, now: datetime) -> None:
         events.skip(events["deleted"], "tombstone")
-        identify(events, stream)
+        identify(events, stream, of_rows=self._of_rows)
         self._sample(events)
         order(events, stream, now)
         events.fill("version", "", pa.string())
@@ -107,6 +135,10 @@ class Decoder:
         if stream.subject:
             reject_unreadable(events, stream.subject, "subject")
             events["given_subject"] = read_ids(events[text_column(stream.subject)])
+        if self._subject_is_call:
+            indexed = with_index(events["given_subject"], events["item"])
+            in_rows = pc.match_substring_regex(events["given_subject"], INDEXED)
+            events["given_subject"] = pc.if_else(in_rows, events["given_subject"], indexed)
         events["subject"] = fold_uuids(events["given_subject"])
         if stream.score:
             events["score"] = read_scores(events[text_column(stream.score.field)])
@@ -119,12 +151,15 @@ class Decoder:
         else:
             events.fill("decision", AN_AMOUNT, pa.string())
         read_measures(events, self._model, stream)
+        if any(of.born for of in self._model.factors.values()):
+            require_times(events, stream)
         self._read_attributes(events)
         _mark_listed(events, "decision", stream.decision)
 
     def _read_outcomes(self, events: BatchBuilder, stream: Outcomes, now: datetime) -> None:
-        retracts = "op" in events
-        events.skip(events["tombstone" if retracts else "deleted"], "tombstone")
+        # Debezium's envelope sends a delete before each tombstone. Flattened, it is the delete.
+        ignored = pc.and_not(events["deleted"], events["from_table"])
+        events.skip(events["tombstone"] if "op" in events else ignored, "tombstone")
         read_amount(events, self._model, stream, needed=False)
         if stream.result:
             _read_category(events, "result", stream.result.field, "result")
@@ -132,10 +167,8 @@ class Decoder:
             events["result"] = pc.if_else(events["amount"].is_null(), "", AN_AMOUNT)
         empty = pc.or_(pc.equal(events["result"], ""), events["deleted"])
         events["result"] = pc.if_else(empty, None, events["result"])
-        if retracts:
-            empty = pc.and_not(empty, pc.is_in(events["op"], pa.array(["u", "d"])))
-        events.skip(empty, "empty")
-        identify(events, stream)
+        events.skip(pc.and_not(empty, _retracts(events, stream)), "empty")
+        identify(events, stream, of_rows=self._of_rows)
         self._sample(events)
         _skip_pending_without_time(events, stream)
         order(events, stream, now)
@@ -167,6 +200,8 @@ class Decoder:
                 events.fill(column, "", pa.string())
             elif attribute.probabilities:
                 read_probabilities(events, column, attribute.fields)
+            elif attribute.born:
+                events[column] = _read_birth(events, attribute.born, self._stream)
             elif attribute.one_hot:
                 _read_one_hot(events, column, attribute.one_hot)
             else:
@@ -192,6 +227,24 @@ def _read_category(events: BatchBuilder, column: str, field: str, role: str) -> 
     events[column] = respell(events[text_column(field)], fold if role == "attribute" else fold_side)
 
 
+def _read_birth(events: BatchBuilder, born: Time, stream: Stream) -> Column:
+    """A prediction keeps only the age. A person keeps the day, for predictions still to come."""
+    days = read_birth_dates(events[text_column(born.field)], born, events["from_table"])
+    if isinstance(stream, Predictions):
+        lived = pc.subtract(as_day_numbers(events["micros"]), days)
+        days = pc.if_else(pc.less(lived, 0), None, pc.divide(lived, 10_000))
+    return days.cast(pa.string()).fill_null("")
+
+
+def _retracts(events: BatchBuilder, stream: Outcomes) -> Column:
+    """Where an event without a result takes an earlier one back."""
+    if "op" in events:
+        return pc.is_in(events["op"], pa.array(["u", "d"]))
+    # A flattened row does not say whether it is new or an update to NULL.
+    named = trim(events[text_column(stream.id)]).is_valid() if stream.id else False
+    return pc.and_(events["from_table"], pc.or_(events["deleted"], named))
+
+
 def _read_one_hot(events: BatchBuilder, column: str, fields: Mapping[str, str]) -> None:
     events.fill(column, "", pa.string())
     for group, field in fields.items():
@@ -210,6 +263,7 @@ def _skip_pending_without_time(events: BatchBuilder, stream: Outcomes) -> None:
     pending = pc.is_in(events["result"], pa.array(values, pa.string()))
     if stream.time and pc.any(pending).as_py():
         times = pc.if_else(pending, trim(events[text_column(stream.time.field)]), None)
+        pending = pc.and_not(pending, pc.and_(events["from_table"], times.is_null()))
         events.skip(pc.and_(pending, read_times(times, stream.time).is_null()), "empty")
 
 

@@ -12,9 +12,17 @@ import pyarrow.compute as pc
 
 from monitor.config.streams import Stream
 from monitor.errors import ConfigError
+from monitor.events import connect, inference
 from monitor.events.batch import BatchBuilder
-from monitor.events.fields import OPENS_JSON, pointers, read_header, reject_deep, reject_large
-from monitor.events.formats import unframe_values
+from monitor.events.fields import (
+    OPENS_JSON,
+    has_header,
+    pointers,
+    read_header,
+    reject_deep,
+    reject_large,
+)
+from monitor.events.formats import FORMATS, reject_other_framings, unframe_values
 from monitor.events.registry import Registry
 from monitor.events.values import query
 from monitor.sources.base import IN_A_FILE, Records
@@ -56,6 +64,13 @@ SELECT is_binary OR deleted OR found[1] IS NOT NULL AS recognised,
 FROM parsed
 """
 
+RESPELL_HEADERS = """
+SELECT headers || [
+    {'name': 'ce_' || lower(h.name[4:]), 'value': h.value} FOR h IN headers IF h.name ILIKE 'ce-%'
+] FROM events
+"""
+"""MLServer spells them as in HTTP."""
+
 WHOLE_EVENT = "$event"
 BAND = re.compile(r"\[\s*\d+\s*,\s*([2-9]|\d\d+)\s*\]")
 """Such as [18, 25], which is sooner a group's name than an array."""
@@ -71,7 +86,7 @@ FROM (SELECT octet_length(document) AS size, decode(document, 'ignore') AS text 
 def unwrap(
     records: Records, stream: Stream, registry: Registry | None, headers: Collection[str] = ()
 ) -> BatchBuilder:
-    """Gives `document` and `deleted`. Only a deleted event may lack a document.
+    """Gives `document`, `deleted` and `from_table`. Only a deleted event may lack a document.
 
     The attributes of a structured CloudEvent that `headers` names become headers.
     """
@@ -82,14 +97,28 @@ def unwrap(
             raise ConfigError(f"`format: {stream.format}` needs `schema_registry.url`. Add it.")
         unframe_values(events, registry)
         reject_large(events)
-    _screen(events, arrays=stream.rows == WHOLE_EVENT)
+    is_call = stream.envelope in ("cloudevents", "open_inference")
+    if is_call:
+        if any(pc.any(has_header(events["headers"], each)).as_py() for each in ("Ce-", "ce-")):
+            events["headers"] = query(RESPELL_HEADERS, events.table.select(["headers"]))[0]
+        inference.skip_empty_calls(events)
+    if stream.envelope == "open_inference":
+        inference.inline_binary_data(events)
+    arrays = stream.rows == WHOLE_EVENT
+    _screen(events, arrays=arrays)
     events["deleted"] = events["document"].is_null()
+    events.fill("from_table", stream.is_table, pa.bool_())
+    if is_call:
+        _open_cloudevents(events, headers, required=stream.envelope == "cloudevents")
+        _screen(events, arrays=arrays)
+        inference.skip_metadata(events)
+    elif not stream.rows:
+        connect.open_rows(events, keep_wrapper=not stream.envelope)
     if stream.envelope == "debezium":
         _open_debezium(events)
-    elif stream.envelope == "cloudevents":
-        _open_cloudevents(events, headers)
-    if stream.envelope:
-        _screen(events, arrays=stream.rows == WHOLE_EVENT)
+        _screen(events, arrays=arrays)
+    elif stream.envelope == "open_inference":
+        inference.open_tensors(events, stream)
     return events
 
 
@@ -129,17 +158,24 @@ def _open_debezium(events: BatchBuilder) -> None:
     events.reject(
         pc.invert(pc.or_(written, events["deleted"])),
         "not_debezium",
-        "The event lacks Debezium's `op` or `after`. If it is the row itself, remove `envelope`.",
+        "The event lacks Debezium's `op` or `after`. If it is the row itself, "
+        "set `envelope: connect`.",
     )
 
 
-def _open_cloudevents(events: BatchBuilder, headers: Collection[str]) -> None:
+def _open_cloudevents(events: BatchBuilder, headers: Collection[str], *, required: bool) -> None:
     """Make structured mode look like binary mode: the data alone, and attributes as headers."""
-    names = [name for name in headers if name.startswith("ce_")]
+    wanted = dict.fromkeys(["ce_type", *(name.partition(".")[0] for name in headers)])
+    names = [name for name in wanted if name.startswith("ce_")]
     attributes = [pointers(name.removeprefix("ce_"))[0] for name in names]
     paths = ["/specversion", "/data", "/data_base64", *attributes]
     wrapped = events.table.select(["document", "deleted", "headers"])
-    events.update(query(OPEN_CLOUDEVENT, wrapped, names=names, paths=paths))
+    opened = query(OPEN_CLOUDEVENT, wrapped, names=names, paths=paths)
+    events.update(opened)
+    if not required:
+        plain = wrapped["document"].cast(pa.binary())
+        events["document"] = pc.if_else(opened["recognised"], opened["document"], plain)
+        return
     events.reject(
         pc.invert(events["recognised"]),
         "not_a_cloudevent",
@@ -168,20 +204,24 @@ def _screen(events: BatchBuilder, *, arrays: bool) -> None:
 
 
 def _reject_unreadable(events: BatchBuilder) -> None:
+    events["unread"] = _has_shape(events, "bytes", "text")
+    reject_other_framings(events, "unread")
     names_schema = pc.or_(
         pc.starts_with(events["document"], "\0\0"),
         read_header(events["headers"], "__value_schema_id").is_valid(),
     )
     events.reject(
-        pc.and_(names_schema, _has_shape(events, "bytes", "text")),
+        pc.and_(names_schema, events["unread"]),
         "wrong_format",
-        "The event names a registered schema. Set `format: avro` or `format: json_schema`, and "
-        "`schema_registry.url`. Protobuf is not supported.",
+        "The event names a registered schema. Set `schema_registry.url`, and "
+        + " or ".join(f"`format: {name}`" for name in FORMATS.values())
+        + ".",
     )
     events.reject(
         _has_shape(events, "bytes"),
         "invalid_utf8",
-        "An event must be JSON in UTF-8. Check its producer. Protobuf is not supported.",
+        "An event must be JSON in UTF-8. Check its producer. Protobuf is read only with a "
+        "Schema Registry's framing.",
     )
     events.reject(
         _has_shape(events, "text"),

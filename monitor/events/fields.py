@@ -1,5 +1,6 @@
 """Fields of JSON documents, headers and tables, as text of a bounded size."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
@@ -28,6 +29,16 @@ MAY_HOLD_JSON = r'"[\[{\\ ]'
 """Found in every document that has a string which `OPENS_JSON` matches, and in few others."""
 
 
+def _as_text(value: object) -> str:
+    """Times, decimals and UUIDs print as they are read elsewhere."""
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+to_json = json.JSONEncoder(
+    default=_as_text, ensure_ascii=False, check_circular=False, separators=(",", ":")
+).encode
+
+
 def text_column(field: str) -> str:
     return f"text:{field}"
 
@@ -39,6 +50,7 @@ def read_columns(rows: Rows, fields: Collection[str], optional: Collection[str])
     events.fill("record_ms", IN_A_FILE, pa.int64())
     events.fill("item", 0, pa.int32())
     events.fill("deleted", False, pa.bool_())
+    events.fill("from_table", False, pa.bool_())
     for field in fields:
         if (texts := _read_field(rows, field)) is not None:
             events[text_column(field)] = texts
@@ -71,6 +83,15 @@ def read_header(headers: Column, name: str) -> Column:
         pa.table({"headers": headers}),
         name=name,
     )[0]
+
+
+def has_header(headers: Column, prefix: str) -> Column:
+    """Whether each record has a header whose name starts so."""
+    found = np.zeros(len(headers), bool)
+    matching = pc.starts_with(pc.struct_field(pc.list_flatten(headers), "name"), prefix)
+    if pc.any(matching).as_py():
+        found[np.asarray(pc.list_parent_indices(headers).filter(matching))] = True
+    return pa.array(found)
 
 
 def as_text(values: Column) -> Column:

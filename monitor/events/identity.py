@@ -5,7 +5,8 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.config.streams import People, Stream, Time
+from monitor.config.streams import People, Predictions, Stream, Time
+from monitor.errors import InputError
 from monitor.events.batch import BatchBuilder, Column
 from monitor.events.fields import NOT_A_VALUE, text_column
 from monitor.events.values import DAY_MICROS, LATEST, fold_uuids, read_ids, read_times, trim
@@ -13,6 +14,11 @@ from monitor.sources.base import IN_A_FILE
 
 ROUNDED = r"^\d\.\d{1,8}E\+\d\d$"
 """How a spreadsheet saves a long number, which makes many ids one."""
+INDEXED = r"#\d+$"
+LOG_OLD_ROWS = (
+    "In PostgreSQL, run ALTER TABLE ... REPLICA IDENTITY FULL. If the changes are flattened, also "
+    "set the transform's `delete.tombstone.handling.mode=rewrite`."
+)
 
 
 def reject_unreadable(events: BatchBuilder, field: str, role: str) -> None:
@@ -23,9 +29,16 @@ def reject_unreadable(events: BatchBuilder, field: str, role: str) -> None:
     )
 
 
-def identify(events: BatchBuilder, stream: Stream) -> None:
-    """Gives `id`. Rows that share their event's id get their index too: `r1#0`."""
+def identify(events: BatchBuilder, stream: Stream, *, of_rows: bool = False) -> None:
+    """Gives `id`. Rows that share their event's id get their index too: `r1#0`.
+
+    `of_rows` is for ids that name such rows. One without an index names the first.
+    """
     _read_id(events, stream)
+    if of_rows and stream.id:
+        indexed = pc.match_substring_regex(events["id"], INDEXED)
+        first = pc.binary_join_element_wise(events["id"], "0", "#")
+        events["id"] = pc.if_else(indexed, events["id"], first)
     events["given_id"] = events["id"]
     if stream.id:
         events["id"] = fold_uuids(events["id"])
@@ -33,8 +46,8 @@ def identify(events: BatchBuilder, stream: Stream) -> None:
 
 def _read_id(events: BatchBuilder, stream: Stream) -> None:
     if stream.id is None:
-        events["id"] = _join(events["offset"], events["item"]) if stream.rows else events["offset"]
-        events["id"] = events["id"].cast(pa.string())
+        lines = events["offset"].cast(pa.string())
+        events["id"] = with_index(lines, events["item"]) if stream.row_array else lines
         return
     column = text_column(stream.id)
     if "key_id" in events:
@@ -50,12 +63,12 @@ def _read_id(events: BatchBuilder, stream: Stream) -> None:
         )
     if "shares_id" in events:
         events.reject(
-            pc.and_not(events["deleted"], pc.match_substring_regex(events["id"], r"#\d+$")),
+            pc.and_not(events["deleted"], pc.match_substring_regex(events["id"], INDEXED)),
             "missing_row_index",
             "A deletion must name one row. Send one per row, with the key `ID#INDEX`.",
         )
         events["id"] = pc.if_else(
-            events["deleted"], events["id"], _join(events["id"], events["item"])
+            events["deleted"], events["id"], with_index(events["id"], events["item"])
         )
 
 
@@ -84,18 +97,30 @@ def order(events: BatchBuilder, stream: Stream, now: datetime) -> None:
         _order_among_tombstones(events)
 
 
+def require_times(events: BatchBuilder, stream: Stream) -> None:
+    """A line of a file has no time of its own to take an age at."""
+    undated = pc.and_(pc.equal(events["micros"], 0), pc.equal(events["partition"], IN_A_FILE))
+    if not stream.time and pc.any(undated).as_py():
+        raise InputError("`born` gives the age at each prediction. Name `predictions.time`.")
+
+
 def _read_time(events: BatchBuilder, stream: Stream, time: Time) -> None:
     events["micros"] = trim(events[text_column(time.field)])
-    absent = pc.and_not(events["micros"].is_null(), events["deleted"])
+    events["undated"] = events["deleted"]
+    if not isinstance(stream, Predictions):
+        # A row's date is often null, as when its result is taken back. The change has a time.
+        unset = pc.and_(events["from_table"], events["micros"].is_null())
+        events["undated"] = pc.or_(events["undated"], unset)
+    absent = pc.and_not(events["micros"].is_null(), events["undated"])
     events.reject(absent, "missing_time", _missing(time.field, "time", stream))
     events["micros"] = read_times(events["micros"], time)
     expected = f"in the format {time.format}" if time.format else "in ISO 8601 or an epoch"
     events.reject(
-        pc.and_not(events["micros"].is_null(), events["deleted"]),
+        pc.and_not(events["micros"].is_null(), events["undated"]),
         "invalid_time",
         f"`{time.field}` is not a time {expected}. Set `time.format` to the way it is written.",
     )
-    events["micros"] = pc.if_else(events["deleted"], events["recorded"], events["micros"])
+    events["micros"] = pc.if_else(events["undated"], events["recorded"], events["micros"])
 
 
 def _order_among_tombstones(events: BatchBuilder) -> None:
@@ -121,7 +146,9 @@ def _fall_back_on_keys(events: BatchBuilder, field: str) -> None:
         ),
         "unreadable_deletion",
         f"A deletion was not applied: neither its key nor its old row gives `{field}`. "
-        "Key the topic by that field, as text, JSON or Avro.",
+        + (
+            LOG_OLD_ROWS if pc.any(events["from_table"]).as_py() else "Key the topic by that field."
+        ),
     )
 
 
@@ -135,5 +162,5 @@ def _from_millis(millis: Column) -> Column:
     return pc.multiply(pc.if_else(usable, millis, None), 1000)
 
 
-def _join(ids: Column, items: Column) -> Column:
+def with_index(ids: Column, items: Column) -> Column:
     return pc.binary_join_element_wise(ids.cast(pa.string()), items.cast(pa.string()), "#")

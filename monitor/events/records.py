@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from monitor.config.streams import People, Stream
 from monitor.config.values import fold_side
+from monitor.events import connect
 from monitor.events.batch import BatchBuilder, Column
 from monitor.events.documents import unwrap
 from monitor.events.fields import (
@@ -17,6 +18,7 @@ from monitor.events.fields import (
     NOT_A_VALUE,
     as_documents,
     as_text,
+    cuts,
     held_in_strings,
     pointers,
     read_header,
@@ -30,6 +32,8 @@ from monitor.events.values import query, respell
 from monitor.sources.base import Records
 
 WHOLE_KEY = ""
+OF_THE_CALL = ("id", "model_name", "model_version")
+"""Fields that Open Inference keeps outside the tensors."""
 
 Place = Literal["$key", "$headers", "$event", "$row"]
 PLACES: tuple[Place, ...] = ("$key", "$headers", "$event", "$row")
@@ -48,7 +52,7 @@ def read_records(
     Where they apply it also gives `key_id`, the id in a deletion's key, and `shares_id`, for rows
     that all carry their event's id.
     """
-    locations = {field: locate(field, in_rows=bool(stream.rows)) for field in fields}
+    locations = {field: locate_in(stream, field) for field in fields}
     paths = {
         place: {field: at.path for field, at in locations.items() if at.place == place}
         for place in PLACES
@@ -56,20 +60,20 @@ def read_records(
     events = unwrap(records, stream, registry, paths["$headers"].values())
     _read_documents(events, paths["$event"])
     for field, name in paths["$headers"].items():
-        events[text_column(field)] = as_text(read_header(events["headers"], name))
+        events[text_column(field)] = _read_header(events["headers"], name)
     for field, path in paths["$key"].items():
         events[text_column(field)] = _read_key(events["key"], events["headers"], [path], registry)
     keep_matching(events, stream, locations.keys() - paths["$row"].keys())
     if stream.id:
         _read_deleted_ids(events, stream, locations[stream.id], registry)
-    if stream.rows:
+    if rows := stream.row_array:
         for field in locations.keys() - paths["$row"].keys():
             # Each is about to be copied into every row.
             reject_long(events, text_column(field), field)
-        _split_rows(events, stream.rows, locate(stream.rows, in_rows=False).path)
+        _split_rows(events, rows, locate(rows, in_rows=False).path)
         _read_documents(events, paths["$row"])
         keep_matching(events, stream, paths["$row"])
-        if stream.id and locations[stream.id].place != "$row":
+        if is_shared(stream, stream.id):
             events.fill("shares_id", True, pa.bool_())
     else:
         events.fill("item", 0, pa.int32())
@@ -90,12 +94,36 @@ def keep_matching(events: BatchBuilder, stream: Stream, fields: Collection[str])
             events.skip(pc.invert(pc.or_(matches, exempt)), "where")
 
 
+def locate_in(stream: Stream, field: str) -> Location:
+    for name, columns in stream.columns.items():
+        if field in columns:
+            index = columns.index(field)
+            return Location("$row", str(index) if stream.rows else f"{name}.{index}")
+    if stream.envelope == "open_inference" and field in OF_THE_CALL:
+        return Location("$event", field)
+    return locate(field, in_rows=bool(stream.row_array))
+
+
+def is_shared(stream: Stream, field: str | None) -> bool:
+    """Whether the rows of an event all have one value of this field."""
+    return bool(field and stream.row_array and locate_in(stream, field).place != "$row")
+
+
 def locate(field: str, *, in_rows: bool) -> Location:
     prefix, _, path = field.partition(".")
     for place in PLACES:
         if prefix == place:
             return Location(place if in_rows or place != "$row" else "$event", path)
     return Location("$row" if in_rows else "$event", field)
+
+
+def _read_header(headers: Column, name: str) -> Column:
+    """A header's text, or else a path in the JSON that one holds."""
+    texts = as_text(read_header(headers, name))
+    for start, rest in cuts(name) if texts.null_count else ():
+        held = as_documents(as_text(read_header(headers, start)))
+        texts = pc.coalesce(texts, read_paths(held, {name: rest})[name])
+    return texts
 
 
 def _read_key(
@@ -132,12 +160,19 @@ def _in_key(key: bytes, paths: Sequence[str], *, is_json: bool) -> bytes | None:
     except (ValueError, RecursionError):
         return key  # Plain text can start so too: a GUID in braces.
     if isinstance(value, dict) and value.keys() == {"schema", "payload"}:
+        schema = value["schema"]
         value = value["payload"]
+        if read := connect.reader(schema):
+            value = _as_texts(connect.apply(read, json.loads(key)["payload"]))
     if isinstance(value, dict):
         value = next((found for path in paths if (found := _at(value, path)) is not None), None)
     if isinstance(value, str):
         return value.encode(errors="surrogatepass")
     return value if value is None or isinstance(value, bytes) else NOT_A_VALUE.encode()
+
+
+def _as_texts(value: Any) -> Any:
+    return json.loads(json.dumps(value), parse_int=str, parse_float=str)
 
 
 def _at(key: dict[str, Any], path: str) -> Any:
@@ -209,8 +244,13 @@ def _read_deleted_ids(
     if not pc.any(events["deleted"]).as_py():
         return
     paths = [at.path, at.path.rpartition(".")[2]]
-    if isinstance(stream, People) and stream.envelope != "debezium":
-        # Debezium's keys name their columns, so there another name is another column.
-        paths.append(WHOLE_KEY)
     keys = pc.if_else(events["deleted"], events["key"], None)
     events["key_id"] = _read_key(keys, events["headers"], paths, registry)
+    if isinstance(stream, People):
+        # A table's keys name their columns, so there another name is another column.
+        keys = pc.if_else(pc.or_(events["from_table"], events["key_id"].is_valid()), None, keys)
+        whole = _read_key(keys, events["headers"], [WHOLE_KEY], registry)
+        events["key_id"] = pc.coalesce(events["key_id"], whole)
+        if "tombstone" in events:
+            # The delete in front of it had the old row, and was applied or reported.
+            events.skip(pc.and_(events["tombstone"], events["key_id"].is_null()), "tombstone")

@@ -16,6 +16,8 @@ from monitor.errors import ConfigError, InputError
 SchemaId = int | UUID
 TIMEOUT_SECONDS = 5
 NO_SUCH_THING = (400, 404, 422)
+FORMS = {"PROTOBUF": "format=serialized"}
+"""A descriptor in place of .proto text, which would need a compiler."""
 
 
 class RegistryUnavailable(InputError):
@@ -26,7 +28,9 @@ class Schema(NamedTuple):
     kind: str
     """`AVRO`, `JSON` or `PROTOBUF`."""
     texts: tuple[str, ...]
-    """The schemas that an Avro schema refers to, in the order needed, and then itself."""
+    """The schemas that it refers to, in the order needed, and then itself."""
+    names: tuple[str, ...] = ()
+    """The name that each is referred to by. Its own is empty."""
 
 
 class Registry:
@@ -77,9 +81,8 @@ class Registry:
         self._client.close()
 
     def _fetch(self, schema_id: SchemaId) -> Schema | None:
-        found = self._get(
-            f"schemas/{'guids' if isinstance(schema_id, UUID) else 'ids'}/{schema_id}"
-        )
+        path = f"schemas/{'guids' if isinstance(schema_id, UUID) else 'ids'}/{schema_id}"
+        found = self._get(path)
         if found is None:
             # A wrong URL says 404 to everything, and must not cost the events.
             if not isinstance(self._get("schemas/types"), list):
@@ -87,19 +90,25 @@ class Registry:
             return None
         try:
             kind = found.get("schemaType", "AVRO")
-            return Schema(kind, tuple(self._texts(found, set())) if kind == "AVRO" else ())
+            if kind == "JSON":
+                return Schema(kind, ())
+            if form := FORMS.get(kind, ""):
+                found = self._get(f"{path}?{form}")
+            names, texts = zip(*self._texts("", found, form, set()), strict=True)
+            return Schema(kind, texts, names)
         except (AttributeError, KeyError, TypeError):
             raise _not_a_registry() from None
 
-    def _texts(self, found: Any, seen: set[str]) -> list[str]:
+    def _texts(self, name: str, found: Any, form: str, seen: set[str]) -> list[tuple[str, str]]:
         texts = []
         for reference in found.get("references") or ():
             subject = quote(reference["subject"], safe="")
             path = f"subjects/{subject}/versions/{reference['version']}?deleted=true"
             if path not in seen:
                 seen.add(path)
-                texts += self._texts(referred, seen) if (referred := self._get(path)) else []
-        return [*texts, found["schema"]]
+                if referred := self._get(f"{path}&{form}" if form else path):
+                    texts += self._texts(reference["name"], referred, form, seen)
+        return [*texts, (name, found["schema"])]
 
     def _get(self, path: str) -> Any:
         """The answer's JSON, or None if there is no such thing."""

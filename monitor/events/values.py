@@ -147,6 +147,35 @@ def read_scores(texts: Column) -> Column:
     return pc.if_else(pc.is_finite(scores), scores, None)
 
 
+def shortest_float32(value: float) -> float:
+    """Widened to a double, a 32-bit 0.7 is 0.699999988, and on the wrong side of its cutoff."""
+    return float(str(np.float32(value)))
+
+
+def read_birth_dates(texts: Column, born: Time, from_table: Column) -> Column:
+    """As numbers such as 19850123, without any time of day. Null where a text is not a date."""
+    texts = trim(texts)
+    # The day as it was written, which in UTC may be another.
+    texts = pc.replace_substring_regex(texts, f"^({DATE}){CLOCK}.*", r"\1")
+    number = pc.match_substring_regex(texts, NUMBER)
+    compact = pc.match_substring_regex(texts, f"^{COMPACT_DATE}$")
+    written = texts if born.format else pc.if_else(pc.and_not(number, compact), None, texts)
+    # Connect without its schema leaves a DATE as days since 1970.
+    is_days = pc.and_(from_table, pc.match_substring_regex(texts, r"^-?\d{1,5}$"))
+    days = pc.if_else(is_days, texts, None).cast(pa.int64())
+    micros = pc.coalesce(
+        read_times(written, born.but(timezone="UTC")), within_range(pc.multiply(days, DAY_MICROS))
+    )
+    return as_day_numbers(micros)
+
+
+def as_day_numbers(micros: Column) -> Column:
+    """Two of these differ by 10,000 for each whole year between them."""
+    days = micros.cast(pa.timestamp("us"))
+    months = pc.add(pc.multiply(pc.year(days), 100), pc.month(days))
+    return pc.add(pc.multiply(months, 100), pc.day(days))
+
+
 def in_sample(ids: Column, below: str) -> Column:
     return query("SELECT md5(id)[:8] < $below FROM events", pa.table({"id": ids}), below=below)[0]
 

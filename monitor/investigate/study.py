@@ -137,7 +137,8 @@ def column(model: Model, frame: pd.DataFrame, name: str) -> Feature:
     if name == VERSION and model.predictions.version:
         return _names(name, frame[VERSION])
     # A binned attribute's own field says more than its bins; any other's needs its merges.
-    binned = name in model.attributes and model.attributes[name].bins
+    attribute = model.attributes.get(name)
+    binned = attribute and attribute.bins and not attribute.born
     if field is not None and field.notna().any() and (binned or name not in model.parts):
         return read_feature(name, field)
     if name in model.parts:

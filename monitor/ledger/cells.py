@@ -65,7 +65,13 @@ def _decision(model: Model) -> str:
 def _value(model: Model, attribute: str) -> str:
     value = f"p.{column(attribute)}"
     if model.people:
-        value = f"coalesce(nullif(person.{column(attribute)}, ''), {value})"
+        theirs = f"nullif(person.{column(attribute)}, '')"
+        if model.factors[attribute].born:
+            # Both days are numbers such as 19850123.
+            day = "make_timestamp(p.micros)"
+            lived = f"year({day}) * 10000 + month({day}) * 100 + day({day}) - {theirs}::INTEGER"
+            theirs = f"CASE WHEN {lived} >= 0 THEN (({lived}) // 10000)::VARCHAR END"
+        value = f"coalesce({theirs}, {value})"
     return value
 
 

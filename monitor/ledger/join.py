@@ -20,11 +20,17 @@ from monitor.ledger.measures import decisions
 from monitor.ledger.schema import Tables
 
 STREAMS: tuple[StreamName, ...] = ("predictions", "outcomes", "people")
-KEYS = {"predictions": "id, version", "outcomes": "id", "people": "id"}
+KEYS: dict[StreamName, str] = {"predictions": "id, version", "outcomes": "id", "people": "id"}
 """Of the events that share these, the latest counts."""
-EARLIEST_FIRST = ", ".join(map(name, ORDER))
-LATEST_FIRST = ", ".join(f"{name(each)} DESC" for each in ORDER)
 SLICE, SMALLEST_SLICE = 500_000, 2_000
+
+
+def in_order(tables: Tables, stream: StreamName, direction: str = "DESC") -> str:
+    """Of one id's events. A table's row may be corrected to an earlier `time`."""
+    settings = tables.model.streams.get(stream)
+    by_change = settings and settings.is_table and settings.time
+    columns = (each for each in ORDER if not (by_change and each == "micros"))
+    return ", ".join(f"{name(each)} {direction}" for each in columns)
 
 
 def hashed(tables: Tables, stream: StreamName, clock: int) -> str:
@@ -35,7 +41,7 @@ def hashed(tables: Tables, stream: StreamName, clock: int) -> str:
         "outcomes": "result",
         "people": "erased",
     }
-    columns = [EARLIEST_FIRST, own[stream], *tables.model.streams[stream].numbers]
+    columns = [*map(name, ORDER), own[stream], *tables.model.streams[stream].numbers]
     if stream != "predictions":
         written = f"if(record_ms < {LATEST // 1000}, record_ms // 60000, NULL)"
         columns.append(f"greatest({clock}, {written})::INTEGER AS arrived")
@@ -92,10 +98,11 @@ def append(tables: Tables, stream: StreamName, events: pa.Table) -> None:
 
 def keep_latest(tables: Tables, stream: StreamName) -> None:
     """Of the events that were appended, delete those that a later one replaces."""
+    order = in_order(tables, stream)
     tables.db.run(f"""
         DELETE FROM {tables[stream]} WHERE rowid IN (
             SELECT rowid FROM {tables[stream]}
-            QUALIFY row_number() OVER (PARTITION BY {KEYS[stream]} ORDER BY {LATEST_FIRST}) > 1
+            QUALIFY row_number() OVER (PARTITION BY {KEYS[stream]} ORDER BY {order}) > 1
         )
     """)
 
@@ -110,10 +117,11 @@ def count_appended(tables: Tables) -> None:
 def superseded_on_record(tables: Tables) -> int:
     """What `take_in` would have returned for all that was appended."""
     predictions = tables["predictions"]
+    order = in_order(tables, "predictions")
     ranked = f"""
         FROM {predictions}
         WHERE id IN (SELECT id FROM {predictions} GROUP BY id HAVING count(*) > 1)
-        QUALIFY row_number() OVER (PARTITION BY {KEYS["predictions"]} ORDER BY {LATEST_FIRST})
+        QUALIFY row_number() OVER (PARTITION BY {KEYS["predictions"]} ORDER BY {order})
     """
     return _superseded(tables, f"({ranked} > 1)", f"({ranked} = 1)")
 
@@ -194,12 +202,13 @@ def _fetch_history(tables: Tables, arrived: tuple[StreamName, ...]) -> None:
 def _settle(tables: Tables, stream: StreamName) -> str:
     """Leave in the table only the latest rows, and return a query for those that were met."""
     met, beaten, keys = f"met_{stream}", f"beaten_{stream}", KEYS[stream]
+    order = in_order(tables, stream)
     # A record that is read again replaces itself: it may be read for a new attribute.
     tables.db.keep(
         beaten,
         f"""
         FROM {met} WHERE id IN (SELECT id FROM {met} GROUP BY id HAVING count(*) > 1)
-        QUALIFY row_number() OVER (PARTITION BY {keys} ORDER BY {LATEST_FIRST}, place) > 1
+        QUALIFY row_number() OVER (PARTITION BY {keys} ORDER BY {order}, place) > 1
         """,
     )
     latest = f"(FROM {met} ANTI JOIN {beaten} USING (place))"

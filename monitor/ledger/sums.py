@@ -6,7 +6,7 @@ from monitor.config.values import minutes
 from monitor.ledger.cells import cell_columns, placed
 from monitor.ledger.database import minute_of
 from monitor.ledger.groups import Sums, sum_by_group
-from monitor.ledger.join import EARLIEST_FIRST, KEYS, keep_latest
+from monitor.ledger.join import KEYS, in_order, keep_latest
 from monitor.ledger.measures import any_left, contributions, summed, sums_of
 from monitor.ledger.rollups import coarsest_rows, joint
 from monitor.ledger.schema import Tables
@@ -72,9 +72,11 @@ def sums_over_time(tables: Tables, periods: Periods) -> Sums:
         db.keep(
             f"current_{stream}",
             f"""
-            SELECT *, {minute} AS since, lead({minute}, 1, {LAST_MINUTE})
-                OVER (PARTITION BY {KEYS[stream]} ORDER BY {EARLIEST_FIRST}) AS until
-            FROM {tables[stream]} QUALIFY since < until
+            SELECT *, max({minute}) OVER history AS since,
+                lead({minute}, 1, {LAST_MINUTE}) OVER history AS until
+            FROM {tables[stream]} WINDOW history AS (
+                PARTITION BY {KEYS[stream]} ORDER BY {in_order(tables, stream, "ASC")}
+            ) QUALIFY since < until
             """,
         )
     predictions, people = "current_predictions", tables["people"]

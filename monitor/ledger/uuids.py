@@ -11,7 +11,7 @@ import pyarrow as pa
 from monitor.events.values import UUID
 from monitor.ledger.cells import add_counts, placed
 from monitor.ledger.database import minute_of, text
-from monitor.ledger.join import KEYS, LATEST_FIRST
+from monitor.ledger.join import KEYS, in_order
 from monitor.ledger.schema import Tables
 
 ID_COLUMNS = (
@@ -85,11 +85,12 @@ def _move(tables: Tables) -> None:
     count(-1)
     for table, column in ID_COLUMNS:
         db.run(f"UPDATE {tables[table]} SET {column} = new FROM moves WHERE {column} = old")
-    for table, keys in KEYS.items():
+    for stream, keys in KEYS.items():
+        order = in_order(tables, stream)
         db.run(f"""
-            DELETE FROM {tables[table]} WHERE rowid IN (
-                SELECT rowid FROM {tables[table]} WHERE id IN (SELECT new FROM moves)
-                QUALIFY row_number() OVER (PARTITION BY {keys} ORDER BY {LATEST_FIRST}) > 1
+            DELETE FROM {tables[stream]} WHERE rowid IN (
+                SELECT rowid FROM {tables[stream]} WHERE id IN (SELECT new FROM moves)
+                QUALIFY row_number() OVER (PARTITION BY {keys} ORDER BY {order}) > 1
             )
         """)
     count(1)

@@ -139,7 +139,9 @@ def _leaves(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 def _default_features(model: Model, fields: Sequence[str]) -> list[str]:
     """All but the fields that the config gives a role. A binned number stays, as it says more."""
     roles = [field for stream in model.streams.values() for field in stream.fields]
-    roles += [field for of in model.attributes.values() if not of.bins for field in of.fields]
+    roles += [
+        field for of in model.attributes.values() if of.born or not of.bins for field in of.fields
+    ]
     taken = {fold(field) for field in roles}
     binned = {fold(a.field): a.field for a in model.attributes.values()}
     return [binned.get(fold(field), field) for field in fields if fold(field) not in taken]

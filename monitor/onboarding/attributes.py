@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from monitor.config.flags import read_attribute
-from monitor.config.model import AGE, AGE_RANGE, MOST_GROUPS, says_unknown
+from monitor.config.model import AGE, AGE_RANGE, MOST_GROUPS, names_a_birth, says_unknown
 from monitor.config.values import fold, words
 from monitor.counts import Floats, Ints
 from monitor.errors import ConfigError
@@ -30,8 +30,9 @@ MOST_IN_SEVERAL = 0.2
 
 
 def draft_attributes(
-    given: Sequence[str], fields: Fields, taken: set[str], interview: Interview
+    given: Sequence[str], fields: Fields, taken: set[str], interview: Interview, *, dated: bool
 ) -> YamlBlock:
+    """Only predictions that are `dated` have an age that follows from a date of birth."""
     free = {name: field for name, field in fields.items() if name not in taken}
     one_hot = _one_hot(given, fields, free)
     grouped = {name for groups in one_hot.values() for name in groups.values()}
@@ -43,17 +44,23 @@ def draft_attributes(
     if not given:
         protected = (field for field in free.values() if roles.is_protected(field))
         chosen = roles.find_attributes({field.name: _known(field) for field in protected})
+        if dated and not any(AGE & set(field.words) for field in chosen):
+            chosen += [field for field in free.values() if _is_birth_date(field)][:1]
     if not chosen and not one_hot:
         listed = "".join(f"\n  {printable(each.name)}  {describe(each)}" for each in others)
         chosen = interview.ask(
             "No field looks like a protected attribute. If they are kept in a topic of their own, "
-            "name any field for now and add `people` to the config.\n"
+            "give --people-topic. For a request's unnamed columns, give --columns.\n"
             f"Which fields hold the groups to compare? Put commas between several.{listed}",
             lambda answer: [_usable(name.strip(), fields) for name in answer.split(",")],
             option="--attribute FIELD",
         )
     block, named = YamlBlock(), {field.name: field for field in chosen}
     for field in named.values():
+        if _is_birth_date(field):
+            born = {"born": field.name, "bins": edges.get(field.name) or AGES}
+            block.set(_name("age", block), born, "whole years at the prediction's time")
+            continue
         setting = _setting(field)
         if edges.get(field.name):
             setting["bins"] = edges[field.name]
@@ -96,13 +103,18 @@ def _known(field: Field) -> Field:
     return known if known.filled else field
 
 
+def _is_birth_date(field: Field) -> bool:
+    return names_a_birth(field.name) and "year" not in field.words and bool(field.filled)
+
+
 def _plain(edge: float) -> float:
     return int(edge) if edge.is_integer() else edge
 
 
 def _usable(name: str, fields: Fields) -> Field:
     field = _known(field_named(name, fields))
-    if len(field.values) > MOST_GROUPS and not field.mostly(field.numbers):
+    many = len(field.values) > MOST_GROUPS
+    if many and not field.mostly(field.numbers) and not _is_birth_date(field):
         raise ConfigError(
             f"{field.name!r} holds {describe(field)}, too many for groups. Name another field."
         )

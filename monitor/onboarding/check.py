@@ -28,6 +28,7 @@ from monitor.ledger.windows import ALWAYS, Periods
 from monitor.metrics import METRICS
 from monitor.offline.ingest import IdSample, misspelling, same_ids_advice
 from monitor.onboarding.fields import RECORD_TIME, read_events
+from monitor.onboarding.mistakes import mistakes
 from monitor.onboarding.sample import EventSample
 from monitor.onboarding.traffic import (
     BACKFILL,
@@ -143,6 +144,7 @@ def _stream_findings(
             f"{events:,} rejected as {reason}, first at {place} {first.offset}. {first.advice}"
         )
     yield from _absent_fields(model, stream, sample, registry)
+    yield from map(fault, mistakes(model, stream, sample, registry))
     if not accepted and not rejected:
         yield fault("Every event was skipped. Check `where` and the names of the fields.")
 
@@ -240,7 +242,9 @@ def _group_findings(
         yield note("Only some of the people were read, so more look missing than will be.")
     elif sizes.get(MISSING, 0) > MOSTLY * total:
         kind = "number" if attribute.bins else "value"
-        yield serious(f"`{attribute.field}` mostly holds no {kind}. Check the field.")
+        kind = "date" if attribute.born else kind
+        hint = " For a date of birth, use `born`." if kind == "number" else ""
+        yield serious(f"`{attribute.field}` mostly holds no {kind}. Check the field.{hint}")
     elif sizes.get(OTHER, 0) > MOSTLY * total and total >= 3 * model.min_group_size:
         yield serious(
             f"Most values of `{attribute.field}` are too rare to be groups. Cut a number with "

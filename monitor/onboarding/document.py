@@ -26,6 +26,7 @@ class YamlBlock:
 
     def set(self, key: str, value: object, comment: str = "") -> None:
         self.settings[key] = value
+        self._lines = [line for line in self._lines if line[0] != key]
         self._lines.append((key, comment))
 
     def comment(self, text: str) -> None:

@@ -1,6 +1,5 @@
 """A first config for one model, from a sample of its events and the user's answers."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,17 +7,25 @@ from typing import Any
 
 from monitor.config.load import parse_config
 from monitor.config.model import Model
-from monitor.config.streams import Score, Sides, Stream
+from monitor.config.streams import (
+    TABLES,
+    Outcomes,
+    People,
+    Predictions,
+    Score,
+    Sides,
+    Stream,
+    StreamName,
+)
 from monitor.config.values import format_duration, parse_duration
 from monitor.errors import ConfigError, InputError
-from monitor.events.documents import documents, unwrap
-from monitor.events.registry import Registry
-from monitor.onboarding import roles
+from monitor.events.records import OF_THE_CALL
+from monitor.onboarding import roles, upstreams
 from monitor.onboarding.attributes import draft_attributes
 from monitor.onboarding.document import Items, YamlBlock
 from monitor.onboarding.fields import Field, profile, read_events
 from monitor.onboarding.interview import Interview, ask_decision, ask_result, describe, field_named
-from monitor.onboarding.roles import Fields, find_score, is_protected
+from monitor.onboarding.roles import Fields, find_score
 from monitor.onboarding.sample import EventSample, Origins
 from monitor.onboarding.traffic import (
     BACKFILL,
@@ -30,10 +37,13 @@ from monitor.onboarding.traffic import (
     rounded_up,
     seconds,
 )
-from monitor.sources.base import Records
 from monitor.wording import some
 
-FORMAT_EVENTS = 200
+KINDS: dict[StreamName, type[Stream]] = {
+    "predictions": Predictions,
+    "outcomes": Outcomes,
+    "people": People,
+}
 
 DELAY = "how long until an outcome is normally known"
 USUAL = "usual thresholds; choose your own"
@@ -57,15 +67,19 @@ class Wishes:
     delay: str | None = None
     where: Sequence[str] = ()
     outcomes_where: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    """The names of a request's columns."""
 
 
 def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
-    predictions, fields = _stream(origins, origins.predictions, wishes.where)
+    predictions, fields = _stream(origins, "predictions", origins.predictions, wishes.where)
     outcomes, outcome_fields = None, None
     if origins.outcomes:
-        outcomes, outcome_fields = _stream(origins, origins.outcomes, wishes.outcomes_where)
+        outcomes, outcome_fields = _stream(
+            origins, "outcomes", origins.outcomes, wishes.outcomes_where
+        )
     if origins.is_live or outcomes:
-        ours, theirs = _ids(fields, outcome_fields, wishes, interview)
+        ours, theirs = _ids(predictions, fields, outcome_fields, wishes, interview)
         predictions.set("id", ours.name, ONE_DECISION)
         if outcomes and theirs:
             outcomes.set("id", theirs.name, "holds the prediction's id")
@@ -74,7 +88,7 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
     _describe_predictions(predictions, fields, origins, wishes.decision, interview)
 
     if outcomes and outcome_fields:
-        _set_time(outcomes, outcome_fields, origins)
+        _set_time(outcomes, "outcomes", outcome_fields, origins)
     elif wishes.outcome:
         if origins.is_live:
             raise ConfigError("--outcome needs --outcomes-topic.")
@@ -94,7 +108,14 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
         model.comment(
             f"No outcomes, so only decision rates are compared. `init {option}` adds them."
         )
-    attributes = draft_attributes(wishes.attributes, fields, taken, interview)
+    people, described = _people(origins, predictions, fields, wishes, interview)
+    if people:
+        model.set("people", people)
+        taken = {name for name in taken if described.get(name) is fields.get(name)}
+    elif wishes.columns:
+        raise ConfigError("With topics, --columns is for a model server's requests.")
+    dated = origins.is_live or "time" in predictions.settings
+    attributes = draft_attributes(wishes.attributes, described, taken, interview, dated=dated)
     model.set("attributes", attributes)
     if len(attributes.settings) > 1:
         model.suggest("intersections", [list(attributes.settings)[:2]])
@@ -107,50 +128,6 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
         interview.say(f"Before the config is used: {doubt}")
     _parsed(wishes.name, model)
     return _whole(origins, wishes.name, model)
-
-
-def _stream_format(sample: EventSample, registry: Registry | None) -> dict[str, Any]:
-    """The stream's settings that differ from plain JSON."""
-    if not sample.records:
-        raise InputError(f"The topic {sample.origin} is empty. Send it some events first.")
-    part = max(sample.recent, key=lambda each: len(each.table))
-    if not isinstance(part, Records):
-        return {}
-    records = Records(part.origin, part.table[-FORMAT_EVENTS:])
-    settings = _format(records, registry)
-    stream = Stream.model_validate(settings)
-    if not (events := documents(records, stream, registry)):
-        causes = [each.advice for each in unwrap(records, stream, registry).rejected.values()]
-        raise InputError(" ".join([f"No event of {sample.origin} can be read.", *causes]))
-    shapes = Counter(_shape(event) for event in events)
-    [(shape, _)] = shapes.most_common(1)
-    return settings | dict(shape)
-
-
-def _format(records: Records, registry: Registry | None) -> dict[str, str]:
-    framed = unwrap(records, Stream(), None).rejected.get("wrong_format")
-    if framed is None or 2 * framed.events < len(records.table.column("value").drop_null()):
-        return {}
-    if registry is None:
-        raise InputError(
-            f"The events of {records.origin} name a registered schema. Give --schema-registry URL."
-        )
-    # A schema's id takes five bytes, and what follows it shows the format.
-    is_json = records.table["value"].drop_null()[-1].as_py()[5:7] == b'{"'
-    return {"format": "json_schema" if is_json else "avro"}
-
-
-def _shape(event: dict[str, Any]) -> tuple[tuple[str, str], ...]:
-    change = event["payload"] if isinstance(event.get("payload"), dict) else event
-    if {"op", "after"} <= change.keys():
-        return (("envelope", "debezium"),)
-    if "specversion" in event:
-        return (("envelope", "cloudevents"),)
-    for key, value in event.items():
-        first = value[0] if isinstance(value, list) and value else None
-        if isinstance(first, dict) and any(is_protected(Field(name, [])) for name in first):
-            return (("rows", key),)
-    return ()
 
 
 def _add_observed(
@@ -223,23 +200,34 @@ def _duration(text: str) -> timedelta:
 
 
 def _stream(
-    origins: Origins, sample: EventSample, where: Sequence[str]
+    origins: Origins,
+    name: StreamName,
+    sample: EventSample,
+    where: Sequence[str] = (),
+    columns: Sequence[str] = (),
 ) -> tuple[YamlBlock, Fields]:
-    block = YamlBlock()
+    block, settings = YamlBlock(), upstreams.layout(sample, name, origins.registry)
     if origins.is_live:
         block.set("topic", sample.origin)
-    for key, value in _stream_format(sample, origins.registry).items():
+    for key, value in settings.items():
         block.set(key, value)
     if not all("=" in each for each in where):
         raise ConfigError("--where and --outcomes-where take FIELD=VALUE, such as model=loans.")
     parts = [*sample.older, *sample.recent]
 
     def read() -> Fields:
-        return profile(read_events(parts, Stream.model_validate(block.plain()), origins.registry))
+        stream = KINDS[name].model_construct(**dict(Stream.model_validate(block.plain())))
+        found = profile(read_events(parts, stream, origins.registry))
+        # Debezium's own headers and marks say nothing about a decision.
+        marks = ("__", "$headers.__") if stream.is_table else ()
+        return {key: field for key, field in found.items() if not key.startswith(marks)}
 
     if where:
         known = read() if any(each.count("=") > 1 for each in where) else {}
-        block.set("where", dict(_condition(each, known) for each in where))
+        conditions = dict(_condition(each, known) for each in where)
+        block.set("where", settings.get("where", {}) | conditions)
+    if columns:
+        block.set("columns", upstreams.column_names(settings, read(), columns))
     fields = read()
     if not fields:
         wanted = f" with {' and '.join(where)}" if where else " with any field"
@@ -258,9 +246,16 @@ def _condition(given: str, fields: Fields) -> tuple[str, str]:
 
 
 def _ids(
-    fields: Fields, outcome_fields: Fields | None, wishes: Wishes, interview: Interview
+    block: YamlBlock,
+    fields: Fields,
+    outcome_fields: Fields | None,
+    wishes: Wishes,
+    interview: Interview,
 ) -> tuple[Field, Field | None]:
-    ours = field_named(wishes.id, fields) if wishes.id else roles.find_id(fields, outcome_fields)
+    found, partner = roles.find_id(fields, outcome_fields), None
+    if upstreams.is_call(block.settings):
+        found, partner = upstreams.call_ids(fields, outcome_fields)
+    ours = field_named(wishes.id, fields) if wishes.id else found
     ours = ours or interview.ask(
         "Which field names one decision?",
         lambda name: field_named(name, fields),
@@ -270,6 +265,8 @@ def _ids(
         return ours, None
     if wishes.outcomes_id:
         return ours, field_named(wishes.outcomes_id, outcome_fields)
+    if partner and ours is found:
+        return ours, partner
     return ours, roles.find_partner(ours, outcome_fields) or interview.ask(
         f"Which field of an outcome holds its prediction's {ours.name!r}?",
         lambda name: field_named(name, outcome_fields),
@@ -280,7 +277,7 @@ def _ids(
 def _describe_predictions(
     block: YamlBlock, fields: Fields, origins: Origins, decision: str | None, interview: Interview
 ) -> None:
-    _set_time(block, fields, origins)
+    _set_time(block, "predictions", fields, origins)
     if subject := roles.find_subject(fields, block.settings.get("id")):
         block.set("subject", subject.name, "one person's retries are not independent evidence")
     if version := roles.find_version(fields):
@@ -295,8 +292,45 @@ def _describe_predictions(
         block.suggest("score", score, comment)
 
 
-def _set_time(block: YamlBlock, fields: Fields, origins: Origins) -> None:
-    if block.settings.get("envelope") == "debezium":
+def _people(
+    origins: Origins, predictions: YamlBlock, fields: Fields, wishes: Wishes, interview: Interview
+) -> tuple[YamlBlock | None, Fields]:
+    """The stream that holds the attributes, if it is another, and the fields to find them in."""
+    if not origins.people and not (upstreams.is_call(predictions.settings) and origins.is_live):
+        return None, fields
+    try:
+        sample = origins.people or origins.predictions
+        block, theirs = _stream(origins, "people", sample, columns=wishes.columns)
+    except InputError:
+        if origins.people:
+            raise
+        interview.say("The topic holds no requests. If another does, give it as --people-topic.")
+        return None, fields
+    calls = upstreams.is_call(block.settings)
+    if not origins.people and not calls:
+        return None, fields
+    if not (pair := upstreams.person_ids(fields, theirs, calls=calls)):
+        raise InputError(
+            f"No id of {block.settings['topic']} is among the sampled predictions' fields. "
+            "Check --people-topic, or sample more with --events."
+        )
+    by_id = pair[0].name == predictions.settings["id"]
+    block.set("id", pair[1].name)
+    block.set("match", "id" if by_id else "subject", f"joins on a prediction's {pair[0].name}")
+    if not by_id:
+        predictions.set("subject", pair[0].name, "joins it to `people`")
+    free = {name: field for name, field in theirs.items() if field is not pair[1]}
+    if calls:
+        free = {name: f for name, f in free.items() if name[0] != "$" and name not in OF_THE_CALL}
+    return block, free if calls else {**fields, **free}
+
+
+def _set_time(block: YamlBlock, name: StreamName, fields: Fields, origins: Origins) -> None:
+    if block.settings.get("envelope") in TABLES:
+        if time := roles.find_row_time(fields, name):
+            block.set("time", time.name, "a snapshot's own time says nothing about its rows")
+        else:
+            block.comment("No column surely dates a row. Without `time`, its last change does.")
         return
     names = [field.name for field in roles.time_fields(fields)]
     if time := roles.find_time(fields):

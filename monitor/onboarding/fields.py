@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from monitor.config.streams import Stream, Time
 from monitor.config.values import fold, fold_side, words
 from monitor.counts import Floats
 from monitor.events.documents import opened, unwrap
 from monitor.events.fields import MOST_DEPTH
+from monitor.events.records import OF_THE_CALL, locate_in
 from monitor.events.registry import Registry
 from monitor.events.values import read_scores, read_times
 from monitor.sources.base import Records, Rows
@@ -97,21 +99,32 @@ def profile(events: Iterable[Event]) -> dict[str, Field]:
 
 def _from_records(records: Records, stream: Stream, registry: Registry | None) -> Iterator[Event]:
     table = unwrap(records, stream, registry, ["ce_id", "ce_time", "ce_type"]).table
-    for record in table.select(["document", "key", "headers", "record_ms"]).to_pylist():
+    columns = ["document", "key", "headers", "record_ms"]
+    for record in table.filter(pc.invert(table["deleted"])).select(columns).to_pylist():
         try:
             document = json.loads(record["document"] or "", parse_float=str, parse_int=str)
         except ValueError:
             continue
         around = _around(record)
-        if not stream.rows:
+        if not stream.row_array:
             yield dict(_flatten(document)) | around
             continue
         rows = document
         if isinstance(document, dict):
-            rows = document.pop(stream.rows, None)
+            rows = document.pop(stream.row_array, None)
             around |= _flatten(document, "$event.")
+        if stream.envelope == "open_inference":
+            around |= {name: around.pop(f"$event.{name}", "") for name in OF_THE_CALL}
         for row in rows if isinstance(rows, list) else ():
-            yield dict(_flatten(row)) | around
+            yield _row(row, stream) | around
+
+
+def _row(row: object, stream: Stream) -> Event:
+    flat = {name or "$row": text for name, text in _flatten(row, items=MOST_FIELDS)}
+    for name in (name for columns in stream.columns.values() for name in columns):
+        flat[name] = flat.pop(locate_in(stream, name).path, "")
+    # A tensor of one column has two names.
+    return {name: text for name, text in flat.items() if name[-2:] != ".0" or name[:-2] not in flat}
 
 
 def _around(record: dict[str, Any]) -> Event:
@@ -121,18 +134,22 @@ def _around(record: dict[str, Any]) -> Event:
         with suppress(UnicodeDecodeError):
             if value and not value.startswith((b"{", b"\0")):
                 around[name] = value.decode()
+            elif value and name == "$headers.ce_metadata":
+                around |= _flatten(value.decode(), f"{name}.")
     return around
 
 
-def _flatten(value: object, prefix: str = "") -> Iterator[tuple[str, str]]:
+def _flatten(
+    value: object, prefix: str = "", items: int = FIRST_ITEMS
+) -> Iterator[tuple[str, str]]:
     value = opened(value)
     if prefix.count(".") > MOST_DEPTH:
         return
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _flatten(item, f"{prefix}{key}.")
+            yield from _flatten(item, f"{prefix}{key}.", items)
     elif isinstance(value, list):
-        for index, item in enumerate(value[:FIRST_ITEMS]):
-            yield from _flatten(item, f"{prefix}{index}.")
+        for index, item in enumerate(value[:items]):
+            yield from _flatten(item, f"{prefix}{index}.", items)
     else:
         yield prefix[:-1], cell_text(value).strip()

@@ -20,6 +20,7 @@ from monitor.wording import printable
 T = TypeVar("T")
 SHOWN_FROM = 5
 """A value that fewer events have may be someone's own, and is not printed."""
+STILL_OPEN = re.compile(r"current|open|active|ongoing|outstanding|in[ _-]?progress")
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,9 +169,16 @@ def _sides(field: Field, answer: str, pending: Collection[str] = ()) -> dict[str
     if "" in favourable or (len(seen) > 1 and not favourable.keys() <= seen.keys()):
         raise ConfigError(f"{field.name!r} holds {describe(field)}. Name one of those.")
     others = [value for side, value in seen.items() if side not in favourable]
+    waiting = [value for value in others if pending and STILL_OPEN.fullmatch(value)]
+    waiting = waiting if len(waiting) < len(others) else []
+    others = [value for value in others if value not in waiting]
     if len(seen) > 1 and not others:
         raise ConfigError(f"That is every value of {field.name!r}. Name only the favourable ones.")
     sides = {"field": field.name, "favourable": [_typed(each) for each in favourable.values()]}
+    if waiting:
+        # A list replaces the defaults, so those that were seen are listed too.
+        usual = (value for value in pending if value in field.values and value not in favourable)
+        sides["pending"] = [*waiting, *usual]
     implied = {OPPOSITES.get(side) for side in favourable}
     if None not in implied and {fold_side(value) for value in others} <= implied:
         return sides

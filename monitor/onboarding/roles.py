@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.model import AGE, MOST_GROUPS, NOT_YEARS, THINGS
-from monitor.config.streams import Sides
+from monitor.config.streams import Sides, StreamName
 from monitor.config.values import fold_side, words
 from monitor.investigate.estimates import auc_of_rows
 from monitor.onboarding.fields import RECORD_TIME, Field
@@ -41,6 +41,15 @@ HAPPENED = _vocabulary(
     "scored predicted decided decision event emitted observed screening timestamp ts"
 )
 NOT_AN_EVENT = _vocabulary("birth dob born birthday due expiry expires opened since")
+ROW_TIMES = {
+    "predictions": (HAPPENED, _vocabulary("created inserted applied submitted time")),
+    "outcomes": (
+        _vocabulary("closed resolved settled repaid paid defaulted outcome observed labelled"),
+        _vocabulary("updated modified changed"),
+        _vocabulary("time timestamp ts recorded reported"),
+    ),
+}
+"""Words for the column that dates a table's row, the likeliest first."""
 DECISION = _vocabulary(
     "decision verdict prediction predicted pred approved accepted hired selected granted flagged "
     "action recommendation class"
@@ -70,7 +79,7 @@ def find_id(predictions: Fields, outcomes: Fields | None) -> Field | None:
 
 def find_row_id(fields: Fields) -> Field | None:
     """A file needs no id, so one is set only where it is unlikely ever to merge two rows."""
-    named = (f for f in _ids(fields) if ID & set(f.words) and not _names_a_person(f))
+    named = (f for f in _ids(fields) if ID & set(f.words) and not names_a_person(f))
     return next((field for field in named if len(field.values) == len(field.texts)), None)
 
 
@@ -80,7 +89,7 @@ def find_partner(ours: Field, outcomes: Fields) -> Field | None:
 
 
 def find_subject(fields: Fields, id_field: str | None) -> Field | None:
-    people = (f for f in _usual(fields) if _names_a_person(f) and len(f.values) > FEW)
+    people = (f for f in _usual(fields) if names_a_person(f) and len(f.values) > FEW)
     return next((field for field in people if field.name != id_field), None)
 
 
@@ -126,6 +135,22 @@ def find_time(fields: Fields) -> Field | None:
         if len(times) == 1 and past and not PERSON & set(field.words):
             return field
     return None
+
+
+def find_row_time(fields: Fields, name: StreamName) -> Field | None:
+    """In a table, a record's time is that of a snapshot or an update, so only names tell."""
+    likely = ROW_TIMES[name]
+    named = [f for f in fields.values() if f.name[0] != "$" and not NOT_AN_EVENT & set(f.words)]
+
+    def rank(field: Field) -> tuple[int, bool, int]:
+        zoned = any(value.endswith("z") for value in field.values)
+        place = next(at for at, each in enumerate(likely) if each & set(field.words))
+        return place, not zoned, -len(field.values)
+
+    # An outcome's date is null until there is one, but each prediction needs its own.
+    found = [f for f in named if name == "outcomes" or f.filled == len(f.texts)]
+    found = [f for f in found if any(each & set(f.words) for each in likely) and _is_time(f)]
+    return min(found, key=rank, default=None)
 
 
 def find_attributes(fields: Fields) -> list[Field]:
@@ -189,13 +214,13 @@ def _ids(fields: Fields) -> list[Field]:
         distinct = len(field.values) / max(1, field.filled)
         if ID & set(field.words[-1:]):
             # Corrections and shadow versions repeat an id.
-            return distinct >= (0.95 if _names_a_person(field) else 0.3)
+            return distinct >= (0.95 if names_a_person(field) else 0.3)
         measures = any(re.fullmatch(r"-?\d+\.\d+", value) for value in field.values)
         return distinct >= 0.95 and not measures and not _is_time(field)
 
     def rank(field: Field) -> tuple[bool, ...]:
         own = set(field.words)
-        return field.name[0] == "$", _names_a_person(field), not ID & own, not EVENT & own
+        return field.name[0] == "$", names_a_person(field), not ID & own, not EVENT & own
 
     return sorted(filter(could_be, _usual(fields)), key=rank)
 
@@ -203,11 +228,11 @@ def _ids(fields: Fields) -> list[Field]:
 def _fit(one: Field, other: Field) -> tuple[bool, bool, float, bool]:
     shared = len(one.values.keys() & other.values.keys())
     share = shared / max(1, min(len(one.values), len(other.values)))
-    named = bool(ID & set(one.words)) and not _names_a_person(one)
+    named = bool(ID & set(one.words)) and not names_a_person(one)
     return share > 0.01, named, round(share, 1), one.words[-2:] == other.words[-2:]
 
 
-def _names_a_person(field: Field) -> bool:
+def names_a_person(field: Field) -> bool:
     return bool(PERSON & set(field.words[-2:]) and ID & set(field.words[-1:]))
 
 

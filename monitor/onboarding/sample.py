@@ -98,6 +98,7 @@ class Origins:
     settings: YamlBlock
     registry: Registry | None = None
     files: Files = field(default_factory=Files)
+    people: EventSample | None = None
     secrets: list[str] = field(default_factory=list)
     """The environment variables that the config reads in place of secrets that were given."""
 
@@ -134,7 +135,7 @@ class Origins:
         cls,
         servers: str,
         options: Sequence[str],
-        topics: tuple[str, str | None],
+        topics: tuple[str, str | None, str | None],
         registry_url: str | None,
         limit: int,
     ) -> Self:
@@ -143,6 +144,7 @@ class Origins:
         predictions = sample_topic(kafka, topics[0], limit)
         outcomes = sample_topic(kafka, topics[1], limit, predictions.first) if topics[1] else None
         origins = cls(predictions, outcomes, YamlBlock())
+        origins.people = sample_topic(kafka, topics[2], limit) if topics[2] else None
 
         block, hosts = YamlBlock(), given["bootstrap_servers"]
         origins.settings.set("kafka", block)

@@ -47,9 +47,7 @@ FIELDS = {
 
 
 def read(datum, *schemas):
-    return json.loads(
-        avro.to_json(avro.parse(Schema("AVRO", tuple(map(json.dumps, schemas)))), datum)
-    )
+    return json.loads(avro.reader(Schema("AVRO", tuple(map(json.dumps, schemas))))(datum))
 
 
 @pytest.mark.parametrize(("field", "datum", "value"), FIELDS.values(), ids=list(FIELDS))

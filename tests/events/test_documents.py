@@ -181,9 +181,8 @@ def test_a_position_in_a_request_is_not_read_from_the_response():
 
 
 REFUSED = {
-    "Protobuf is not supported": {"outcomes": {"format": "protobuf"}},
-    "for outcomes and people": {"predictions": DEBEZIUM},
-    "Remove `time`": {"outcomes": DEBEZIUM | {"time": "at"}},
+    "first axis": {"predictions": {"envelope": "open_inference", "rows": "r"}},
+    "is for tensors": {"predictions": {"columns": {"x": ["a"]}}},
     "Remove `rows`": {"outcomes": DEBEZIUM | {"rows": "r"}},
     "needs `rows`": {"outcomes": {"id": "$row"}},
     "names no header": {"outcomes": {"id": "$header.id"}},

@@ -119,8 +119,7 @@ def test_junk_rejects_only_itself(server, registry):
             framed(1),
             long_chain,
         ],
-        "protobuf": [framed(2, b"\0\x0a\1a")],
-        "invalid_schema": [framed(4)],
+        "invalid_schema": [framed(4), framed(2, b"\0\x0a\1a")],
         "unknown_schema": [framed(99), Message(good, headers={"__value_schema_id": b"\1" * 17})],
         "missing_schema_id": [prediction(), b"", b"\0\0", framed(0), framed(2**32 - 1)],
     }
@@ -229,6 +228,7 @@ def test_an_exported_file_needs_no_registry():
 
 def test_a_missing_extra_is_named(registry, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastavro", None)
+    monkeypatch.delitem(sys.modules, "monitor.events.avro", raising=False)
     with pytest.raises(ConfigError, match=r"fairness-monitor\[registry\]"):
         decode([], AVRO, registry=registry)
 

@@ -13,20 +13,15 @@ from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic, OffsetSp
 from tests.support.services import CACHE, Service, free_ports, require, unavailable, wait_until
 
 VERSION = "4.4.0"
-POM = f"""<project>
+POM = """<project>
   <modelVersion>4.0.0</modelVersion>
-  <groupId>tests</groupId><artifactId>broker</artifactId><version>1</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
-      <version>{VERSION}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
+  <groupId>tests</groupId><artifactId>jars</artifactId><version>1</version>
+  <dependencies>{}</dependencies>
 </project>
 """
+DEPENDENCY = (
+    "<dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
+)
 # A short-lived broker on few cores gains nothing from the optimising compiler or a parallel GC.
 QUICK_JVM = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
 # Topic auto-creation stays on, as by default: turned off, it would hide a client that creates one.
@@ -55,20 +50,28 @@ QUIET = {"log_level": 0}
 
 
 def jars():
-    """The broker's class path, which Maven fetches on first use."""
-    home = CACHE / f"kafka-{VERSION}"
+    """The broker's class path."""
+    needed = f"org.apache.kafka:kafka_2.13:{VERSION}", "org.slf4j:slf4j-simple:1.7.36"
+    return str(maven_jars(f"kafka-{VERSION}", *needed) / "*")
+
+
+def maven_jars(name, *artifacts):
+    """A folder of these and what they need, which Maven fetches on first use."""
+    home = CACHE / name
     home.mkdir(parents=True, exist_ok=True)
     with (home / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (home / "jars").is_dir():
             maven = require("mvn", install="apt-get install maven")
-            (home / "pom.xml").write_text(POM)
+            listed = "".join(DEPENDENCY.format(*each.split(":")) for each in artifacts)
+            (home / "pom.xml").write_text(POM.format(listed))
             goal = ["dependency:copy-dependencies", "-DoutputDirectory=partial"]
+            goal.append("-DincludeScope=runtime")
             done = subprocess.run([maven, "-q", "-B", *goal], cwd=home, capture_output=True)
             if done.returncode:
-                unavailable(f"Maven could not fetch Kafka:\n{done.stdout.decode()[-2000:]}")
+                unavailable(f"Maven could not fetch {name}:\n{done.stdout.decode()[-2000:]}")
             (home / "partial").rename(home / "jars")
-    return str(home / "jars" / "*")
+    return home / "jars"
 
 
 def as_bytes(value):

@@ -16,6 +16,7 @@ from confluent_kafka.schema_registry import (
 )
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from tests.support.broker import Message
@@ -52,8 +53,10 @@ class StandInRegistry:
         settings = {"subject.name.strategy": topic_subject_name_strategy}
         if in_header:
             settings["schema.id.serializer"] = header_schema_id_serializer
-        registered = Schema(json.dumps(schema), kind, list(references))
-        if kind == "AVRO":
+        registered = Schema(json.dumps(schema, default=str), kind, list(references))
+        if kind == "PROTOBUF":
+            serialise = ProtobufSerializer(schema, self._client, conf=settings)
+        elif kind == "AVRO":
             serialise = AvroSerializer(self._client, registered, conf=settings)
         else:
             serialise = JSONSerializer(registered, self._client, conf=settings)
@@ -109,7 +112,7 @@ class Handler(BaseHTTPRequestHandler):
         self.reply(*self.server.registry.answer(path, self.headers["Authorization"]))
 
     def do_POST(self):
-        subject = re.match(r"/subjects/([^/]+)/versions", self.path)[1]
+        subject = re.match(r"/subjects/([^/?]+)", self.path)[1]
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.reply(200, self.server.registry.register(unquote(subject), body))
 

@@ -1,0 +1,142 @@
+"""Rows of a table as Kafka Connect writes them: its wrapper, its logical types and its deletes."""
+
+import json
+from base64 import b64decode
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.events.batch import BatchBuilder, Column
+from monitor.events.fields import has_header, to_json
+from monitor.events.values import query
+
+Reader = Callable[[Any], Any]
+
+EPOCH = datetime.fromisoformat("1970-01-01")
+DECIMAL = "org.apache.kafka.connect.data.Decimal"
+ANY_SCALE = "io.debezium.data.VariableScaleDecimal"
+MOST_DIGITS = 1000
+MAY_BE_A_ROW = '"(payload|__deleted|__op)"'
+
+WRAPPER = """
+SELECT found[1]::VARCHAR AS schema, found[2]::VARCHAR AS payload
+FROM (SELECT json_extract(document, ['/schema', '/payload']) AS found FROM events)
+"""
+REWRITTEN = """
+SELECT coalesce(found[1], (found[2] = 'd')::VARCHAR) = 'true'
+FROM (SELECT json_extract_string(document, ['/__deleted', '/__op']) AS found FROM events)
+"""
+"""Null for a row that ExtractNewRecordState has not marked."""
+
+
+def _day(days: int) -> str:
+    return (EPOCH + timedelta(days)).date().isoformat()
+
+
+def _moment(per_second: int, zone: str = "") -> Reader:
+    return lambda n: (EPOCH + timedelta(microseconds=n * 10**6 // per_second)).isoformat() + zone
+
+
+TIMES: dict[str, Reader] = {
+    "org.apache.kafka.connect.data.Date": _day,
+    "org.apache.kafka.connect.data.Timestamp": _moment(10**3, "Z"),
+    "io.debezium.time.Date": _day,
+    # These are columns without a zone, so `time.timezone` applies to them.
+    "io.debezium.time.Timestamp": _moment(10**3),
+    "io.debezium.time.MicroTimestamp": _moment(10**6),
+    "io.debezium.time.NanoTimestamp": _moment(10**9),
+}
+
+
+def as_decimal(unscaled: bytes, scale: int) -> str:
+    if len(unscaled) > MOST_DIGITS or abs(scale) > MOST_DIGITS:
+        raise ValueError("Too many digits.")
+    return f"{Decimal(f'{int.from_bytes(unscaled, signed=True)}E{-scale}'):f}"
+
+
+def open_rows(events: BatchBuilder, *, keep_wrapper: bool) -> None:
+    """Spell out logical types, and mark each event that is `from_table`, or `deleted` in one.
+
+    With `keep_wrapper`, fields start with `payload.` as in the event itself.
+    """
+    _mark(events, "from_table", has_header(events["headers"], "__debezium."))
+    may = pc.match_substring_regex(events["document"], MAY_BE_A_ROW)
+    if not pc.any(may).as_py():
+        return
+    documents = pc.if_else(may, events["document"], None)
+    schemas, payloads = query(WRAPPER, pa.table({"document": documents})).columns
+    distinct = pc.unique(schemas)
+    parsed = [_loads(text) for text in distinct.to_pylist()]
+    which = pc.index_in(schemas, distinct)
+    gone = pc.equal(payloads, "null")
+    # Unless the config says so, only Connect's own kind of schema shows that this is its wrapper.
+    structs = [isinstance(each, dict) and each.get("type") == "struct" for each in parsed]
+    wrapped = pc.and_(schemas.is_valid(), pc.or_(gone, pc.starts_with(payloads, "{")))
+    if keep_wrapper:
+        wrapped = pc.and_(wrapped, pa.array(structs).take(which))
+    wrapped = wrapped.fill_null(False)
+    if any(readers := [reader(schema) for schema in parsed]):
+        pairs = zip(payloads.to_pylist(), which.to_pylist(), strict=True)
+        payloads = pa.array((_spelled(text, readers[at]) for text, at in pairs), pa.string())
+    rows = pc.if_else(wrapped, payloads, documents)
+    rewritten = query(REWRITTEN, pa.table({"document": rows}))[0]
+    if keep_wrapper:
+        rows = pc.binary_join_element_wise('{"schema":', schemas, ',"payload":', payloads, "}", "")
+    events["document"] = pc.if_else(wrapped, pc.if_else(gone, None, rows), events["document"])
+    _mark(events, "from_table", pc.or_(wrapped, rewritten.is_valid()))
+    _mark(events, "deleted", pc.or_kleene(events["document"].is_null(), rewritten))
+
+
+def reader(schema: Any) -> Reader | None:
+    """From a value of this schema to its usual spelling. None where it has that already."""
+    if not isinstance(schema, dict):
+        return None
+    name = str(schema.get("name"))
+    if name in TIMES:
+        return TIMES[name]
+    if name == DECIMAL:
+        return lambda text: as_decimal(b64decode(text), int(schema["parameters"]["scale"]))
+    if name == ANY_SCALE:
+        return lambda parts: as_decimal(b64decode(parts["value"]), parts["scale"])
+    if item := reader(schema.get("items")):
+        return lambda items: (
+            [apply(item, each) for each in items] if isinstance(items, list) else items
+        )
+    fields = schema.get("fields")
+    inner = {
+        str(field.get("field")): read
+        for field in (fields if isinstance(fields, list) else ())
+        if (read := reader(field))
+    }
+    if not inner:
+        return None
+    return lambda row: row | {key: apply(inner[key], row[key]) for key in inner if key in row}
+
+
+def apply(read: Reader | None, value: Any) -> Any:
+    """A value that does not fit its type stays as it is, such as a decimal sent as a number."""
+    if read and value is not None:
+        with suppress(ArithmeticError, LookupError, TypeError, ValueError):
+            return read(value)
+    return value
+
+
+def _spelled(payload: str | None, read: Reader | None) -> str | None:
+    row = _loads(payload) if read else None
+    return payload if row is None else to_json(apply(read, row))
+
+
+def _loads(text: str | None) -> Any:
+    try:
+        return json.loads(text) if text else None
+    except ValueError:  # DuckDB's parser takes more, such as a number of 5,000 digits.
+        return None
+
+
+def _mark(events: BatchBuilder, column: str, mask: Column) -> None:
+    events[column] = pc.or_(events[column], mask.fill_null(False))

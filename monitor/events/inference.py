@@ -1,0 +1,162 @@
+"""What model servers log: Open Inference (v2) tensors as rows, and calls that infer nothing."""
+
+import json
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.config.streams import TENSOR_ROWS, People, Predictions, Stream
+from monitor.config.values import MOST_BYTES
+from monitor.events.batch import BatchBuilder
+from monitor.events.fields import MOST_ROWS, as_text, read_header, to_json
+from monitor.events.values import query
+
+HALVES = {"inputs": "request", "outputs": "response"}
+PROBLEMS = {
+    "not_open_inference": "The event has neither `inputs` nor `outputs`. Check `envelope`.",
+    "invalid_tensor": "Each tensor needs a name, `data` that fills its `shape`, and the same "
+    "first axis as the others. `columns` must name every column of its tensor.",
+    "too_many_rows": f"Tensors may hold at most {MOST_ROWS:,} rows, and with their names "
+    f"{8 * MOST_BYTES // 2**20} MB. Send smaller events.",
+}
+BINARY_TYPES = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
+    f"{name}{8 * size}": f"<{code}{size}"
+    for name, code in (("INT", "i"), ("UINT", "u"))
+    for size in (1, 2, 4, 8)
+}
+
+ABOUT_THE_SERVER = """
+SELECT list_has_any(keys, ['platform', 'extensions', 'ready', 'live', 'models', 'status'])
+    AND list_has_all([
+        'name', 'version', 'versions', 'platform', 'inputs', 'outputs', 'parameters',
+        'extensions', 'ready', 'live', 'models', 'status'
+    ], keys)
+FROM (SELECT json_keys(document) AS keys FROM events)
+"""
+
+
+def is_logged(events: BatchBuilder) -> pa.ChunkedArray:
+    kinds = as_text(read_header(events["headers"], "ce_type"))
+    return pc.match_substring(kinds, ".serving.inference.")
+
+
+def skip_empty_calls(events: BatchBuilder) -> None:
+    """KServe logs a GET as a request without a body."""
+    if pc.any(empty := pc.equal(pc.binary_length(events["document"]), 0)).as_py():
+        events.skip(pc.and_(empty, is_logged(events)), "metadata")
+
+
+def skip_metadata(events: BatchBuilder) -> None:
+    if pc.any(logged := is_logged(events)).as_py():
+        about = query(ABOUT_THE_SERVER, events.table.select(["document"]))[0]
+        events.skip(pc.and_(logged, about), "metadata")
+
+
+def inline_binary_data(events: BatchBuilder) -> None:
+    """In the protocol's binary extension, the tensors' bytes follow the JSON."""
+    if pc.any(pc.match_substring(events["document"], '"binary_data_size"')).as_py():
+        bodies = events["document"].to_pylist()
+        events["document"] = pa.array((body and _inlined(body) for body in bodies), pa.binary())
+
+
+def open_tensors(events: BatchBuilder, stream: Stream) -> None:
+    """Put the rows of the stream's half of a call at `TENSOR_ROWS`, and skip the other half."""
+    # MLServer gives its response the request's key as its id, whatever the body says.
+    for_mlserver = read_header(events["headers"], "mlserver-model").is_valid()
+    keys = as_text(pc.if_else(for_mlserver, events["key"], None)).to_pylist()
+    opened = [
+        _opened(text, key, stream) if text else (None, None)
+        for text, key in zip(events["document"].to_pylist(), keys, strict=True)
+    ]
+    events["document"] = pa.array((document for document, _ in opened), pa.string())
+    events["problem"] = pa.array((problem for _, problem in opened), pa.string())
+    for reason in (*HALVES.values(), "metadata"):
+        events.skip(pc.equal(events["problem"], reason), reason)
+    for reason, advice in PROBLEMS.items():
+        events.reject(pc.equal(events["problem"], reason), reason, advice)
+
+
+def tensors(event: Any, half: str) -> list[dict[str, Any]]:
+    """Those with data. A request also lists the outputs that it wants, and metadata all shapes."""
+    listed = event.get(half) if isinstance(event, dict) else None
+    listed = listed if isinstance(listed, list) else []
+    return [each for each in listed if isinstance(each, dict) and "data" in each]
+
+
+def _opened(text: str, key: str | None, stream: Stream) -> tuple[str | None, str | None]:
+    """The document, or else why there is none."""
+    try:
+        event = json.loads(text)
+        if not event.keys() & HALVES.keys():
+            return None, "not_open_inference"
+        if "platform" in event:
+            return None, "metadata"
+        own = "outputs" if tensors(event, "outputs") or "inputs" not in event else "inputs"
+        wanted = {People: "inputs", Predictions: "outputs"}.get(type(stream), own)
+        if wanted != own and not tensors(event, wanted):
+            return None, HALVES[own]
+        found = tensors(event, wanted)
+        [size] = {each["shape"][0] if each["shape"] else 1 for each in found}
+        if own == wanted == "outputs":
+            # Where one event holds both halves, the inputs are fields of its predictions.
+            found = [*tensors(event, "inputs"), *found]
+        names = sum(len(each["name"]) + 8 for each in found)
+        if size > MOST_ROWS or size * names > 4 * MOST_BYTES:
+            return None, "too_many_rows"
+        columns: dict[str, list[Any]] = {}
+        for tensor in found:
+            columns |= _columns(tensor, size, stream)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return None, "invalid_tensor"
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    rest = {name: value for name, value in event.items() if name not in HALVES}
+    return to_json(rest | ({"id": key} if key else {}) | {TENSOR_ROWS: rows}), None
+
+
+def _columns(tensor: dict[str, Any], size: int, stream: Stream) -> dict[str, list[Any]]:
+    name, data = tensor["name"], tensor["data"]
+    data = data if isinstance(data, list) else [data]
+    while data and isinstance(data[0], list):
+        data = [value for inner in data for value in inner]
+    width = math.prod(map(int, tensor["shape"][1:]))
+    named = len(stream.columns.get(name, ())) or width
+    if width < 1 or len(data) != size * width or named != width:
+        raise ValueError("The data does not fill the shape.")
+    if width == 1:
+        # One caller may send a column as a tensor of its own, and another as part of a wide one.
+        wide = (f"{x}.{names.index(name)}" for x, names in stream.columns.items() if name in names)
+        return dict.fromkeys([name, f"{name}.0", *wide], data)
+    return {name: [data[start : start + width] for start in range(0, len(data), width)]}
+
+
+def _inlined(body: bytes) -> bytes:
+    """The body as it is, unless it is whole JSON followed by exactly its tensors."""
+    with suppress(AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        _, at = json.JSONDecoder().raw_decode(body.decode("latin-1"))
+        event = json.loads(body[:at])
+        for tensor in (*event.get("inputs", ()), *event.get("outputs", ())):
+            if (size := (tensor.get("parameters") or {}).get("binary_data_size")) is not None:
+                if size < 0:
+                    return body
+                tensor["data"] = _unpacked(body[at : at + size], tensor["datatype"])
+                at += size
+        if at == len(body):
+            return to_json(event).encode()
+    return body
+
+
+def _unpacked(raw: bytes, datatype: str) -> list[Any]:
+    if datatype != "BYTES":
+        values = np.frombuffer(raw, BINARY_TYPES[datatype])
+        # Through text, so that a 32-bit 0.7 stays on its side of a cutoff.
+        return list((values.astype(str).astype(float) if "FP" in datatype else values).tolist())
+    texts, at = [], 0
+    while at < len(raw):
+        end = at + 4 + int.from_bytes(raw[at : at + 4], "little")
+        texts.append(raw[at + 4 : end].decode(errors="replace"))
+        at = end
+    return texts

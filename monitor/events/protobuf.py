@@ -1,0 +1,158 @@
+"""Protobuf messages as JSON. This module needs the `registry` extra."""
+
+import re
+from base64 import b64decode
+from collections.abc import Callable
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message_factory import GetMessageClass
+
+from monitor.events.connect import as_decimal
+from monitor.events.fields import to_json
+from monitor.events.registry import Schema
+from monitor.events.values import shortest_float32
+
+Reader = Callable[[Any], Any]
+GOOGLES = re.compile(r"google/(protobuf|type)/\w+\.proto")
+"""Serialisers register no reference for these."""
+SPELLED: dict[str, Reader] = {
+    "google.type.Date": lambda day: f"{day.year:04}-{day.month:02}-{day.day:02}",
+    "google.type.Decimal": lambda number: number.value,
+    "confluent.type.Decimal": lambda number: as_decimal(number.value, number.scale),
+}
+
+
+@lru_cache(maxsize=1000)
+def reader(schema: Schema) -> Callable[[bytes], bytes | None] | None:
+    """From message indexes and a message to JSON, or None. None if the schema cannot be used."""
+    pool = DescriptorPool()
+    try:
+        for name, text in zip(schema.names, schema.texts, strict=True):
+            file = _add(pool, name or "_fairmon.proto", b64decode(text, validate=True))
+    except Exception:  # A schema that another client registered may fail in any way.
+        return None
+    outline = FileDescriptorProto.FromString(file.serialized_pb)
+
+    @cache
+    def spelling(descriptor: Any) -> Reader:
+        return _message_reader(descriptor, spelling)
+
+    @lru_cache(maxsize=100)
+    def message_at(path: tuple[int, ...]) -> tuple[Reader, Reader]:
+        names, listed = [outline.package], outline.message_type
+        for index in path:
+            names.append(listed[index].name)
+            listed = listed[index].nested_type
+        descriptor = pool.FindMessageTypeByName(".".join(filter(None, names)))
+        return GetMessageClass(descriptor).FromString, spelling(descriptor)
+
+    def read(payload: bytes) -> bytes | None:
+        try:
+            path, start = ((0,), 1) if payload[0] == 0 else _indexes(payload)
+            parse, spell = message_at(path)
+            return to_json(spell(parse(payload[start:]))).encode()
+        except Exception:  # Bad bytes run into anything, from a wrong index to a wrong wire type.
+            return None
+
+    return read
+
+
+def _add(pool: Any, name: str, serialised: bytes) -> Any:
+    file = FileDescriptorProto.FromString(serialised)
+    file.name = name
+    for needed in list(file.dependency):
+        if GOOGLES.fullmatch(needed):
+            module = import_module(needed.removesuffix(".proto").replace("/", ".") + "_pb2")
+            _add_once(pool, needed, module.DESCRIPTOR.serialized_pb)
+        elif needed.startswith("confluent/"):
+            _add_once(pool, needed, _confluents(needed))
+    return pool.AddSerializedFile(file.SerializeToString())
+
+
+def _add_once(pool: Any, name: str, serialised: bytes) -> None:
+    try:
+        pool.FindFileByName(name)
+    except KeyError:
+        _add(pool, name, serialised)
+
+
+def _confluents(name: str) -> bytes:
+    """Confluent's files have no reference either. Besides options, they hold only its decimal."""
+    file = FileDescriptorProto(package="confluent.type", syntax="proto3")
+    if name.endswith("/decimal.proto"):
+        fields = file.message_type.add(name="Decimal").field
+        fields.add(name="value", number=1, type=FieldDescriptor.TYPE_BYTES)
+        fields.add(name="scale", number=3, type=FieldDescriptor.TYPE_INT32)
+    return file.SerializeToString()
+
+
+def _indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
+    """Zigzag varints: a count, then the path to the message's type. Also where they end."""
+    numbers: list[int] = []
+    number = shift = 0
+    for at, byte in enumerate(payload[:64]):
+        number, shift = number | (byte & 0x7F) << shift, shift + 7
+        if byte < 0x80:
+            if number & 1:
+                break
+            numbers.append(number >> 1)
+            number = shift = 0
+            if len(numbers) > numbers[0]:
+                return tuple(numbers[1:]), at + 1
+    raise ValueError("These are no message indexes.")
+
+
+def _message_reader(descriptor: Any, spelling: Callable[[Any], Reader]) -> Reader:
+    """`false`, 0 and an enum's first value are not sent, and yet they are values.
+
+    `MessageToDict` can be told so too, but takes several times as long.
+    """
+    if descriptor.full_name in SPELLED:
+        return SPELLED[descriptor.full_name]
+    if descriptor.full_name == "google.protobuf.Any":
+        return lambda _: None
+    if descriptor.file.name.startswith("google/protobuf/"):
+        return _timestamp if descriptor.name == "Timestamp" else MessageToDict
+    fields = [
+        (field.name, field.has_presence and not field.has_default_value, _field(field, spelling))
+        for field in descriptor.fields
+    ]
+    return lambda message: {
+        name: read(getattr(message, name)) if read else getattr(message, name)
+        for name, optional, read in fields
+        if not optional or message.HasField(name)
+    }
+
+
+def _timestamp(moment: Any) -> str:
+    return f"{np.datetime64(moment.seconds, 's')}.{moment.nanos:09}Z"
+
+
+def _field(field: Any, spelling: Callable[[Any], Reader]) -> Reader | None:
+    kind = field.message_type
+    if kind and kind.GetOptions().map_entry:
+        value = _value(kind.fields_by_name["value"], spelling)
+        return lambda entries: {k: value(v) if value else v for k, v in entries.items()}
+    one = _value(field, spelling)
+    if field.is_repeated:
+        return (lambda items: list(map(one, items))) if one else list
+    return one
+
+
+def _value(field: Any, spelling: Callable[[Any], Reader]) -> Reader | None:
+    if kind := field.message_type:
+        # Looked up late, since a message may hold its own kind.
+        return lambda message: spelling(kind)(message)
+    if field.enum_type:
+        names = {each.number: each.name for each in reversed(field.enum_type.values)}
+        return lambda number: names.get(number, number)
+    if field.type == FieldDescriptor.TYPE_FLOAT:
+        return shortest_float32
+    return None
