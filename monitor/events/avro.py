@@ -40,7 +40,7 @@ def reader(schema: Schema) -> Callable[[bytes], bytes | None] | None:
         stream = BytesIO(datum)
         try:
             record: Any = fastavro.schemaless_reader(stream, parsed)
-            return None if stream.read(1) else to_json(record[OURS]).encode()
+            return None if stream.read(1) else to_json(record[OURS])
         except Exception:  # fastavro raises whatever the bad bytes run into, from EOF to overflow.
             return None
 
@@ -74,7 +74,8 @@ def _logical(value: Any, schema: Any, _: Any) -> Any:
         return connect.apply(CONNECTS[schema[OURS]], value)
     read = fastavro.read.LOGICAL_READERS.get(f"{schema['type']}-{schema[OURS]}")
     try:
-        return read(value, schema, None) if read else value
+        # Times, decimals and UUIDs print as they are read elsewhere.
+        return str(read(value, schema, None)) if read else value
     except (ArithmeticError, LookupError, TypeError, ValueError):
         # As a bare number, a time out of range would be read as an epoch in a finer unit.
         return f"{schema[OURS]} {value}" if isinstance(value, int) else value

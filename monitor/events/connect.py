@@ -126,7 +126,7 @@ def apply(read: Reader | None, value: Any) -> Any:
     return value
 
 
-def _spelled(payload: str | None, read: Reader | None) -> str | None:
+def _spelled(payload: str | None, read: Reader | None) -> str | bytes | None:
     row = _loads(payload) if read else None
     return payload if row is None else to_json(apply(read, row))
 

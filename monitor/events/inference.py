@@ -87,7 +87,7 @@ def tensors(event: Any, half: str) -> list[dict[str, Any]]:
     return [each for each in listed if isinstance(each, dict) and "data" in each]
 
 
-def _opened(text: str, key: str | None, stream: Stream) -> tuple[str | None, str | None]:
+def _opened(text: str, key: str | None, stream: Stream) -> tuple[bytes | None, str | None]:
     """The document, or else why there is none."""
     try:
         event = json.loads(text)
@@ -135,7 +135,7 @@ def _columns(tensor: dict[str, Any], size: int, stream: Stream) -> dict[str, lis
 
 def _inlined(body: bytes) -> bytes:
     """The body as it is, unless it is whole JSON followed by exactly its tensors."""
-    with suppress(AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    with suppress(AttributeError, LookupError, RuntimeError, TypeError, ValueError):
         _, at = json.JSONDecoder().raw_decode(body.decode("latin-1"))
         event = json.loads(body[:at])
         for tensor in (*event.get("inputs", ()), *event.get("outputs", ())):
@@ -145,7 +145,7 @@ def _inlined(body: bytes) -> bytes:
                 tensor["data"] = _unpacked(body[at : at + size], tensor["datatype"])
                 at += size
         if at == len(body):
-            return to_json(event).encode()
+            return to_json(event)
     return body
 
 

@@ -57,7 +57,7 @@ def reader(schema: Schema) -> Callable[[bytes], bytes | None] | None:
         try:
             path, start = ((0,), 1) if payload[0] == 0 else _indexes(payload)
             parse, spell = message_at(path)
-            return to_json(spell(parse(payload[start:]))).encode()
+            return to_json(spell(parse(payload[start:])))
         except Exception:  # Bad bytes run into anything, from a wrong index to a wrong wire type.
             return None
 

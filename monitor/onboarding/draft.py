@@ -220,7 +220,8 @@ def _stream(
         found = profile(read_events(parts, stream, origins.registry))
         # Debezium's own headers and marks say nothing about a decision.
         marks = ("__", "$headers.__") if stream.is_table else ()
-        return {key: field for key, field in found.items() if not key.startswith(marks)}
+        twins = {f"$event.{each}" for each in OF_THE_CALL if not stream.rows}
+        return {k: field for k, field in found.items() if not (k.startswith(marks) or k in twins)}
 
     if where:
         known = read() if any(each.count("=") > 1 for each in where) else {}

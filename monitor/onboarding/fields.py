@@ -114,7 +114,7 @@ def _from_records(records: Records, stream: Stream, registry: Registry | None) -
             rows = document.pop(stream.row_array, None)
             around |= _flatten(document, "$event.")
         if stream.envelope == "open_inference":
-            around |= {name: around.pop(f"$event.{name}", "") for name in OF_THE_CALL}
+            around |= {name: around.get(f"$event.{name}", "") for name in OF_THE_CALL}
         for row in rows if isinstance(rows, list) else ():
             yield _row(row, stream) | around
 

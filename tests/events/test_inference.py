@@ -46,6 +46,8 @@ def test_a_bad_tensor_rejects_only_its_call():
         return Message({"inputs": inputs}, headers={"ce_id": "r"})
 
     bad = [call([2, 3]), call([3, 1]), call([1, 3], [3]), call("13"), call([1, None]), call()]
+    deep = b'{"inputs":[],"a":%s,"binary_data_size":0}' % (b"[" * 400 + b"]" * 400)
+    assert reasons(decode([deep], LOANS, "people")) == {"too_deep": 1}
     batch = decode([*bad, call([10**9, 3]), {"id": 1}, call([1, 3])], LOANS, "people")
     assert reasons(batch) == {"invalid_tensor": 6, "too_many_rows": 1, "not_open_inference": 1}
     assert column(batch, "id") == ["r#0"]
