@@ -271,10 +271,11 @@ def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]
 def _streams(model: Model) -> Iterator[tuple[str, str]]:
     if decision := model.predictions.decision:
         yield "Decision", _sides(decision)
-    elif score := model.predictions.score:
+    elif (score := model.predictions.score) and score.cutoff is not None:
         yield "Decision", f"{score.field}: favourable {score.rule}"
     if outcomes := model.outcomes:
-        yield "Outcome", _sides(outcomes.result)
+        if outcomes.result:
+            yield "Outcome", _sides(outcomes.result)
         yield "Positive side", model.positive
         if model.delay:
             yield "Outcome delay", format_duration(model.delay)
