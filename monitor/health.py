@@ -133,3 +133,9 @@ class Health:
     """How far the wall clock is ahead of what the events and the running time say."""
     last_snapshot_at: datetime | None = None
     snapshot_failed: bool = False
+    config_hash: str = ""
+    """Of the files of the config that runs."""
+    config_error: str | None = None
+    """Why the files as they are now were refused."""
+    removed_models: tuple[str, ...] = ()
+    """Those that have left the config, but whose history nobody has allowed to be deleted."""

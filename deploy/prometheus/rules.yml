@@ -131,7 +131,7 @@ groups:
             fairmon:incident_groups{severity="critical"}
             or on (namespace, model, metric, attribute) fairmon:incident_groups{severity="warning"}
           )
-      - alert: FairnessDisparity
+      - record: fairmon:paged
         expr: |
           fairmon:incidents * on (namespace, model, metric, attribute) group_left (cause, worsening)
           bottomk by (namespace, model, metric, attribute) (1,
@@ -139,6 +139,34 @@ groups:
             or on (namespace, model, metric, attribute) fairmon:incident_pages
           )
           or on (namespace, model, metric, attribute) fairmon:incidents
+
+      # A model's `labels`. PromQL can carry over labels that it does not name only from a series
+      # that there is one of for each alert, so the agent exports that, under `fairmon_key`.
+      - record: fairmon:owners
+        expr: |
+          topk by (namespace, fairmon_key) (1,
+            group without (
+              job, instance, pod, container, endpoint, node, name, model, part, metric, attribute,
+              group, version, window, severity, cause, worsening
+            ) (fairmon_alert_owner_info)
+          )
+          or on (namespace, fairmon_key) (fairmon:owners and on (namespace) fairmon:unreported)
+      - record: fairmon:owned_blind
+        expr: |
+          group without (fairmon_key) (
+            fairmon:owners * on (namespace, fairmon_key) group_left (name, model, part, severity)
+            label_join(fairmon:blind{model!=""}, "fairmon_key", "/", "name", "model", "part")
+          )
+          or on (namespace, name, model, part) fairmon:blind
+
+      - alert: FairnessDisparity
+        expr: |
+          group without (fairmon_key) (
+            fairmon:owners * on (namespace, fairmon_key)
+            group_left (model, metric, attribute, severity, cause, worsening)
+            label_join(fairmon:paged, "fairmon_key", "/", "model", "metric", "attribute")
+          )
+          or on (namespace, model, metric, attribute) fairmon:paged
         annotations:
           summary: >-
             {{ $labels.model }}: {{ $labels.metric | reReplaceAll "_" " " }} by {{ $labels.attribute }}
@@ -205,7 +233,7 @@ groups:
             {{ first . | label "url" }}{{ else }}docs/runbook.md{{ end }}#fairmonevaluationstuck
 
       - alert: FairmonLagging
-        expr: fairmon:blind{name="FairmonLagging"}
+        expr: fairmon:owned_blind{name="FairmonLagging"}
         labels: *critical
         annotations:
           summary: "{{ $labels.model }}: the agent is behind on {{ $labels.part }}, so checks that need them are not judged."
@@ -216,7 +244,7 @@ groups:
             {{ first . | label "url" }}{{ else }}docs/runbook.md{{ end }}#{{ toLower $labels.name }}
 
       - alert: FairmonModelFailing
-        expr: fairmon:blind{name="FairmonModelFailing"}
+        expr: fairmon:owned_blind{name="FairmonModelFailing"}
         labels: *critical
         annotations:
           summary: "{{ $labels.model }} is not judged: the agent meets an error in working on it."
@@ -225,7 +253,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonPredictionsStale
-        expr: fairmon:blind{name="FairmonPredictionsStale"}
+        expr: fairmon:owned_blind{name="FairmonPredictionsStale"}
         labels: *critical
         annotations:
           summary: "{{ $labels.model }}: no predictions have come for longer than `stale_after`."
@@ -234,7 +262,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonOutcomesStale
-        expr: fairmon:blind{name="FairmonOutcomesStale"}
+        expr: fairmon:owned_blind{name="FairmonOutcomesStale"}
         labels: &warning {severity: warning, name: ""}
         annotations:
           summary: "{{ $labels.model }}: matured predictions wait, but no outcomes have come for longer than `stale_after`."
@@ -243,7 +271,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonPeopleStale
-        expr: fairmon:blind{name="FairmonPeopleStale"}
+        expr: fairmon:owned_blind{name="FairmonPeopleStale"}
         labels: *warning
         annotations:
           summary: "{{ $labels.model }}: no people records have come for longer than `stale_after`."
@@ -252,7 +280,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonOffsetGap
-        expr: fairmon:blind{name="FairmonOffsetGap"}
+        expr: fairmon:owned_blind{name="FairmonOffsetGap"}
         labels: *warning
         annotations:
           summary: "{{ $labels.model }}: records of {{ $labels.part }} left the topic before they were read."
@@ -261,7 +289,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonEventsRejected
-        expr: fairmon:blind{name="FairmonEventsRejected"}
+        expr: fairmon:owned_blind{name="FairmonEventsRejected"}
         labels: *warning
         annotations:
           summary: "{{ $labels.model }}: over 1% of recent events in {{ $labels.part }} were rejected."
@@ -270,7 +298,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonPredictionsSuperseded
-        expr: fairmon:blind{name="FairmonPredictionsSuperseded"}
+        expr: fairmon:owned_blind{name="FairmonPredictionsSuperseded"}
         labels: *warning
         annotations:
           summary: "{{ $labels.model }}: over 5% of recent predictions replaced a different one with the same id."
@@ -279,7 +307,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonAttributeMissing
-        expr: fairmon:blind{name="FairmonAttributeMissing"}
+        expr: fairmon:owned_blind{name="FairmonAttributeMissing"}
         labels: *warning
         annotations:
           summary: "{{ $labels.model }}: {{ $labels.part }} is (missing) or (other) for many recent predictions, which are not judged."
@@ -288,7 +316,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonGroupsPooled
-        expr: fairmon:blind{name="FairmonGroupsPooled"}
+        expr: fairmon:owned_blind{name="FairmonGroupsPooled"}
         labels: *warning
         annotations:
           summary: "{{ $labels.model }}: {{ $labels.part }} has over 100 groups, so the smallest are pooled and not judged."
@@ -297,7 +325,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonOutcomesLate
-        expr: fairmon:blind{name="FairmonOutcomesLate"}
+        expr: fairmon:owned_blind{name="FairmonOutcomesLate"}
         labels: *warning
         annotations:
           summary: "{{ $labels.model }}: most outcomes come later than `delay`, so outcome rates lean to the early ones."
@@ -306,7 +334,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonCheckUnknown
-        expr: fairmon:blind{name="FairmonCheckUnknown"}
+        expr: fairmon:owned_blind{name="FairmonCheckUnknown"}
         labels: *warning
         annotations:
           summary: "{{ $labels.model }}: {{ $labels.part }} was judged before, and has been unknown in every window for a day."
@@ -315,7 +343,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonClockDisagrees
-        expr: fairmon:blind{name="FairmonClockDisagrees"}
+        expr: fairmon:owned_blind{name="FairmonClockDisagrees"}
         labels: *warning
         annotations:
           summary: "The agent's clock and the events disagree by over 30 minutes."
@@ -327,7 +355,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonDeliveryFailing
-        expr: fairmon:blind{name="FairmonDeliveryFailing"}
+        expr: fairmon:owned_blind{name="FairmonDeliveryFailing"}
         labels: *warning
         annotations:
           summary: "The agent cannot deliver to {{ $labels.part }}."
@@ -336,7 +364,7 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonDiskLow
-        expr: fairmon:blind{name="FairmonDiskLow"}
+        expr: fairmon:owned_blind{name="FairmonDiskLow"}
         labels: *warning
         annotations:
           summary: "The disk under the agent's `state_dir` is nearly full."
@@ -345,10 +373,28 @@ groups:
           runbook_url: *runbook
 
       - alert: FairmonSnapshotFailed
-        expr: fairmon:blind{name="FairmonSnapshotFailed"}
+        expr: fairmon:owned_blind{name="FairmonSnapshotFailed"}
         labels: *warning
         annotations:
           summary: "A snapshot of the agent's state failed."
+          description: *agents
+          dashboard_url: *dashboard
+          runbook_url: *runbook
+
+      - alert: FairmonConfigRefused
+        expr: fairmon:owned_blind{name="FairmonConfigRefused"}
+        labels: *critical
+        annotations:
+          summary: "The agent refused its changed config, and runs the last good one."
+          description: *agents
+          dashboard_url: *dashboard
+          runbook_url: *runbook
+
+      - alert: FairmonModelRemoved
+        expr: fairmon:owned_blind{name="FairmonModelRemoved"}
+        labels: *warning
+        annotations:
+          summary: "{{ $labels.part }} has left the agent's config, so it is not judged. Its history is kept."
           description: *agents
           dashboard_url: *dashboard
           runbook_url: *runbook

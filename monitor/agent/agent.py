@@ -2,22 +2,23 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from pathlib import Path
 from threading import Event
-from typing import Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 from monitor.agent.evaluator import Evaluator
-from monitor.agent.flink import FlinkIntake
-from monitor.agent.intake import EventIntake, remember
+from monitor.agent.intake import remember
+from monitor.agent.intakes import Intakes, Sources
+from monitor.agent.reload import ConfigFiles, check_no_restart_needed, check_runnable, in_brief
 from monitor.agent.runner import Failures
-from monitor.agent.upkeep import Schedule, Snapshotter, Watchdog
-from monitor.config.root import Config
-from monitor.errors import StateError
-from monitor.flink.contract import check_flink_models, counts_topic
+from monitor.agent.snapshots import Snapshotter
+from monitor.agent.upkeep import Schedule, Watchdog
+from monitor.config.root import Config, Kafka
+from monitor.errors import FairmonError, StateError
+from monitor.flink.contract import counts_topic
 from monitor.health import StreamHealth
 from monitor.ledger.database import LEDGER_FILE, locked
 from monitor.ledger.flink import stored_job
@@ -25,43 +26,44 @@ from monitor.ledger.ledger import Ledger
 from monitor.notify.dispatcher import Notifier
 from monitor.present.server import Server
 from monitor.report import Report
-from monitor.sources.base import Source, Subscription
+from monitor.sources.base import StreamKey, Subscription
 from monitor.sources.kafka.admin import Cluster
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 TIDY_EVERY = timedelta(hours=1)
-SNAPSHOT_RETRY = timedelta(minutes=15)
+LOOK_EVERY = timedelta(seconds=0.5)
+"""For a changed config, and for a request for a snapshot."""
 BYTES_PER_SECOND_OF_PAUSE = 100e6
 """A scan reads about ten times this in a second, so scans take about a tenth of a core."""
 
 
-class Intake(Protocol):
-    def start(self, wake: Callable[[], None]) -> None: ...
-    def ingest(self, now: datetime) -> None: ...
-    def health(self) -> list[StreamHealth]: ...
-    def close(self) -> None: ...
+class Once(NamedTuple):
+    """What the command line asks of the start. No reload repeats it."""
+
+    allow_data_loss: bool | Collection[str] = False
+    reread: Collection[str] = ()
+    move_to_cluster: str | None = None
 
 
 def run_agent(
     config: Config,
-    source: Source,
+    sources: Sources,
     stop: Event,
     *,
-    config_path: Path | None = None,
-    allow_data_loss: bool = False,
-    cluster: Cluster | None = None,
+    files: ConfigFiles | None = None,
+    once: Once | None = None,
 ) -> None:
-    """Run until `stop` is set. `cluster` is the one that `source` was given."""
-    check_flink_models(config)
-    cluster = cluster or Cluster()
-    agent = Agent(config, cluster, stop)
+    """Run until `stop` is set. `files` are those that `config` was loaded from."""
+    once = once or Once()
+    check_runnable(config)
+    agent = Agent(config, sources, Cluster(once.move_to_cluster), files, stop)
     with ExitStack() as stack:
         stack.enter_context(locked(config.state_dir))
         # Serving and delivering start first: opening the ledger may mean a long recount.
         server = Server(config, agent)
         stack.enter_context(closing(server)).start()
-        notifier = stack.enter_context(closing(Notifier(config, config_path)))
+        notifier = stack.enter_context(closing(Notifier(config, files.path if files else None)))
         notifier.start()
         stack.enter_context(agent.watchdog.paging(notifier))
         with agent.watchdog.upkeep():
@@ -69,24 +71,23 @@ def run_agent(
                 config.state_dir / LEDGER_FILE,
                 config.models,
                 memory_mb=config.ledger_memory_mb,
-                allow_data_loss=allow_data_loss,
+                allow_data_loss=once.allow_data_loss,
             )
         stack.enter_context(closing(ledger))
-        _recall(cluster, config, ledger)
-        intakes = _intakes(config, source, ledger, cluster, agent.failures)
-        for intake in intakes:
-            stack.enter_context(closing(intake))
-        log.info("Watching %s. The status page is at %s", ", ".join(config.models), server.url)
-        agent.run(ledger, notifier, intakes)
+        ledger.reread(once.reread)
+        log.info("Watching %s. The status page is at %s", ", ".join(ledger.tables), server.url)
+        agent.run(ledger, notifier, server)
         ledger.record({}, {})
         ledger.db.checkpoint()
     log.info("Stopped.")
 
 
-def _recall(cluster: Cluster, config: Config, ledger: Ledger) -> None:
+def _recall(cluster: Cluster, ledger: Ledger) -> None:
     read = [
-        Subscription(config.models[model].streams[stream].topic or "", state.position)
-        for (model, stream), state in ledger.streams.items()
+        Subscription(settings.topic or "", state.position, state.rewind)
+        for name, tables in ledger.tables.items()
+        for stream, settings in tables.model.streams.items()
+        for state in [ledger.streams[StreamKey(name, stream)]]
     ]
     read += [
         Subscription(counts_topic(tables.model), stored_job(tables).position)
@@ -97,25 +98,22 @@ def _recall(cluster: Cluster, config: Config, ledger: Ledger) -> None:
     cluster.recall(next(filter(None, stored), None), read)
 
 
-def _intakes(
-    config: Config, source: Source, ledger: Ledger, cluster: Cluster, failures: Failures
-) -> list[Intake]:
-    own = {name: model for name, model in config.models.items() if not model.flink}
-    counted = (name for name in config.models if name not in own)
-    intakes: list[Intake] = [
-        FlinkIntake(name, config.require_kafka(), ledger, cluster, failures) for name in counted
-    ]
-    return [EventIntake(config, own, source, ledger, failures), *intakes] if own else intakes
-
-
 class Agent:
     """What happens when. Every job runs on the schedule's one thread."""
 
-    def __init__(self, config: Config, cluster: Cluster, stop: Event) -> None:
+    def __init__(
+        self,
+        config: Config,
+        sources: Sources,
+        cluster: Cluster,
+        files: ConfigFiles | None,
+        stop: Event,
+    ) -> None:
         self.report: Report | None = None
         self.watchdog, self.failures = Watchdog(config), Failures()
-        self._cluster = cluster
+        self._sources, self._cluster, self._files = sources, cluster, files
         self._config, self._schedule = config, Schedule(stop)
+        self._snapshots: Snapshotter | None = None
         self._evaluation_failed = False
         self._woken = False
         self._ingest_due = 0.0
@@ -135,27 +133,76 @@ class Agent:
     def render(self, report: Report, output: Callable[[Report], T]) -> T:
         return self.failures.render(report, output)
 
-    def run(self, ledger: Ledger, notifier: Notifier, intakes: list[Intake]) -> None:
-        config, schedule = self._config, self._schedule
-        snapshots = Snapshotter(config.snapshots, ledger, notifier) if config.snapshots else None
-        self._ledger, self._intakes = ledger, intakes
-        self._evaluator = Evaluator(config, ledger, notifier, snapshots, self.failures)
+    def run(self, ledger: Ledger, notifier: Notifier, server: Server) -> None:
+        self._ledger, self._notifier, self._server = ledger, notifier, server
+        _recall(self._cluster, ledger)
+        self._intakes = Intakes(self._sources, ledger, self._cluster, self.failures)
+        self._evaluator = Evaluator(self._config, ledger, notifier, None, self.failures)
         self._evaluated_at = time.monotonic()
-        expiring = partial(self.failures.guard, step="Expiring its history")
-        schedule.every(config.evaluate_every, self._tick)
-        self._keep_up(TIDY_EVERY, partial(ledger.tidy, guard=expiring))
-        if config.snapshots and snapshots:
-            self._keep_up(min(config.snapshots.every, SNAPSHOT_RETRY), snapshots.write_if_due)
-        for intake in intakes:
-            intake.start(self._wake)
-        schedule.run()
+        with closing(self._intakes):
+            self._adopt(self._config, self._files.hash if self._files else "")
+            expiring = partial(self.failures.guard, step="Expiring its history")
+            self._keep_up(TIDY_EVERY, partial(ledger.tidy, guard=expiring), "tidy")
+            self._schedule.every(LOOK_EVERY, self._look_for_requests, "requests")
+            self._schedule.run()
 
-    def _keep_up(self, interval: timedelta, upkeep: Callable[[datetime], None]) -> None:
+    def _adopt(self, config: Config, config_hash: str) -> None:
+        """Every config that comes to run passes here once, at the start or on a reload.
+
+        The ledger has taken it by then, and `ledger.adoption` says what that did to each model.
+        """
+        ledger, before, self._config = self._ledger, self._config, config
+        if not self._snapshots or config.snapshots != before.snapshots:
+            self._snapshots = Snapshotter(config.snapshots, ledger, self._notifier)
+        self.watchdog.adopt(config)
+        self.failures.keep_only(ledger.tables)
+        self._evaluator.adopt(config, self._snapshots)
+        self._evaluator.config_hash, self._evaluator.config_error = config_hash, None
+        self._intakes.adopt(config, self._with_own_group(config.require_kafka()), self._wake)
+        self._schedule.every(config.evaluate_every, self._tick, "tick")
+        self._keep_up(self._snapshots.look_every, self._snapshots.write_if_due, "snapshots")
+
+    def _with_own_group(self, kafka: Kafka) -> Kafka:
+        """Two agents in one group would overwrite each other's offsets."""
+        if "group" in kafka.model_fields_set:
+            return kafka
+        return kafka.but(group=f"{kafka.group}-{self._notifier.agent_id}")
+
+    def _look_for_requests(self) -> None:
+        if self._files and self._files.due(refused=bool(self._evaluator.config_error)):
+            self._reload(self._files)
+        if self._snapshots and self._snapshots.asked():
+            self._ingest()
+            with self.watchdog.upkeep():
+                self._snapshots.answer(_now())
+
+    def _reload(self, files: ConfigFiles) -> None:
+        try:
+            config = files.load()
+            check_runnable(config)
+            check_no_restart_needed(self._config, config)
+            self._server.adopt(config.web)
+        except Exception as error:
+            if self._evaluator.config_error != (brief := in_brief(error)):
+                why = error if isinstance(error, FairmonError) else brief
+                log.error("The config was refused, and the last good one still runs. %s", why)
+            self._evaluator.config_error = brief
+            return
+        # What has been read is stored first, under the settings that it was read for.
+        self._ingest()
+        with self.watchdog.upkeep():
+            self._ledger.adopt(config.models)
+        self._notifier.adopt(config)
+        self._server.describe(config)
+        self._adopt(config, files.hash)
+        log.info("Reloaded the config, whose hash is %s.", files.hash)
+
+    def _keep_up(self, interval: timedelta, upkeep: Callable[[datetime], None], name: str) -> None:
         def job() -> None:
             with self.watchdog.upkeep():
                 upkeep(_now())
 
-        self._schedule.every(interval, job)
+        self._schedule.every(interval, job, name)
 
     def _tick(self) -> None:
         if time.monotonic() >= self._ingest_due:

@@ -25,13 +25,13 @@ def run_demo(listen: str, kafka: str | None, stop: Event) -> None:
     with TemporaryDirectory(prefix="fairmon-demo-") as state_dir:
         config = _config(kafka or "unused", state_dir, listen)
         if not kafka:
-            run_agent(config, LenderSource(), stop)
+            run_agent(config, lambda *_: LenderSource(), stop)
             return
         with ThreadPoolExecutor(1) as pool:
             producing = pool.submit(produce, kafka, stop)
             producing.add_done_callback(lambda _: stop.set())
             try:
-                run_agent(config, KafkaSource(config.require_kafka()), stop)
+                run_agent(config, KafkaSource, stop)
             finally:
                 stop.set()
             producing.result()

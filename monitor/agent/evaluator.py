@@ -9,12 +9,13 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from monitor.agent.runner import EVALUATING, Failures, ModelRunner
-from monitor.agent.upkeep import Snapshotter
+from monitor.agent.snapshots import Snapshotter
 from monitor.alerts.health import HealthState, advance_health
 from monitor.alerts.incidents import AlertState
 from monitor.config.root import Config
 from monitor.health import Health, StreamHealth
 from monitor.ledger.ledger import Ledger
+from monitor.ledger.schema import Tables
 from monitor.notify.dispatcher import Notifier
 from monitor.report import Incident, Report
 from monitor.wording import ENDINGS, headline, title
@@ -35,9 +36,12 @@ class Evaluator:
         snapshots: Snapshotter | None,
         failures: Failures,
     ) -> None:
-        self._config, self._ledger = config, ledger
-        self._notifier, self._snapshots = notifier, snapshots
-        self._runners = {name: ModelRunner(name, ledger) for name in config.models}
+        self._ledger, self._notifier = ledger, notifier
+        self._runners: dict[str, ModelRunner] = {}
+        self._tables: dict[str, Tables] = {}
+        self.config_hash = ""
+        self.config_error: str | None = None
+        self.adopt(config, snapshots)
         self._failures, self._drift = failures, Drift()
         recalled = notifier.recall()
         self._health_state = HealthState.model_validate_json(recalled.get(HEALTH, "{}"))
@@ -52,13 +56,24 @@ class Evaluator:
         for alert in self._health_state.alerts:
             log.warning("%s is still open: %s", alert.name, alert.summary)
 
+    def adopt(self, config: Config, snapshots: Snapshotter | None) -> None:
+        """Once the ledger has. Alert states stay, and so do the runners of unchanged models."""
+        self._config, self._snapshots = config, snapshots
+        self._runners = {
+            name: self._runners[name]
+            if self._tables.get(name) == tables
+            else ModelRunner(name, self._ledger)
+            for name, tables in self._ledger.tables.items()
+        }
+        self._tables = self._ledger.tables
+
     def evaluate(
         self, streams: Sequence[StreamHealth], now: datetime, elapsed: timedelta
     ) -> Report:
         """`elapsed` is the running time since the last evaluation."""
         start, models, ended = time.monotonic(), [], list[Incident]()
         # A model that fails keeps its state, so its incidents neither end nor open again.
-        states = {name: self._states.get(name) or AlertState() for name in self._runners}
+        states = {name: self._states.get(name) or AlertState() for name in self._config.models}
         for name, runner in self._runners.items():
             behind = frozenset(s.stream for s in streams if s.model == name and not s.caught_up)
             with self._failures.guard(name, EVALUATING):
@@ -76,9 +91,14 @@ class Evaluator:
         report = Report(
             now,
             tuple(models),
-            events=tuple(state.events(key) for key, state in self._ledger.streams.items()),
+            events=tuple(
+                state.events(key)
+                for key, state in self._ledger.streams.items()
+                if key.model in states
+            ),
             incidents=tuple(incident for state in states.values() for incident in state.incidents),
             health=self._health(streams, now, time.monotonic() - start),
+            failures=self._ledger.adoption.refusals,
         )
         self._failures.retry(report)
         health_state = self._failures.render(
@@ -104,6 +124,9 @@ class Evaluator:
             clock_offset=self._drift.offset(streams, now),
             last_snapshot_at=self._snapshots.last_at if self._snapshots else None,
             snapshot_failed=bool(self._snapshots and self._snapshots.failed),
+            config_hash=self.config_hash,
+            config_error=self.config_error,
+            removed_models=self._ledger.adoption.removed,
         )
 
     def _log_changes(self, report: Report, ended: Sequence[Incident]) -> None:

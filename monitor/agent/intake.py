@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Self
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -85,6 +85,14 @@ def remember(ledger: Ledger, streams: Iterable[StreamHealth], cluster_id: str | 
         ledger.record({}, states)
 
 
+class Decoded(NamedTuple):
+    fetched: Fetched
+    """Without its records, since counting needs the memory."""
+    batch: Batch | None
+    again: Batch | None
+    """The events that are read a second time, which the totals already hold."""
+
+
 class EventIntake:
     def __init__(
         self,
@@ -114,14 +122,22 @@ class EventIntake:
         self._progress = dict.fromkeys(self._topics, Progress())
         self._written_at: dict[StreamKey, datetime | None] = dict.fromkeys(self._topics)
         self._undecoded: dict[StreamKey, Fetched] = {}
-        self._uncounted: dict[StreamKey, tuple[Fetched, Batch | None]] = {}
+        self._uncounted: dict[StreamKey, Decoded] = {}
         self._logged_at: dict[tuple[StreamKey, str], float] = {}
 
+    def take_over(self, before: Self) -> None:
+        """A stream that goes on from where it stood is as caught up as it was."""
+        for key in self._topics.keys() & before._topics.keys():
+            state = self._ledger.streams[key]
+            if state.position and not state.rewind:
+                self._progress[key] = before._progress[key]
+                self._written_at[key] = before._written_at[key]
+
     def start(self, wake: Callable[[], None]) -> None:
-        subscriptions = {
-            key: Subscription(topic, self._ledger.streams[key].position)
-            for key, topic in self._topics.items()
-        }
+        subscriptions = {}
+        for key, topic in self._topics.items():
+            state, reached_at = self._ledger.streams[key], self._progress[key].reached_at
+            subscriptions[key] = Subscription(topic, state.position, state.rewind, reached_at)
         self._source.start(subscriptions, wake)
 
     def ingest(self, now: datetime) -> None:
@@ -162,7 +178,8 @@ class EventIntake:
     def _decode(self, key: StreamKey, now: datetime) -> None:
         got = self._undecoded[key]
         try:
-            batch = self._batch(key, got, now) if len(got.records.table) else None
+            batch = self._batch(key, got.records, now) if len(got.records.table) else None
+            again = self._batch(key, got.again, now) if got.again else None
         except RegistryUnavailable as error:
             self._hold_up(key, str(error), (got.lag or 0) + len(got.records.table))
             if self._may_log(key, "registry"):
@@ -173,20 +190,23 @@ class EventIntake:
             raise
         if batch:
             self._written_at[key] = written_at(got.records.table)
-        # The raw records are let go, since counting needs the memory.
-        self._uncounted[key] = replace(got, records=NO_RECORDS), batch
+        self._uncounted[key] = Decoded(replace(got, records=NO_RECORDS, again=None), batch, again)
         del self._undecoded[key]
 
     def _count(self, models: Collection[str], now: datetime) -> None:
         ready = {key: each for key, each in self._uncounted.items() if key.model in models}
-        batches, states = {key: batch for key, (_, batch) in ready.items() if batch}, {}
-        for key, (got, batch) in ready.items():
-            before = self._ledger.streams[key]
-            if (state := (before.after(batch, now) if batch else before).at(got, now)) != before:
+        if repeats := {key: each.again for key, each in ready.items() if each.again}:
+            # Apart, so that none is taken for superseded. After a crash they merely come once more.
+            self._ledger.record(repeats, {})
+        batches, states = {key: each.batch for key, each in ready.items() if each.batch}, {}
+        for key, (got, batch, again) in ready.items():
+            state = before = self._ledger.streams[key]
+            state = state.having_read(again, now) if again else state
+            if (state := (state.after(batch, now) if batch else state).at(got, now)) != before:
                 states[key] = state
         if states:
             self._ledger.record(batches, states)
-        for key, (got, _) in ready.items():
+        for key, (got, _, _) in ready.items():
             del self._uncounted[key]
             progress = Progress(got.reached_at, got.lag, got.problem)
             self._progress[key] = progress.following(self._progress[key])
@@ -197,12 +217,12 @@ class EventIntake:
         before = self._progress[key]
         self._progress[key] = Progress(before.reached_at, lag, problem).following(before)
 
-    def _batch(self, key: StreamKey, got: Fetched, now: datetime) -> Batch:
-        batch = self._decoders[key].decode(got.records, now)
+    def _batch(self, key: StreamKey, records: Records, now: datetime) -> Batch:
+        batch = self._decoders[key].decode(records, now)
         batch = self._ledger.without_too_old(key, batch, now)
         for reason, (events, partition, offset, advice) in batch.rejected.items():
             if self._may_log(key, reason):
-                place = {"topic": got.records.origin, "partition": partition, "offset": offset}
+                place = {"topic": records.origin, "partition": partition, "offset": offset}
                 log.warning(
                     "Rejected %d of the %s of %s as %s, first at %s[%d] offset %d. %s",
                     *(events, key.stream, key.model, reason, *place.values(), advice),

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -84,6 +84,10 @@ class Failures:
 
     def by_model(self) -> dict[str, str]:
         return {model: cause for (model, _), cause in self._causes.copy().items()}
+
+    def keep_only(self, models: Collection[str]) -> None:
+        """No step will succeed again for a model that has stopped running."""
+        self._causes = {key: c for key, c in self._causes.copy().items() if key[0] in models}
 
     @contextmanager
     def guard(self, model: str, step: str) -> Iterator[None]:

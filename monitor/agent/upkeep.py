@@ -1,23 +1,19 @@
-"""The jobs that use the ledger, one at a time on one thread: when they hang, and snapshots."""
+"""The jobs that use the ledger, one at a time on one thread, and when they hang."""
 
 import logging
-import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from monitor.config.root import Config, Snapshots
+from monitor.config.root import Config
 from monitor.errors import StateError
-from monitor.ledger.database import LEDGER_FILE, make_private
-from monitor.ledger.ledger import Ledger
+from monitor.ledger.database import LEDGER_FILE
 from monitor.notify.dispatcher import Notifier
 
 log = logging.getLogger(__name__)
@@ -27,8 +23,6 @@ STUCK_AFTER = timedelta(minutes=5)
 UPKEEP_STUCK_AFTER = timedelta(hours=1)
 SLOWEST_UPKEEP_BYTES_PER_SECOND = 1e6
 """A large ledger's upkeep gets longer, or the liveness probe would restart it for ever."""
-NAME = "snapshot-%Y%m%dT%H%M%SZ"
-FINISHED = "snapshot-????????T??????Z"
 
 
 class Watchdog:
@@ -39,9 +33,12 @@ class Watchdog:
     """
 
     def __init__(self, config: Config) -> None:
-        self._patience = max(STUCK_AFTER, 4 * config.evaluate_every).total_seconds()
         self._ledger_file = config.state_dir / LEDGER_FILE
+        self.adopt(config)
         self.evaluated()
+
+    def adopt(self, config: Config) -> None:
+        self._patience = max(STUCK_AFTER, 4 * config.evaluate_every).total_seconds()
 
     @property
     def stuck(self) -> bool:
@@ -99,7 +96,7 @@ class Schedule:
     """A job that raises stops the agent: it may have taken events that it did not store."""
 
     def __init__(self, stop: Event) -> None:
-        self._stop = stop
+        self._stop, self._running = stop, Lock()
         self._failure: Exception | None = None
         self._scheduler = BackgroundScheduler(
             executors={"default": ThreadPoolExecutor(1)},
@@ -107,10 +104,15 @@ class Schedule:
             timezone=UTC,
         )
 
-    def every(self, interval: timedelta, job: Job) -> None:
-        """Run a job at the start and at intervals."""
+    def every(self, interval: timedelta, job: Job, name: str) -> None:
+        """Run a job at once and at intervals, in place of any other of this name."""
         self._scheduler.add_job(
-            self._run, _Every(interval), args=[job], next_run_time=datetime.now(UTC)
+            self._run,
+            _Every(interval),
+            args=[job],
+            id=name,
+            replace_existing=True,
+            next_run_time=datetime.now(UTC),
         )
 
     def soon(self, job: Job) -> None:
@@ -127,57 +129,19 @@ class Schedule:
                 log.warning("The wall clock jumped by %+.0f seconds.", lead - before)
                 for job in self._scheduler.get_jobs():
                     job.modify(next_run_time=datetime.now(UTC))
+        # Shutting down holds the scheduler's lock, which a running job needs to add another.
+        self._scheduler.pause()
+        with self._running:
+            pass
         self._scheduler.shutdown()
         if self._failure:
             raise self._failure
 
     def _run(self, job: Job) -> None:
-        if self._stop.is_set():
-            return
         try:
-            job()
+            with self._running:
+                if not self._stop.is_set():
+                    job()
         except Exception as error:
             self._failure = error
             self._stop.set()
-
-
-class Snapshotter:
-    """Each snapshot is a directory that can stand in for `state_dir`."""
-
-    def __init__(self, settings: Snapshots, ledger: Ledger, notifier: Notifier) -> None:
-        self._settings, self._ledger, self._notifier = settings, ledger, notifier
-        times = [
-            datetime.strptime(path.name, NAME).replace(tzinfo=UTC) for path in self._finished()
-        ]
-        self.last_at = max(times, default=None)
-        self.failed = False
-
-    def write_if_due(self, now: datetime) -> None:
-        if self.last_at and abs(now - self.last_at) < self._settings.every:
-            return
-        draft, finished = self._settings.dir / "unfinished", self._settings.dir / now.strftime(NAME)
-        # The ledger's one thread runs this, so after a checkpoint the file is whole and still.
-        self._ledger.db.checkpoint()
-        try:
-            shutil.rmtree(draft, ignore_errors=True)
-            make_private(draft)
-            shutil.copy(self._ledger.db.path, draft / LEDGER_FILE)
-            self._notifier.snapshot(draft)
-            with (draft / LEDGER_FILE).open("rb") as copy:
-                os.fsync(copy.fileno())
-            draft.rename(finished)
-            others = [path for path in self._finished() if path != finished]
-            # One that a wrong clock dated in the future goes first, or it would stay for good.
-            others.sort(key=lambda path: path < finished)
-            for old in others[: max(0, len(others) + 1 - self._settings.keep)]:
-                shutil.rmtree(old)
-        except OSError as error:
-            shutil.rmtree(draft, ignore_errors=True)
-            self.failed = True
-            log.error("Cannot write a snapshot to %s: %s.", self._settings.dir, error.strerror)
-        else:
-            self.last_at, self.failed = now, False
-            log.info("Wrote the snapshot %s.", finished)
-
-    def _finished(self) -> list[Path]:
-        return sorted(self._settings.dir.glob(FINISHED))

@@ -43,11 +43,14 @@ UNKNOWN = HealthRule("FairmonCheckUnknown", pending_for=DAY)
 DELIVERY = HealthRule("FairmonDeliveryFailing", pending_for=5 * MINUTE)
 DISK = HealthRule("FairmonDiskLow")
 SNAPSHOT = HealthRule("FairmonSnapshotFailed")
+# Critical, since the agent would not come back from a restart.
+CONFIG = HealthRule("FairmonConfigRefused", "critical", keep_firing_for=timedelta(0))
+REMOVED = HealthRule("FairmonModelRemoved", keep_firing_for=timedelta(0))
 HEALTH_RULES = {
     rule.name: rule
     for rule in (
         *(FAILING, LAGGING, *STALE.values(), GAP, CLOCK, REJECTED, SUPERSEDED),
-        *(UNNAMED_JUMP, POOLED, LATE, UNKNOWN, DELIVERY, DISK, SNAPSHOT),
+        *(UNNAMED_JUMP, POOLED, LATE, UNKNOWN, DELIVERY, DISK, SNAPSHOT, CONFIG, REMOVED),
     )
 }
 

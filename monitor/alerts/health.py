@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from monitor.alerts.conditions import FAILING, HEALTH_RULES, UNKNOWN, Condition
+from monitor.alerts.conditions import CONFIG, FAILING, HEALTH_RULES, REMOVED, UNKNOWN, Condition
 from monitor.alerts.data_rules import Judged, Marks, watch_checks, watch_groups, watch_shares
 from monitor.alerts.stream_rules import (
     LagStates,
@@ -44,6 +44,7 @@ def advance_health(state: HealthState, report: Report, *, elapsed: timedelta) ->
     judged, unknown_conditions = watch_checks(state.judged, report)
     conditions = [
         *_watch_failures(state, report),
+        *_watch_config(report),
         *lag_conditions,
         *watch_gaps(lag_states, report),
         *watch_silence(report),
@@ -77,6 +78,20 @@ def _watch_failures(state: HealthState, report: Report) -> Iterator[Condition]:
             yield Condition(HEALTH_RULES[alert.name], alert.model, alert.part)
     for name, cause in report.failures.items():
         yield Condition(FAILING, name, summary=f"{name} is not judged. {cause}")
+
+
+def _watch_config(report: Report) -> Iterator[Condition]:
+    if report.health is None:
+        return
+    if error := report.health.config_error:
+        summary = f"The changed config was refused, and the last good one still runs. {error}"
+        yield Condition(CONFIG, summary=summary)
+    for name in report.health.removed_models:
+        summary = (
+            f"{name} has left the config, so it is not judged. Its history is kept: put it back, "
+            f"or start once with --allow-data-loss-for {name}."
+        )
+        yield Condition(REMOVED, part=name, summary=summary)
 
 
 def _settle(

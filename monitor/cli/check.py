@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +11,7 @@ from typer import Option
 
 from monitor.cli import options as o
 from monitor.cli.init import CONFIG, EVENTS, Events
+from monitor.cli.run import AllowDataLossFor
 from monitor.errors import ConfigError, InputError
 
 if TYPE_CHECKING:
@@ -27,11 +28,16 @@ def check(
     people: o.PeopleFile = None,
     events: Events = EVENTS,
     notify: Annotated[bool, Option("--notify", help="Send each receiver a test alert.")] = False,
+    offline: Annotated[
+        bool, Option("--offline", help="Read no events, so that no broker or secret is needed.")
+    ] = False,
+    allow_data_loss: o.AllowDataLoss = False,
+    allow_data_loss_for: AllowDataLossFor = None,
     schema: Annotated[
         bool, Option("--schema", help="Print the config's JSON Schema, for editors.")
     ] = False,
 ) -> None:
-    """Try a config against real events, and show what it understood.
+    """Try a config against real events and the stored state, and show what it understood.
 
     Exits with 2 if the config would not work. It stores nothing and moves no offsets.
     """
@@ -43,12 +49,17 @@ def check(
     if schema:
         typer.echo(json.dumps(config_schema(), indent=2))
         return
-    if file:
+    allowed = allow_data_loss or allow_data_loss_for or ()
+    if offline and (file or outcomes or people or notify):
+        raise ConfigError("--offline reads no events and sends no alerts. Leave it out.")
+    if offline:
+        sections = _offline(config, model, allowed)
+    elif file:
         sections = _of_files(file, config, model, outcomes, people, events)
     elif outcomes or people:
         raise ConfigError("--outcomes and --people need a file of predictions too.")
     else:
-        sections = _of_topics(config, model, events)
+        sections = _of_topics(config, model, events, allowed)
     levels = Counter[str]()
     with Console(stderr=True).status("Reading events"):
         found = list(sections)
@@ -58,23 +69,39 @@ def check(
     if levels["fault"]:
         raise ConfigError(f"The config would not work: mend the {count(levels['fault'], 'fault')}.")
     but = f", with {count(levels['warning'], 'warning')}" if levels["warning"] else ""
-    typer.echo(f"The config works{but}. This says nothing yet about fairness.")
+    if offline:
+        typer.echo(f"The config is valid{but}. No event, secret or certificate was read.")
+    else:
+        typer.echo(f"The config works{but}. This says nothing yet about fairness.")
 
 
-def _of_topics(path: Path, only: str | None, limit: int) -> Iterator["Diagnosis"]:
+def _offline(
+    path: Path, only: str | None, allowed: bool | Collection[str]
+) -> Iterator["Diagnosis"]:
+    from monitor.onboarding.rollout import lint, of_rollout
+
+    yield from of_rollout(lint(path), only, allowed)
+
+
+def _of_topics(
+    path: Path, only: str | None, limit: int, allowed: bool | Collection[str]
+) -> Iterator["Diagnosis"]:
+    from monitor.agent.reload import check_runnable
     from monitor.config.load import load_config
     from monitor.events.registry import Registry
-    from monitor.flink.contract import check_flink_models
     from monitor.onboarding.check import fault, try_model
+    from monitor.onboarding.rollout import of_rollout
     from monitor.onboarding.sample import from_topics
+    from monitor.present.web import tls_context
 
-    config = load_config(path)
+    whole = config = load_config(path)
     if only:
         config = config.but(models=dict([config.choose(only)]))
     if not config.kafka:
         raise ConfigError(f"{path} has no `kafka`. Add it, or name a file: fairmon check FILE.")
     kafka = config.require_kafka()
-    check_flink_models(config)
+    check_runnable(config)
+    tls_context(config.web)
     registry = Registry(config.schema_registry) if config.schema_registry else None
     for name, model in config.models.items():
         try:
@@ -82,6 +109,7 @@ def _of_topics(path: Path, only: str | None, limit: int) -> Iterator["Diagnosis"
                 yield f"{name}: {heading}", findings
         except InputError as error:
             yield name, [fault(str(error))]
+    yield from of_rollout(whole, only, allowed)
 
 
 def _of_files(

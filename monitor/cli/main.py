@@ -23,7 +23,7 @@ from monitor.cli.explain import explain, whatif
 from monitor.cli.init import init
 from monitor.cli.options import flattened
 from monitor.cli.relay import relay
-from monitor.cli.run import demo, flink, import_, run
+from monitor.cli.run import HANGUP, demo, flink, import_, run, snapshot
 from monitor.errors import FairmonError
 
 AGENTS = ("run", "demo", "relay")
@@ -45,7 +45,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, init, check, run, audit, replay, explain, whatif, import_, flink, relay):
+for command in (
+    demo,
+    init,
+    check,
+    run,
+    audit,
+    replay,
+    explain,
+    whatif,
+    import_,
+    snapshot,
+    flink,
+    relay,
+):
     app.command(command.__name__.rstrip("_"))(flattened(command))
 
 
@@ -93,6 +106,9 @@ def _options(
         os.umask(0o077)
         _stop_on_signals(context.obj)
         _start_logging()
+    if context.obj and context.invoked_subcommand == "run":
+        hangup = context.meta[HANGUP] = Event()
+        signal.signal(signal.SIGHUP, lambda *_: Thread(target=hangup.set).start())
 
 
 def quiet_libraries() -> None:

@@ -36,7 +36,9 @@ File = Annotated[
         help="CSV, TSV, JSON Lines, Parquet or xlsx. Without one, the model's topics are read.",
     ),
 ]
-ConfigFile = Annotated[Path, Option("--config", "-c", help="The YAML config.")]
+ConfigFile = Annotated[
+    Path, Option("--config", "-c", help="The YAML config, or a directory of them.")
+]
 OptionalConfigFile = Annotated[Path | None, Option("--config", "-c", help="The YAML config.")]
 ModelName = Annotated[
     str | None, Option("--model", metavar="NAME", help="Which model, if the config has several.")

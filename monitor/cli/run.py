@@ -1,4 +1,4 @@
-"""The commands of a live agent: `run`, `demo`, `import` and `flink`."""
+"""The commands of a live agent: `run`, `snapshot`, `demo`, `import` and `flink`."""
 
 from pathlib import Path
 from threading import Event, Timer
@@ -10,6 +10,16 @@ from typer import Option
 from monitor.cli import options as o
 from monitor.errors import ConfigError
 
+HANGUP = "hangup"
+"""In the context's `meta`: the event that SIGHUP sets."""
+AllowDataLossFor = Annotated[
+    list[str] | None,
+    Option(metavar="MODEL", help="Like --allow-data-loss, for this model alone. Repeatable."),
+]
+Reread = Annotated[
+    list[str] | None,
+    Option(metavar="MODEL", help="Read its topics again from the earliest record. Repeatable."),
+]
 MoveToCluster = Annotated[
     str | None,
     Option(metavar="ID", help="Go on with this state in the Kafka cluster that has this id."),
@@ -23,21 +33,41 @@ def run(
     context: typer.Context,
     config: o.ConfigFile,
     allow_data_loss: o.AllowDataLoss = False,
+    allow_data_loss_for: AllowDataLossFor = None,
+    reread: Reread = None,
     move_to_cluster: MoveToCluster = None,
 ) -> None:
-    """Run the agent: read the topics, serve gauges and a status page, and alert."""
-    from monitor.agent.agent import run_agent
-    from monitor.config.load import load_config
-    from monitor.sources.kafka.admin import Cluster
+    """Run the agent: read the topics, serve gauges and a status page, and alert.
+
+    It reloads the config when that changes, and on SIGHUP.
+    """
+    from monitor.agent.agent import Once, run_agent
+    from monitor.agent.reload import ConfigFiles
     from monitor.sources.kafka.source import KafkaSource
 
-    stop = context.ensure_object(Event)
-    settings = load_config(config)
-    cluster = Cluster(move_to_cluster)
-    source = KafkaSource(settings.require_kafka(), cluster)
-    run_agent(
-        settings, source, stop, config_path=config, allow_data_loss=allow_data_loss, cluster=cluster
-    )
+    files = ConfigFiles(config, context.meta.get(HANGUP, Event()))
+    settings = files.load()
+    for name in reread or ():
+        if name not in settings.models:
+            raise ConfigError(f"--reread: Choose among {', '.join(settings.models)}.")
+        if settings.models[name].flink:
+            raise ConfigError(f"--reread: A Flink job reads the topics of {name}. Start a new job.")
+    once = Once(allow_data_loss or allow_data_loss_for or (), reread or (), move_to_cluster)
+    run_agent(settings, KafkaSource, context.ensure_object(Event), files=files, once=once)
+
+
+def snapshot(
+    config: o.ConfigFile,
+    to: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write it, if not in `snapshots.dir`.")
+    ] = None,
+) -> None:
+    """Take a snapshot of the agent's state now, whether or not it runs, and print its path."""
+    from monitor.agent.snapshots import snapshot_now
+    from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config
+
+    unused = {*AGENT_KEYS, *KAFKA_KEYS} - {"state_dir", "snapshots"}
+    typer.echo(snapshot_now(load_config(config, ignore=tuple(unused)), to))
 
 
 def demo(

@@ -1,8 +1,9 @@
-"""A YAML file to a `Config`, or to a message that names the key, the cause and the fix."""
+"""YAML files to a `Config`, or to a message that names the key, the cause and the fix."""
 
 import os
 from collections.abc import Mapping
 from difflib import get_close_matches
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,21 +53,99 @@ class _AsWritten(GenerateJsonSchema):
         return {"anyOf": [described, *alone]} if alone else described
 
 
+class ConfigText:
+    """A config as it is on disk at one moment: a file, or every YAML file of a directory."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._is_directory = path, path.is_dir()
+        try:
+            # Hidden files are editors' copies, and the folders behind a ConfigMap's links.
+            found = sorted(filter(_is_yaml, path.iterdir())) if self._is_directory else [path]
+            self.files = {file: file.read_bytes() for file in found}
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot read the config {error.filename}: {error.strerror}."
+            ) from None
+
+    @property
+    def hash(self) -> str:
+        return sha256(b"".join(self.files.values())).hexdigest()[:12]
+
+    def parse(
+        self, ignore: tuple[str, ...] = (), environment: Mapping[str, str] = os.environ
+    ) -> Config:
+        settings, origins = self.merged()
+        try:
+            return parse_config({k: v for k, v in settings.items() if k not in ignore}, environment)
+        except ConfigError as error:
+            lines = (_with_origin(line, origins) for line in str(error).splitlines())
+            raise ConfigError("\n".join(lines)) from None
+
+    def merged(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """The settings and, for a directory, what each key is called in its own file."""
+        if not self._is_directory:
+            return _settings_in(self.path, self.files[self.path]), {}
+        settings: dict[str, Any] = {}
+        origins: dict[str, str] = {}
+        for file, text in self.files.items():
+            for key, value in _settings_in(file, text, may_be_empty=True).items():
+                _merge(settings, origins, file.name, key, value)
+        if not settings:
+            raise ConfigError(f"{self.path} holds no .yaml or .yml file with settings.")
+        return settings, origins
+
+
+def _is_yaml(file: Path) -> bool:
+    return file.suffix in (".yaml", ".yml") and not file.name.startswith(".")
+
+
+def _merge(
+    settings: dict[str, Any], origins: dict[str, str], file: str, key: str, value: Any
+) -> None:
+    def claim(path: str) -> None:
+        if first := origins.get(path):
+            raise ConfigError(f"{first}: This is in {file} too. Keep it in one file.")
+        origins[path] = f"{file}: {path}"
+
+    if key == "models" and isinstance(value, dict):
+        for name, model in value.items():
+            claim(f"models.{name}")
+            settings.setdefault(key, {})[name] = model
+    elif key == "notify" and isinstance(value, list):
+        for own_place, receiver in enumerate(value):
+            origins[f"notify.{len(settings.setdefault(key, []))}"] = f"{file}: notify.{own_place}"
+            settings[key].append(receiver)
+    elif key in ("models", "notify"):
+        raise ConfigError(
+            f"{file}: {key}: {MESSAGES['tuple_type' if key == 'notify' else 'dict_type']}"
+        )
+    elif key not in settings or settings[key] != value:
+        claim(key)
+        settings[key] = value
+
+
+def _with_origin(line: str, origins: Mapping[str, str]) -> str:
+    within = [path for path in origins if line.startswith((f"{path}.", f"{path}:"))]
+    path = max(within, key=len, default="")
+    return origins.get(path, "") + line.removeprefix(path)
+
+
 def load_config(
     path: Path, *, ignore: tuple[str, ...] = (), environment: Mapping[str, str] = os.environ
 ) -> Config:
     """Read a config. A command ignores keys it has no use for, so their secrets can be unset."""
-    used = {key: value for key, value in read_settings(path).items() if key not in ignore}
-    return parse_config(used, environment)
+    return ConfigText(path).parse(ignore, environment)
 
 
 def read_settings(path: Path) -> dict[str, Any]:
+    return ConfigText(path).merged()[0]
+
+
+def _settings_in(path: Path, text: bytes, *, may_be_empty: bool = False) -> dict[str, Any]:
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _AsTyped
     try:
-        settings = yaml.load(path.read_bytes())
-    except OSError as error:
-        raise ConfigError(f"Cannot read the config {path}: {error.strerror}.") from None
+        settings = yaml.load(text)
     except MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a secret.
         problem = "a key appears twice" if isinstance(error, DuplicateKeyError) else error.problem
@@ -76,6 +155,8 @@ def read_settings(path: Path) -> dict[str, Any]:
         ) from None
     except YAMLError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if settings is None and may_be_empty:
+        return {}
     if not isinstance(settings, dict):
         raise ConfigError(f"{path} holds no settings. `fairmon init` drafts a config.")
     return settings

@@ -23,6 +23,8 @@ from monitor.config.streams import (
 from monitor.config.values import (
     MINUTE,
     NO_VALUE,
+    FieldName,
+    LabelName,
     Name,
     Period,
     Settings,
@@ -64,12 +66,12 @@ BIRTH = re.compile(r"\b(dob|birth ?(date|day|dt|year)|(date|year) (of )?birth|bo
 
 
 class Attribute(Settings):
-    given_field: Name | None = Field(None, alias="field")
+    given_field: FieldName | None = Field(None, alias="field")
     born: Annotated[Time, BeforeValidator(shorthand_for_field, Time | str)] | None = None
     """Instead of `field`: a date of birth, which gives whole years at the prediction's time."""
-    one_hot: dict[Value, Name] = {}
+    one_hot: dict[Value, FieldName] = {}
     """Instead of `field`: each group, with the field that is 1 for its members."""
-    probabilities: dict[Value, Name] = {}
+    probabilities: dict[Value, FieldName] = {}
     """Instead of `field`: each group, with the field that holds the chance of being in it."""
     reference: Value = "best"
     """A group's name, `rest` for every other named group, or `best` for the best treated."""
@@ -203,9 +205,11 @@ def says_unknown(value: str) -> bool:
 DAY = timedelta(days=1)
 WINDOWS = tuple(map(parse_window, ["5m", "15m", "1h", "3h", "8h", "24h", "3d", "7d", "30d"]))
 EXPORTED = ("1h", "24h", "7d", "30d")
-AttributeSetting = Annotated[Attribute, BeforeValidator(shorthand_for_field, Attribute | str)]
+AttributeSetting = Annotated[
+    Attribute, BeforeValidator(shorthand_for_field, Attribute | str | list[str])
+]
 
-SegmentSetting = Annotated[Segment, BeforeValidator(shorthand_for_field, Segment | str)]
+SegmentSetting = Annotated[Segment, BeforeValidator(shorthand_for_field, Segment | str | list[str])]
 
 
 class Flink(Settings):
@@ -223,6 +227,8 @@ class Model(Settings):
     intersections: tuple[Annotated[tuple[Name, ...], Field(min_length=2)], ...] = ()
     segments: dict[Name, SegmentSetting] = {}
     """Factors within each of whose values the groups are compared too."""
+    labels: dict[LabelName, Name] = {}
+    """Who owns it, such as {team: cards}: on its alerts, and for a receiver's `match`."""
     given_windows: Several[WindowSetting] | None = Field(None, alias="windows", min_length=1)
     given_export_windows: Several[WindowSetting] | None = Field(None, alias="export_windows")
     """The windows whose counts and rates are gauges too. Checks are exported for all."""

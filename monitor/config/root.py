@@ -1,6 +1,7 @@
 """The whole config: the models, the services that are reached, and who is notified."""
 
 import re
+from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,7 +12,7 @@ from pydantic import AfterValidator, Field, SecretStr, field_validator, model_va
 from monitor.config.checks import Severity
 from monitor.config.model import Model
 from monitor.config.streams import Topic
-from monitor.config.values import Name, Period, Settings, Several
+from monitor.config.values import LabelName, Name, Period, Settings, Several
 from monitor.config.variables import Rotating
 from monitor.errors import ConfigError
 
@@ -80,7 +81,9 @@ class Kafka(Settings):
     """Further kafka-python settings, such as TLS and SASL."""
     oauth: OAuth | None = None
     group: Name | None = "fairmon"
-    """The consumer group that offsets are copied to, for lag tools. It is never read."""
+    """The consumer group that offsets are copied to, for lag tools. It is never read.
+
+    By default the agent adds its own id to this name."""
     caught_up_within: Period = timedelta(minutes=2)
     """A stream is caught up if it has reached an end that was fetched this recently."""
 
@@ -131,6 +134,8 @@ class Receiver(Settings):
     """The URL of an incoming webhook."""
     webhook: Url | None = None
     """A URL that takes each notification as JSON."""
+    match: dict[LabelName, Annotated[Several[Name], Field(min_length=1)]] = {}
+    """It hears only of the models whose `labels` have one of these values for each name."""
     given_severities: Several[Severity] | None = Field(None, alias="severities", min_length=1)
     """By default `critical`, but both for Alertmanager."""
     url: Url = SecretStr("https://events.pagerduty.com/v2/enqueue")
@@ -147,6 +152,9 @@ class Receiver(Settings):
         if self.given_severities:
             return frozenset(self.given_severities)
         return frozenset(("warning", "critical") if self.alertmanager else ("critical",))
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return all(labels.get(name) in values for name, values in self.match.items())
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

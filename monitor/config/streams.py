@@ -9,11 +9,13 @@ from pydantic import AwareDatetime, BeforeValidator, Field, field_validator, mod
 from monitor.config.values import (
     NO_VALUE,
     Duration,
+    FieldName,
     Name,
     Period,
     Settings,
     Several,
     SideValue,
+    names_of,
     shorthand_for_field,
 )
 
@@ -36,7 +38,7 @@ def _keep_others(value: Any) -> Any:
 class Sides(Settings):
     """A field whose values are each favourable or unfavourable."""
 
-    field: Name
+    field: FieldName
     favourable: Annotated[Several[SideValue], Field(min_length=1)]
     """The values that are good for the person. A guess would turn every result around."""
     unfavourable: Annotated[
@@ -104,7 +106,7 @@ class Result(Sides):
 
 
 class Score(Settings):
-    field: Name
+    field: FieldName
     favourable: Literal["high", "low"]
     """Which end of the score is good for the person."""
     cutoff: float | None = None
@@ -127,7 +129,7 @@ class Score(Settings):
 
 
 class Amount(Settings):
-    field: Name
+    field: FieldName
     cap: Annotated[float, Field(gt=0)] | None = None
     """Larger values count as this one, so that one wild value cannot blind a check."""
 
@@ -138,7 +140,7 @@ class PredictedAmount(Amount):
 
 
 class Time(Settings):
-    field: Name
+    field: FieldName
     format: Name | None = None
     """A strptime format, for times that are neither ISO 8601 nor an epoch."""
     timezone: Name = "UTC"
@@ -160,14 +162,16 @@ class Stream(Settings):
     topic: Topic | None = None
     where: dict[Name, Several[SideValue]] = {}
     """Only events whose fields have one of these values."""
-    id: Name | None = None
-    time: Annotated[Time, BeforeValidator(shorthand_for_field, Time | str)] | None = None
+    id: FieldName | None = None
+    time: Annotated[Time, BeforeValidator(shorthand_for_field, Time | str | list[str])] | None = (
+        None
+    )
     """When it happened; by default the Kafka record's time."""
     stale_after: Period | None = None
     """Silence this long is a fault: by default two days, or one and a half cadences."""
     format: Literal["json", "avro", "json_schema", "protobuf"] = "json"
     envelope: Literal["debezium", "connect", "cloudevents", "open_inference"] | None = None
-    rows: Name | None = None
+    rows: FieldName | None = None
     """The array in an event that holds one row per decision."""
     columns: dict[Name, tuple[Name, ...]] = {}
     """Names for the columns of a tensor, or of `rows` that are arrays."""
@@ -206,7 +210,7 @@ class Stream(Settings):
         names = [name for each in self.columns.values() for name in each]
         if len(set(names)) < len(names):
             raise ValueError("`columns` has a name twice. Give each column its own.")
-        for field in self.fields:
+        for field in names_of(*self.fields):
             if field.partition(".")[0] == "$row" and not self.row_array:
                 raise ValueError(f"`{field}` needs `rows`. Name the array that holds the rows.")
             if field == "$headers" or field.startswith("$header."):
@@ -215,18 +219,18 @@ class Stream(Settings):
 
 
 class Predictions(Stream):
-    subject: Name | None = None
+    subject: FieldName | None = None
     """Who was decided on, so that one person's retries are not independent evidence."""
-    version: Name | None = None
+    version: FieldName | None = None
     cadence: Period | None = None
     """For batch scoring: the time between batches."""
     decision: Sides | None = None
     score: Score | None = None
     amount: PredictedAmount | None = None
     """A price, limit or predicted value. It may stand in for `decision`."""
-    count: Literal[1] | Name | None = None
+    count: Literal[1] | FieldName | None = None
     """The field that says how many decisions a row stands for, or 1 if each row is one."""
-    weight: Name | None = None
+    weight: FieldName | None = None
     """The field that holds a sampling weight."""
 
     @property
@@ -291,6 +295,6 @@ class Outcomes(Stream):
 class People(Stream):
     """Protected attributes that are kept apart from the predictions."""
 
-    id: Name
+    id: FieldName
     match: Literal["subject", "id"]
     """Which field of a prediction this stream's `id` names."""

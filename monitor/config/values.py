@@ -29,6 +29,13 @@ UNITS = {
 WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 NO_VALUE = ("na", "n/a", "null", "?", "-")
 """How exports spell an empty cell, folded."""
+OR = "\N{NO-BREAK SPACE}or\N{NO-BREAK SPACE}"
+"""Joins a field's names into one text, which reads as it should wherever a field is shown."""
+TAKEN_LABELS = {
+    *("alertname", "severity", "model", "metric", "attribute", "group", "version", "window"),
+    *("segment", "cause", "worsening", "name", "part", "agent", "details", "le", "quantile"),
+    *("namespace", "job", "instance", "pod", "container", "endpoint", "node"),
+}
 DURATION_PART = re.compile(r"(\d{1,6}(?:\.\d+)?) ?(ms|[wdhms]) ?")
 
 
@@ -133,15 +140,38 @@ def _longer_than_zero(length: timedelta) -> timedelta:
     return length
 
 
+def _first_present(names: Any) -> Any:
+    if not isinstance(names, list | tuple):
+        return names
+    if not names or not all(isinstance(each, str | int) and str(each).strip() for each in names):
+        raise ValueError("This must be a field's name, or a list of names such as [a, b].")
+    return OR.join(dict.fromkeys(str(each).strip() for each in names))
+
+
+def names_of(*fields: str) -> list[str]:
+    """The names under which fields are looked for. Of each, the first that is present counts."""
+    return [name for field in fields for name in field.split(OR)]
+
+
+def _free_label(name: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", name):
+        raise ValueError("A label's name is a letter, then letters, digits and underscores.")
+    if name in TAKEN_LABELS or name.startswith(("exported_", "fairmon_")):
+        raise ValueError("Alerts or Prometheus already use this label. Choose another name.")
+    return name
+
+
 def shorthand_for_field(value: Any) -> Any:
     """Let `name` stand for `{field: name}`."""
-    return {"field": value} if isinstance(value, str | int) else value
+    return {"field": value} if isinstance(value, str | int | list) else value
 
 
 T = TypeVar("T")
 Scalar = str | float | bool
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+FieldName = Annotated[Name, BeforeValidator(_first_present, Name | list[Name])]
+LabelName = Annotated[str, AfterValidator(_free_label)]
 Value = Annotated[str, PlainValidator(lambda v: fold(_as_text(v)), json_schema_input_type=Scalar)]
 SideValue = Annotated[
     str, PlainValidator(lambda v: fold_side(_as_text(v)), json_schema_input_type=Scalar)

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from monitor.config.model import SEVERAL, Attribute, Model
 from monitor.config.streams import Outcomes, People, Predictions, Sides, Stream, StreamName, Time
-from monitor.config.values import fold, fold_side
+from monitor.config.values import fold, fold_side, names_of
 from monitor.events.batch import (
     AN_AMOUNT,
     Batch,
@@ -74,10 +74,14 @@ class Decoder:
         self._attribute_fields = own = [f for of in self._attributes.values() for f in of.fields]
         extra_columns = [pa.field(extra_column(field), pa.string()) for field in self._extra]
         self._schema = pa.schema([*batch_schema(model, stream), *extra_columns])
-        self.fields = tuple(dict.fromkeys([*settings.fields, *own, *extra]))
+        self.named = tuple(dict.fromkeys([*settings.fields, *own, *extra]))
+        """The fields as the settings name them."""
+        self.fields = tuple(dict.fromkeys(names_of(*self.named)))
         """Every field that is read."""
+        self._lists = [field for field in self.named if field not in self.fields]
         needed = {*settings.fields, *(() if model.people else own)}
         self._optional = set(self.fields) - needed
+        self._needed_lists = [field for field in self._lists if field in needed]
         predictions, people = model.predictions, model.people
         self._of_rows = is_shared(predictions, predictions.id)
         # The subject names a request, whose rows are the people.
@@ -102,10 +106,14 @@ class Decoder:
         if isinstance(source, Rows):
             events = read_columns(source, self.fields, self._optional)
             if isinstance(self._stream, People):
-                require_any(source, self._attribute_fields)
+                require_any(source, names_of(*self._attribute_fields))
+            for field in self._needed_lists:
+                require_any(source, names_of(field))
             keep_matching(events, self._stream, self.fields)
         else:
             events = read_records(source, self._stream, self.fields, self._registry)
+        for field in self._lists:
+            events[text_column(field)] = _first_present(events, names_of(field))
         match self._stream:
             case Predictions() as predictions:
                 self._read_predictions(events, predictions, now)
@@ -216,9 +224,17 @@ def _attributes_in(model: Model, stream: StreamName) -> dict[str, Attribute]:
         return {
             name: attribute
             for name, attribute in model.factors.items()
-            if not any(field.isdecimal() or field == "$row" for field in attribute.fields)
+            if not any(
+                field.isdecimal() or field == "$row" for field in names_of(*attribute.fields)
+            )
         }
     return {} if stream == "outcomes" else model.factors
+
+
+def _first_present(events: BatchBuilder, names: list[str]) -> Column:
+    """A table has every column in every row, so an empty one is absent too."""
+    columns = (events[text_column(name)] for name in names)
+    return pc.coalesce(*(pc.if_else(trim(each).is_valid(), each, None) for each in columns))
 
 
 def _read_category(events: BatchBuilder, column: str, field: str, role: str) -> None:

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.streams import People, Stream
-from monitor.config.values import fold_side
+from monitor.config.values import fold_side, names_of
+from monitor.errors import ConfigError
 from monitor.events import connect
 from monitor.events.batch import BatchBuilder, Column
 from monitor.events.documents import unwrap
@@ -65,12 +66,12 @@ def read_records(
         events[text_column(field)] = _read_key(events["key"], events["headers"], [path], registry)
     keep_matching(events, stream, locations.keys() - paths["$row"].keys())
     if stream.id:
-        _read_deleted_ids(events, stream, locations[stream.id], registry)
+        _read_deleted_ids(events, stream, [locations[id] for id in names_of(stream.id)], registry)
     if rows := stream.row_array:
         for field in locations.keys() - paths["$row"].keys():
             # Each is about to be copied into every row.
             reject_long(events, text_column(field), field)
-        _split_rows(events, rows, locate(rows, in_rows=False).path)
+        _split_rows(events, rows)
         _read_documents(events, paths["$row"])
         keep_matching(events, stream, paths["$row"])
         if is_shared(stream, stream.id):
@@ -106,7 +107,12 @@ def locate_in(stream: Stream, field: str) -> Location:
 
 def is_shared(stream: Stream, field: str | None) -> bool:
     """Whether the rows of an event all have one value of this field."""
-    return bool(field and stream.row_array and locate_in(stream, field).place != "$row")
+    if not (field and stream.row_array):
+        return False
+    shared = {locate_in(stream, name).place != "$row" for name in names_of(field)}
+    if len(shared) > 1:
+        raise ConfigError(f"`{field}` mixes a row's field with its event's. List only one kind.")
+    return shared.pop()
 
 
 def locate(field: str, *, in_rows: bool) -> Location:
@@ -184,11 +190,13 @@ def _at(key: dict[str, Any], path: str) -> Any:
     return _at(key[first], rest) if rest and isinstance(key.get(first), dict) else None
 
 
-def _split_rows(events: BatchBuilder, field: str, path: str) -> None:
-    """Each element of the array at `path` becomes a `document`, with its index as `item`."""
-    arrays = [_json_at(events["document"], path)]
-    for inner, rests in held_in_strings(events["document"], {field: path}):
-        arrays.append(_json_at(inner, rests[field]))
+def _split_rows(events: BatchBuilder, field: str) -> None:
+    """Each element of the array in `field` becomes a `document`, with its index as `item`."""
+    arrays = []
+    for path in (locate(name, in_rows=False).path for name in names_of(field)):
+        arrays.append(_json_at(events["document"], path))
+        for inner, rests in held_in_strings(events["document"], {field: path}):
+            arrays.append(_json_at(inner, rests[field]))
     events["document"] = pc.coalesce(*arrays)
     if pc.any(quoted := pc.starts_with(events["document"], '"')).as_py():
         held = as_documents(_select("json_extract_string(document, '$')", events))
@@ -238,12 +246,12 @@ def _read_documents(events: BatchBuilder, paths: Mapping[str, str]) -> None:
 
 
 def _read_deleted_ids(
-    events: BatchBuilder, stream: Stream, at: Location, registry: Registry | None
+    events: BatchBuilder, stream: Stream, ids: Sequence[Location], registry: Registry | None
 ) -> None:
     """A tombstone has only its key, and a Debezium delete may have little more."""
     if not pc.any(events["deleted"]).as_py():
         return
-    paths = [at.path, at.path.rpartition(".")[2]]
+    paths = [path for at in ids for path in (at.path, at.path.rpartition(".")[2])]
     keys = pc.if_else(events["deleted"], events["key"], None)
     events["key_id"] = _read_key(keys, events["headers"], paths, registry)
     if isinstance(stream, People):

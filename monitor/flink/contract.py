@@ -8,7 +8,7 @@ from datetime import timedelta
 from monitor.config.model import DAY, Attribute, Model
 from monitor.config.root import Config, Kafka
 from monitor.config.streams import Stream, StreamName
-from monitor.config.values import minutes
+from monitor.config.values import minutes, names_of
 from monitor.errors import ConfigError, InputError
 from monitor.flink.sql import can_match
 from monitor.sources.kafka.client import Connection
@@ -181,7 +181,9 @@ def _unreadable(stream: Stream) -> Iterator[tuple[str, str]]:
 
 
 def _inside_the_key(setting: str, field: str) -> Iterator[tuple[str, str]]:
-    if field.startswith("$key."):
+    if len(names_of(field)) > 1:
+        yield setting, f"The Flink job reads a field under one name, not `{field}`. {INSTEAD}"
+    elif field.startswith("$key."):
         yield setting, f"The Flink job reads `$key` only whole, so not `{field}`. {INSTEAD}"
 
 

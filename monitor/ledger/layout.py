@@ -1,26 +1,20 @@
 """What a model's stored rows depend on, and what a change of config does to them."""
 
-import logging
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import BaseModel
 
 from monitor.config.model import Model
-from monitor.config.values import MINUTE, format_duration, minutes
-from monitor.errors import ConfigError
+from monitor.config.values import MINUTE, format_duration, minutes, names_of
 from monitor.flink.contract import job_name
 from monitor.keys import keys
-from monitor.ledger.cells import recount
-from monitor.ledger.database import Database, text
 from monitor.ledger.measures import measures
 from monitor.ledger.rollups import GroupingSets, grouping_sets, joint
-from monitor.ledger.schema import Tables
-from monitor.ledger.uuids import last_minute_on_record
+from monitor.sources.base import Rewind
 
+PROBABLE = "probabilities "
 IDENTITY = {"topic", "id", "time", "version", "where", "rows", "match"}
-"""Events read under other values of these are not the same events."""
+"""Events read under other values of these are not the same events, unless only the topic moved."""
 
 
 @keys(
@@ -100,23 +94,52 @@ class Layout(BaseModel, frozen=True):
         changed = [key for key in ("sample", "flink") if getattr(self, key) != getattr(new, key)]
         for stream in self.streams.keys() & new.streams.keys():
             before, after = self.streams[stream], new.streams[stream]
-            changed += [f"{stream}.{key}" for key in IDENTITY if before.get(key) != after.get(key)]
+            changed += [
+                f"{stream}.{key}"
+                for key in (IDENTITY if new.flink else IDENTITY - {"topic"})
+                if not _same_setting(key, before.get(key), after.get(key))
+            ]
         # A field may be renamed, and sides may be mended. Both at once would judge the old field's
         # values by the new one's meaning: `repaid: true` would become `defaulted: true`.
         changed += [
             key
             for key in self.read.keys() & new.read.keys()
-            if all(a != b for a, b in zip(self.read[key], new.read[key], strict=True))
+            if self.read[key][1] != new.read[key][1]
+            and not _same_field(self.read[key][0], new.read[key][0])
         ]
         deciding = "predictions.decision" if new.cutoff is None else "predictions.score"
         has_it = deciding in self.read or deciding not in new.read
         return sorted(changed if has_it else [*changed, deciding])
 
     def attributes_not_in(self, other: Self) -> list[str]:
-        return [name for name, field in self.fields.items() if other.fields.get(name) != field]
+        return [
+            name
+            for name, field in self.fields.items()
+            if not _same_field(other.fields.get(name), field)
+        ]
 
     def numbers_not_in(self, other: Self) -> list[str]:
-        return [key for key, field in self.numbers.items() if other.numbers.get(key) != field]
+        return [
+            key
+            for key, field in self.numbers.items()
+            if not _same_field(other.numbers.get(key), field)
+        ]
+
+    def rewinds(self, new: Self) -> dict[str, Rewind]:
+        """The streams that must go back to their topic's earliest record."""
+        lacking = {key.partition(".")[0] for key in new.numbers_not_in(self)}
+        if new.attributes_not_in(self):
+            lacking |= {"predictions", "people"}
+        rewinds: dict[str, Rewind] = dict.fromkeys(sorted(lacking), "again")
+        return rewinds | dict.fromkeys(self.moved(new), "moved")
+
+    def moved(self, new: Self) -> list[str]:
+        """The streams that go from one topic to another."""
+        return [
+            stream
+            for stream, settings in new.streams.items()
+            if self.streams.get(stream, {}).get("topic") not in (None, settings.get("topic"))
+        ]
 
     def losses(self, new: Self) -> list[str]:
         """What going over to `new` would delete, as `key: consequence`."""
@@ -148,96 +171,33 @@ class Layout(BaseModel, frozen=True):
 
     def counts_alike(self, new: Self) -> bool:
         """Whether each stored prediction stays in its cell."""
-        derived = {"streams", "fields", "delay", "bins", "unbinned", "cutoff"}
-        derived |= {"numbers", "sums", "sets"}
-        return self.model_dump(include=derived) == new.model_dump(include=derived)
-
-
-log = logging.getLogger(__name__)
-
-
-def adopt(db: Database, models: Mapping[str, Model], *, allow_data_loss: bool) -> dict[str, Tables]:
-    """Each model's tables. Nothing is changed if any change is refused."""
-    stored = {
-        name: (number, Layout.model_validate_json(layout))
-        for name, number, layout in db.rows("SELECT model, number, layout FROM models")
-    }
-    layouts = {name: Layout.of(model) for name, model in models.items()}
-    if (losses := _losses(stored, layouts)) and not allow_data_loss:
-        raise ConfigError(
-            "This config would delete history. Undo the change, or start once with "
-            "--allow-data-loss.\n" + "\n".join(losses)
+        derived = {"delay", "bins", "unbinned", "cutoff", "sums", "sets"}
+        return self.model_dump(include=derived) == new.model_dump(include=derived) and not (
+            self.streams.keys() ^ new.streams.keys()
+            or self.attributes_not_in(new)
+            or self.numbers_not_in(new)
+            or new.numbers_not_in(self)
         )
-    for loss in losses:
-        log.warning("Deleting history, as allowed. %s", loss)
-    adopted = {}
-    for name, (number, before) in stored.items():
-        if name not in models or before.restarted_by(layouts[name]):
-            with db.transaction():
-                _drop(db, name, number)
-        else:
-            tables, until = Tables(db, f"model_{number}", models[name]), before.cased_ids_until
-            until = None if until is None else last_minute_on_record(tables, until)
-            adopted[name] = replace(tables, cased_ids=until is not None)
-            after = layouts[name].model_copy(update={"cased_ids_until": until})
-            if before != after:
-                with db.transaction():
-                    _change(tables, name, before, after)
-    for name in models:
-        if name not in adopted:
-            with db.transaction():
-                adopted[name] = _create(db, name, models[name])
-    return {name: adopted[name] for name in models}
 
 
-def _losses(stored: Mapping[str, tuple[int, Layout]], layouts: Mapping[str, Layout]) -> list[str]:
-    losses = []
-    for name, (_, before) in stored.items():
-        if name in layouts:
-            losses += [f"models.{name}.{loss}" for loss in before.losses(layouts[name])]
-        else:
-            losses.append(f"models.{name}: It was removed, so all its history goes.")
-    return losses
+def _same_field(before: str | None, after: str | None) -> bool:
+    """A list of names stays the same field while it keeps one of them."""
+    if before == after or not (before and after):
+        return before == after
+    # As `Attribute.field` writes several fields. Probabilities are stored in that order.
+    old, new = (
+        [set(names_of(field)) for field in each.removeprefix(PROBABLE).split(", ")]
+        for each in (before, after)
+    )
+    if len(old) != len(new) or before.startswith(PROBABLE) != after.startswith(PROBABLE):
+        return False
+    if before.startswith(PROBABLE):
+        return all(a & b for a, b in zip(old, new, strict=True))
+    return all(any(a & b for b in new) for a in old)
 
 
-def _create(db: Database, name: str, model: Model) -> Tables:
-    number = db.value("SELECT coalesce(max(number), 0) + 1 FROM models")
-    layout = text(Layout.of(model).model_dump_json())
-    db.run(f"INSERT INTO models VALUES ({text(name)}, {number}, {layout}, '{{}}')")
-    db.run(f"CREATE SCHEMA model_{number}")
-    tables = Tables(db, f"model_{number}", model)
-    tables.create()
-    return tables
-
-
-def _drop(db: Database, name: str, number: int) -> None:
-    db.run(f"""
-        DROP SCHEMA model_{number} CASCADE;
-        DELETE FROM models WHERE model = {text(name)};
-        DELETE FROM streams WHERE model = {text(name)}
-    """)
-
-
-def _change(tables: Tables, name: str, before: Layout, after: Layout) -> None:
-    db = tables.db
-    tables.drop_attributes(before.attributes_not_in(after))
-    tables.add_attributes(after.attributes_not_in(before))
-    for key in before.numbers_not_in(after):
-        tables.drop_number(*key.split("."))
-    for key in after.numbers_not_in(before):
-        tables.add_number(*key.split("."))
-    if after.attributes_not_in(before):
-        # People who are on record already have the new attribute only in their topic.
-        db.run(f"""
-            UPDATE streams SET state = json_merge_patch(state, '{{"position": null}}')
-            WHERE model = {text(name)} AND stream = 'people'
-        """)
-    for stream in before.streams.keys() - after.streams.keys():
-        db.run(f"""
-            DELETE FROM {tables[stream]};
-            DELETE FROM streams WHERE model = {text(name)} AND stream = {text(stream)}
-        """)
-    if not before.counts_alike(after) and not after.flink:
-        log.info("Recounting the history of %s under its new settings.", name)
-        recount(tables)
-    db.run(f"UPDATE models SET layout = {text(after.model_dump_json())} WHERE model = {text(name)}")
+def _same_setting(key: str, before: Any, after: Any) -> bool:
+    if key == "time" and before and after:
+        rest_alike = before | {"field": ""} == after | {"field": ""}
+        return rest_alike and _same_field(before["field"], after["field"])
+    return _same_field(before, after) if key in ("id", "version", "rows") else before == after

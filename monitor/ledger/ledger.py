@@ -1,6 +1,6 @@
 """The ledger: events in, counts out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from monitor.config.model import Model
 from monitor.config.values import format_duration, minutes
 from monitor.events.batch import Batch, Rejection
+from monitor.ledger.adoption import adopt, publish_layouts, rewind
 from monitor.ledger.database import MICROS_PER_MINUTE, from_micros, text, to_minute
 from monitor.ledger.expiry import StoredClock, compact, expire
 from monitor.ledger.join import take_in
-from monitor.ledger.layout import adopt
 from monitor.ledger.schema import open_database, reopen
 from monitor.ledger.streams import StreamState
 from monitor.ledger.uuids import respell_stored
@@ -31,18 +31,40 @@ class Ledger:
         models: Mapping[str, Model],
         *,
         memory_mb: int = 256,
-        allow_data_loss: bool = False,
+        allow_data_loss: bool | Collection[str] = False,
     ) -> None:
+        """Raises if every model is refused. `allow_data_loss` may name some models."""
         self.db = open_database(path, memory_mb=memory_mb)
+        self._compacted_rows: dict[tuple[str, str], int] = {}
         try:
-            self.tables = adopt(self.db, models, allow_data_loss=allow_data_loss)
+            self._adopt(models, allow_data_loss)
+            self.adoption.require(models)
         except BaseException:
             self.db.close()
             raise
+
+    def adopt(self, models: Mapping[str, Model]) -> None:
+        """Go over to other settings. A model whose history they would cut is left out."""
+        self.record({}, {})
+        self._adopt(models, False)
+
+    def reread(self, names: Collection[str]) -> None:
+        """Have these models' streams go back to the earliest record."""
+        for key in [key for key in self.streams if key.model in names]:
+            rewind(self.db, *key, "again")
+        self._recall()
+
+    def _adopt(self, models: Mapping[str, Model], allowed: bool | Collection[str]) -> None:
+        self.adoption, self.tables = adopt(self.db, models, allowed)
+        publish_layouts(self.db)
+        self._recall()
+
+    def _recall(self) -> None:
+        """The streams and clocks of models that do not run are kept too."""
         self.streams = {
             StreamKey(name, stream): StreamState()
-            for name, model in models.items()
-            for stream in model.streams
+            for name, tables in self.tables.items()
+            for stream in tables.model.streams
         }
         for model, stream, state in self.db.rows("FROM streams"):
             self.streams[StreamKey(model, stream)] = StreamState.model_validate_json(state)
@@ -50,7 +72,6 @@ class Ledger:
             name: StoredClock.model_validate_json(clock)
             for name, clock in self.db.rows("SELECT model, clock FROM models")
         }
-        self._compacted_rows: dict[tuple[str, str], int] = {}
 
     def pass_time(self, wall: datetime, elapsed: timedelta) -> None:
         for clock in self._clocks.values():

@@ -13,12 +13,12 @@ from monitor.events.values import DAY_MICROS, LATEST
 from monitor.health import EventCounts, Gap
 from monitor.keys import keys
 from monitor.ledger.database import from_micros
-from monitor.sources.base import IN_A_FILE, Fetched, StreamKey
+from monitor.sources.base import IN_A_FILE, Fetched, Rewind, StreamKey
 
 
 @keys(
     "position started_at accepted rejected skipped superseded first_record_at first_record_ms",
-    "last_record_at gaps imported imports behind_since cluster_id",
+    "last_record_at gaps imported imports behind_since cluster_id rewind",
 )
 class StreamState(BaseModel, frozen=True):
     position: str | None = None
@@ -40,21 +40,26 @@ class StreamState(BaseModel, frozen=True):
     behind_since: datetime | None = None
     cluster_id: str | None = None
     """The Kafka cluster that the ledger belongs to: the same for all its streams."""
+    rewind: Rewind | None = None
+    """Asked for, and not yet part of `position`."""
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
     def after(self, batch: Batch, now: datetime) -> Self:
-        accepted = batch.table.select(["micros", "record_ms"]).filter(batch.table["listed"])
         rejected = {reason: rejection.events for reason, rejection in batch.rejected.items()}
         state = self.but(
-            accepted=self.accepted + len(accepted),
+            accepted=self.accepted + (pc.sum(batch.table["listed"]).as_py() or 0),
             rejected=dict(Counter(self.rejected) + Counter(rejected)),
             skipped=dict(Counter(self.skipped) + Counter(batch.skipped)),
         )
-        return state._having_read(accepted, now) if len(accepted) else state
+        return state.having_read(batch, now)
 
-    def _having_read(self, accepted: pa.Table, now: datetime) -> Self:
+    def having_read(self, batch: Batch, now: datetime) -> Self:
+        """With the batch's times, but not its totals."""
+        accepted = batch.table.select(["micros", "record_ms"]).filter(batch.table["listed"])
+        if not len(accepted):
+            return self
         first_ms = pc.min(accepted["record_ms"])
         micros = pc.min(accepted["micros"].filter(pc.equal(accepted["record_ms"], first_ms)))
         first = first_ms.as_py(), from_micros(micros.as_py())
@@ -69,6 +74,7 @@ class StreamState(BaseModel, frozen=True):
         """At the position after what was fetched."""
         return self.but(
             position=fetched.position,
+            rewind=None,
             started_at=self.started_at or now,
             gaps=self.gaps + fetched.gaps,
         )

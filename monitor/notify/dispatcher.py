@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -29,18 +30,22 @@ log = logging.getLogger(__name__)
 
 
 class DeliveryWorker(threading.Thread):
-    def __init__(self, receiver: Receiver, outbox: Outbox, stopping: threading.Event) -> None:
+    def __init__(self, receiver: Receiver, outbox: Outbox) -> None:
         # A daemon, so that a receiver that never answers cannot hold up the agent's exit.
         super().__init__(name=f"notify-{receiver.name}", daemon=True)
         self.receiver = receiver
         self.id = outbox.id_of(receiver.destination)
         self.wake = threading.Event()
         self._outbox = outbox
-        self._stopping = stopping
+        self._stopping = threading.Event()
         self._through = 0
         """The last place dealt with, so that a disk too full to note it causes no repeats."""
         self._delivered = self._failed = self._dropped = 0
         self._failing_since: datetime | None = None
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.wake.set()
 
     def health(self) -> ReceiverHealth:
         waiting, refused_at = self._outbox.backlog(self.id)
@@ -116,11 +121,26 @@ class Notifier:
 
     def __init__(self, config: Config, config_path: Path | None = None) -> None:
         self._outbox = Outbox(config.state_dir)
-        self._composer = Composer(config, config_path, agent=self._outbox.id_of("agent")[:8])
-        self._stopping = threading.Event()
-        self._workers = [DeliveryWorker(r, self._outbox, self._stopping) for r in receivers(config)]
+        self.agent_id = self._outbox.id_of("agent")[:8]
+        self._composer = Composer(config, config_path, agent=self.agent_id)
+        self._workers = [DeliveryWorker(r, self._outbox) for r in receivers(config)]
         self._outbox.enrol([worker.id for worker in self._workers], datetime.now(UTC))
         self._publishing = threading.Lock()
+
+    def adopt(self, config: Config) -> None:
+        """Once started. A destination that stays keeps its thread, so nothing is sent twice."""
+        with self._publishing:
+            self._composer = replace(self._composer, config=config)
+            before = {worker.receiver.destination: worker for worker in self._workers}
+            workers = []
+            for receiver in receivers(config):
+                worker = before.pop(receiver.destination, None)
+                workers.append(worker or DeliveryWorker(receiver, self._outbox))
+                workers[-1].receiver = receiver
+            _stop(before.values())
+            self._outbox.enrol([worker.id for worker in workers], datetime.now(UTC))
+            self._workers = workers
+            self.start()
 
     def recall(self) -> Mapping[str, str]:
         """The states of the last `publish`, in this process or an earlier one."""
@@ -155,14 +175,15 @@ class Notifier:
         stuck = self._composer.health_alert(HealthAlert(STUCK, "critical", "", "", summary, now))
         with self._publishing:
             updates = {}
-            for worker in self._workers:
+            for worker in [w for w in self._workers if w.receiver.hears({}, stuck.severity)]:
                 current = {stuck.key: stuck} | self._outbox.notified(worker.id)
                 updates[worker.id] = self._update(worker, [*current.values()], (), now)
             self._record(updates, None)
 
     def start(self) -> None:
         for thread in self._workers:
-            thread.start()
+            if thread.ident is None:
+                thread.start()
 
     def health(self) -> tuple[ReceiverHealth, ...]:
         return tuple(worker.health() for worker in self._workers)
@@ -173,13 +194,7 @@ class Notifier:
 
     def close(self) -> None:
         """What is not delivered stays queued for the next start."""
-        self._stopping.set()
-        for worker in self._workers:
-            worker.wake.set()
-        deadline = time.monotonic() + CLOSE_SECONDS
-        for thread in self._workers:
-            if thread.is_alive():
-                thread.join(max(deadline - time.monotonic(), 0))
+        _stop(self._workers)
         self._outbox.store.close()
 
     def _health_alerts(
@@ -188,6 +203,7 @@ class Notifier:
         receiver = worker.receiver
         # A receiver could hear of its own failure only once that is over.
         alerts = [a for a in alerts if (a.name, a.part) != (DELIVERY.name, receiver.name)]
+        alerts = [a for a in alerts if receiver.hears(self._composer.owner(a.model), a.severity)]
         # A broker that is down holds up every stream of every model, which is one page.
         lagging = [a for a in alerts if a.name == LAGGING.name and receiver.read_by_people]
         messages = [self._composer.health_alert(alert) for alert in alerts if alert not in lagging]
@@ -209,7 +225,17 @@ class Notifier:
             worker.wake.set()
 
 
+def _stop(workers: Collection[DeliveryWorker]) -> None:
+    for worker in workers:
+        worker.stop()
+    deadline = time.monotonic() + CLOSE_SECONDS
+    for worker in workers:
+        if worker.is_alive():
+            worker.join(max(deadline - time.monotonic(), 0))
+
+
 def _incidents(receiver: Receiver, messages: list[Message]) -> list[Message]:
+    messages = [m for m in messages if receiver.hears(m.owner, m.severity)]
     if not receiver.read_by_people:
         return messages
     # An incident at a severity that it does not take may neither lead its page nor update it.

@@ -27,7 +27,7 @@ MOST_EVIDENCE = 5
 
 @keys(
     "labels severity since title summary details groups versions evidence explain links",
-    "cause worsening findings",
+    "cause worsening findings owner",
 )
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -50,6 +50,8 @@ class Message(BaseModel):
     """As the incident's."""
     findings: tuple[str, ...] = ()
     """Where it is one page for all the incidents of a cause: each of them, in a few words."""
+    owner: dict[str, str] = {}
+    """Its model's `labels`. They are no part of `key`, so that changing one pages nobody again."""
 
     @property
     def key(self) -> str:
@@ -76,6 +78,9 @@ class Composer:
     agent: str = ""
     """Tells this agent's own faults from those of another that shares a receiver."""
 
+    def owner(self, model: str) -> dict[str, str]:
+        return self.config.models[model].labels if model in self.config.models else {}
+
     def incident(self, incident: Incident, now: datetime) -> Message:
         model = self.config.models[incident.model]
         groups = tuple(incident.group_severities)
@@ -98,6 +103,7 @@ class Composer:
             cause=incident.cause,
             worsening=incident.worsening,
             labels=incident_labels(incident),
+            owner=model.labels,
             severity=incident.severity,
             since=incident.opened_at,
             title=wording.title(incident),
@@ -117,6 +123,7 @@ class Composer:
         seen = f"Raised at {wording.moment(alert.since)} by the agent on {socket.gethostname()}."
         return Message(
             labels={name: value for name, value in labels.items() if value},
+            owner=self.owner(alert.model),
             severity=alert.severity,
             since=alert.since,
             title=wording.printable(f"{alert.name} ({where})" if where else alert.name),
@@ -131,7 +138,10 @@ class Composer:
         message = self.health_alert(replace(first, model="", part=""))
         places = [wording.printable(f"{alert.model} ({alert.part})") for alert in others]
         also = [f"Also for {wording.some(places, 20)}."] if others else []
-        return message.model_copy(update={"details": (*also, *message.details)})
+        shared = set.intersection(*(set(self.owner(alert.model).items()) for alert in alerts))
+        return message.model_copy(
+            update={"details": (*also, *message.details), "owner": dict(sorted(shared))}
+        )
 
     def _explain(self, row: DisparityRow, model: Model, now: datetime) -> str | None:
         window = next((window for window in model.windows if window.name == row.window), None)

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -52,7 +52,17 @@ class Receiver(ABC):
     def __init__(self, name: str, url: SecretStr, severities: frozenset[Severity]) -> None:
         self.name = name
         self.severities = severities
+        self.entries: list[root.Receiver] = []
+        """Those in `notify` that name its destination."""
         self._url = url.get_secret_value()
+
+    def hears(self, owner: Mapping[str, str], severity: Severity) -> bool:
+        """A severity that no entry takes passes too, since an alert may have just moved to it."""
+        return any(
+            entry.matches(owner)
+            and (severity in entry.severities or severity not in self.severities)
+            for entry in self.entries
+        )
 
     @property
     def destination(self) -> str:
@@ -144,7 +154,7 @@ class Alertmanager(Receiver):
 def _labels(message: Message) -> dict[str, str]:
     """As the Prometheus rules label it. Under another `worsening` it is a new alert."""
     more = {"severity": message.severity, "cause": message.cause, "worsening": message.worsening}
-    return message.labels | {name: value for name, value in more.items() if value}
+    return message.labels | message.owner | {name: value for name, value in more.items() if value}
 
 
 def _alert(notification: Notification, now: datetime, lasts: timedelta) -> dict[str, object]:
@@ -195,7 +205,11 @@ class PagerDuty(Receiver):
                     "source": message.labels.get("model", "fairmon"),
                     "severity": message.severity,
                     "class": message.labels["alertname"],
-                    "custom_details": {"details": "\n".join(notification.lines), **message.labels},
+                    "custom_details": {
+                        "details": "\n".join(notification.lines),
+                        **message.labels,
+                        **message.owner,
+                    },
                 },
                 "links": [{"href": url, "text": name} for name, url in message.links.items()],
             }
@@ -251,7 +265,7 @@ class Webhook(Receiver):
         if notification.ending == "replaced":  # The notification before this one has said it.
             return
         fields = notification.model_dump(
-            mode="json", exclude={"new_findings": True, "message": {"findings"}}
+            mode="json", exclude={"new_findings": True, "message": {"findings", "owner"}}
         )
         message = fields.pop("message")
         self._post(
@@ -260,6 +274,7 @@ class Webhook(Receiver):
                 "id": sha256(notification.model_dump_json().encode()).hexdigest()[:32],
                 **fields,
                 **message,
+                "labels": notification.message.labels | notification.message.owner,
                 "summary": notification.summary,
                 "details": notification.lines,
             }
@@ -271,7 +286,9 @@ def receivers(config: Config) -> list[Receiver]:
     found: dict[str, Receiver] = {}
     for index, entry in enumerate(config.notify):
         for receiver in _of(f"{entry.kind}-{index}", entry):
-            found.setdefault(receiver.destination, receiver).severities |= receiver.severities
+            first = found.setdefault(receiver.destination, receiver)
+            first.severities |= receiver.severities
+            first.entries.append(entry)
     return list(found.values())
 
 

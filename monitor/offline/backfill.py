@@ -32,6 +32,7 @@ def backfill(dataset: Dataset) -> list[str]:
     with locked(config.state_dir):
         ingest = _tried(dataset)
         with _draft(config) as ledger:
+            ledger.adoption.require([dataset.name])
             too_old = _store(dataset, ledger, now)
             if covered := ingest.covered:
                 key = StreamKey(dataset.name, "outcomes")

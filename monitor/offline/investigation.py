@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from monitor.config.model import Model
-from monitor.config.values import fold
+from monitor.config.values import fold, names_of
 from monitor.counts import ALL_VERSIONS
 from monitor.errors import ConfigError, InputError
 from monitor.events.documents import WHOLE_EVENT, documents, opened
@@ -123,7 +123,7 @@ def _event_paths(event: dict[str, Any], rows: str | None) -> Iterator[str]:
     for path, value in _leaves(event):
         if not isinstance(value, list):
             yield f"{WHOLE_EVENT}.{path}" if rows else path
-        elif path == rows:
+        elif path in names_of(rows or ""):
             inner = (leaf for row in value[:10] if isinstance(row, dict) for leaf in _leaves(row))
             yield from (name for name, each in inner if not isinstance(each, list))
 
@@ -142,8 +142,8 @@ def _default_features(model: Model, fields: Sequence[str]) -> list[str]:
     roles += [
         field for of in model.attributes.values() if of.born or not of.bins for field in of.fields
     ]
-    taken = {fold(field) for field in roles}
-    binned = {fold(a.field): a.field for a in model.attributes.values()}
+    taken = {fold(field) for field in names_of(*roles)}
+    binned = {fold(n): a.field for a in model.attributes.values() for n in names_of(a.field)}
     return [binned.get(fold(field), field) for field in fields if fold(field) not in taken]
 
 

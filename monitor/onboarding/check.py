@@ -11,7 +11,7 @@ from rich.filesize import decimal
 
 from monitor.config.model import MISSING, OTHER, UNNAMED, Model
 from monitor.config.streams import Sides, StreamName
-from monitor.config.values import fold, format_duration
+from monitor.config.values import fold, format_duration, names_of
 from monitor.counts import FAVOURABLE, Counts, GroupCounts
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
@@ -158,13 +158,17 @@ def _absent_fields(
     usual = min(model.min_group_size, max(seen.values(), default=0))
     present = {fold(name): name for name, n in seen.items() if n >= usual and name != RECORD_TIME}
     attributes = {field for attribute in model.attributes.values() for field in attribute.fields}
-    for field in Decoder(model, stream, registry=registry).fields:
+    for field in Decoder(model, stream, registry=registry).named:
         elsewhere = model.people and stream == "predictions" and field in attributes
         # Only the first items of a list, and no parts of a key, are among the names seen.
-        unlisted = field.startswith(("$key", "$row")) or any(map(str.isdecimal, field.split(".")))
-        if field in seen or elsewhere or unlisted or not present:
+        names = names_of(field)
+        unlisted = any(
+            name.startswith(("$key", "$row")) or any(map(str.isdecimal, name.split(".")))
+            for name in names
+        )
+        if seen.keys() & names or elsewhere or unlisted or not present:
             continue
-        if sample.held is None and fold(field) in present:
+        if sample.held is None and present.keys() & map(fold, names):
             continue
         last = fold(field).rpartition(".")[2]
         moved = [name for name in present if name.rpartition(".")[2] == last]

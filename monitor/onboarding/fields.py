@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.streams import Stream, Time
-from monitor.config.values import fold, fold_side, words
+from monitor.config.values import fold, fold_side, names_of, words
 from monitor.counts import Floats
 from monitor.events.documents import opened, unwrap
 from monitor.events.fields import MOST_DEPTH
@@ -111,7 +111,9 @@ def _from_records(records: Records, stream: Stream, registry: Registry | None) -
             continue
         rows = document
         if isinstance(document, dict):
-            rows = document.pop(stream.row_array, None)
+            rows = next(
+                (document.pop(n) for n in names_of(stream.row_array) if n in document), None
+            )
             around |= _flatten(document, "$event.")
         if stream.envelope == "open_inference":
             around |= {name: around.get(f"$event.{name}", "") for name in OF_THE_CALL}

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from importlib.metadata import version
 from typing import Literal, NamedTuple
 
 from prometheus_client import ProcessCollector, generate_latest
@@ -19,6 +20,7 @@ from monitor.present.document import live_balance
 from monitor.present.summary import failing_levels, status_in, window_data
 from monitor.report import ModelReport, Report
 
+VERSION = version("fairness-monitor")
 ATTRIBUTE = ("model", "version", "window", "attribute")
 GROUP = (*ATTRIBUTE, "group")
 CHECK = (*GROUP, "metric")
@@ -99,6 +101,13 @@ FAMILIES: Mapping[str, Family] = {
     "fairmon_alert": Family(
         "1 while the agent's own sight is at fault.", ("name", "model", "part", "severity")
     ),
+    "fairness_model_info": Family("1, with the model's `labels`.", ("model",)),
+    "fairmon_alert_owner_info": Family(
+        "For the rules: each open alert of a model that has `labels`, with them.", ("fairmon_key",)
+    ),
+    "fairmon_build_info": Family("The agent's version.", ("version",)),
+    "fairmon_config_info": Family("The hash of the config that runs.", ("hash",)),
+    "fairmon_config_last_reload_successful": Family("0 while a changed config is refused."),
     "fairmon_link_info": Family("`dashboard_url` and `runbook_url`, for rules.", ("kind", "url")),
     "fairmon_current": Family("1 while evaluations succeed; at 0 their values are withheld."),
     "fairmon_evaluation_stuck": Family("1 while evaluation or upkeep has taken far too long."),
@@ -163,6 +172,7 @@ class _Collector:
                 series[name].append((labels, value))
         checked = {check.metric for model in self.config.models.values() for check in model.checks}
         unused = {m.gauge for m in METRICS.values() if not (m.always or m.name in checked)}
+        owned = self._owned()
         for name, (meaning, label_names, kind) in FAMILIES.items():
             if name in unused:
                 continue
@@ -170,8 +180,25 @@ class _Collector:
             for labels, value in series.pop(name, ()):
                 pairs = zip(label_names, labels, strict=True)
                 family.add_sample(name, {label: text for label, text in pairs if text}, value)
+            for known, owner in owned.get(name, ()):
+                family.add_sample(name, {label_names[0]: known, **owner}, 1)
             yield family
         yield from ProcessCollector(registry=None).collect()
+
+    def _owned(self) -> dict[str, list[tuple[str, Mapping[str, str]]]]:
+        """The series that take a model's `labels`, each by the value of its one other label."""
+        if (report := self.report) is None:
+            return {}
+        labels = {name: model.labels for name, model in self.config.models.items()}
+        models = sorted({*report.failures, *(model.name for model in report.models)})
+        alerts = {f"{i.model}/{i.metric}/{i.attribute}": i.model for i in report.incidents}
+        alerts |= {f"{a.name}/{a.model}/{a.part}": a.model for a in report.health_alerts}
+        return {
+            "fairness_model_info": [(name, labels.get(name, {})) for name in models],
+            "fairmon_alert_owner_info": [
+                (key, labels[model]) for key, model in alerts.items() if labels.get(model)
+            ],
+        }
 
     def _samples(self) -> Iterator[Sample]:
         report = self.report
@@ -180,6 +207,7 @@ class _Collector:
         yield "fairmon_evaluation_interval_seconds", (), self.config.evaluate_every.total_seconds()
         yield "fairmon_current", (), self.current and report is not None
         yield "fairmon_evaluation_stuck", (), self.stuck
+        yield "fairmon_build_info", (VERSION,), 1
         yield "fairmon_threads", (), threading.active_count()
         for kind, root in link_roots(self.config).items():
             yield "fairmon_link_info", (kind, root), 1
@@ -297,6 +325,8 @@ def _events(events: EventCounts) -> Iterator[Sample]:
 
 def _health(health: Health) -> Iterator[Sample]:
     yield "fairmon_evaluation_duration_seconds", (), health.evaluation_seconds
+    yield "fairmon_config_info", (health.config_hash,), 1
+    yield "fairmon_config_last_reload_successful", (), health.config_error is None
     yield "fairmon_ledger_bytes", (), health.ledger_bytes
     if health.disk_total_bytes:
         yield "fairmon_disk_free_bytes", (), health.disk_free_bytes

@@ -164,6 +164,9 @@ class Server(WebServer):
         self._agent, self._routes = agent, Routes(config, agent)
         super().__init__(self._route, config.listen, config.web)
 
+    def describe(self, config: Config) -> None:
+        self._routes = Routes(config, self._agent)
+
     def _route(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         request = Request(environ)
         if request.method in ("GET", "HEAD"):

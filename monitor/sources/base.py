@@ -59,6 +59,8 @@ class Subscription(NamedTuple):
     """As last stored; None to read from the earliest record."""
     rewind: Rewind | None = None
     """The next position that is fetched takes it in."""
+    reached_at: float | None = None
+    """As last fetched, where this source takes over from another."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,6 +25,8 @@ WARNING = PAGE | {"severity": "warning"}
 DOWN = {"alertname": "FairmonDown", "severity": "critical"}
 STUCK = {"alertname": "FairmonEvaluationStuck", "severity": "critical"}
 OWN_LABELS = sorted({label for family in FAMILIES.values() for label in family.labels})
+OWNER = {"squad": "cards", "tier": "1"}
+LAGS = {"model": "loans", "part": "outcomes", "severity": "critical"}
 A = {"job": "any", "instance": "a"}
 
 
@@ -63,6 +65,10 @@ def relabelled(inputs, names):
 
 def incident(minutes, group="female", severity="critical", **labels):
     return series("fairness_alert", minutes, group=group, severity=severity, **CHECK, **labels)
+
+
+def owned(key, **labels):
+    return series("fairmon_alert_owner_info", BEFORE, fairmon_key=key, **OWNER, **labels)
 
 
 def promtool_test(directory, inputs, every="1m", **expectations):
@@ -121,6 +127,16 @@ CASES = {
     "a pair is one alert, and may lose a member": (
         [*agent(BEFORE), incident(BEFORE), *agent(instance="b"), incident(range(30), instance="b")],
         {5: [PAGE], 20: [PAGE], 30: []},
+    ),
+    "a model's labels are on its alerts, whatever their names, and outlast its agent": (
+        [
+            *(each for where in "ab" for each in agent(BEFORE, instance=where)),
+            *(incident(BEFORE, instance=where) for where in "ab"),
+            *(owned("loans/disparate_impact/sex", instance=where) for where in "ab"),
+            series("fairmon_alert", BEFORE, name="FairmonLagging", **LAGS),
+            owned("FairmonLagging/loans/outcomes"),
+        ],
+        dict.fromkeys((0, 13), (PAGE | OWNER, {"alertname": "FairmonLagging"} | LAGS | OWNER)),
     ),
     "a failed scrape is no recovery": (
         [*agent({*range(61)} - {5}), incident({*range(9)} - {5})],
@@ -284,7 +300,7 @@ def test_what_on_call_reads(tmp_path, pod_labels):
 
 
 def test_rules_query_only_what_the_agent_exports():
-    assert {*re.findall(r"\bfair(?:mon|ness)_\w+", RULES.read_text())} <= FAMILIES.keys()
+    assert {*re.findall(r"\bfair(?:mon|ness)_\w+", RULES.read_text())} <= {*FAMILIES, *OWN_LABELS}
 
 
 def test_the_runbook_says_what_to_do_about_every_alert_and_no_other():

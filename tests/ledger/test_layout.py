@@ -1,9 +1,13 @@
+from contextlib import closing
+
 import pytest
 
 from monitor.errors import ConfigError
+from monitor.ledger.adoption import plan
+from monitor.ledger.layout import Layout
 from monitor.ledger.ledger import Ledger
 from monitor.sources.base import StreamKey
-from tests.support.events import records
+from tests.support.events import NOW, records
 from tests.support.ledger import loan, loans, outcome
 
 AGE = {"field": "age", "bins": [40]}
@@ -12,7 +16,6 @@ DELETING = {
     "windows": loans(windows=["2d"]),
     "attributes.age": loans(attributes={"sex": "sex"}, intersections=[]),
     "attributes.sex": loans(attributes={"sex": "gender", "age": AGE}),
-    "predictions.topic": loans({"topic": "other"}),
     "predictions.id": loans({"id": "other"}),
     "predictions.time": loans({"time": None}),
     "predictions.version": loans({"version": None}),
@@ -48,9 +51,14 @@ def test_a_change_that_deletes_history_needs_consent(books, key):
 
 def test_a_removed_model_needs_consent(books):
     books.close()
-    with pytest.raises(ConfigError, match=r"models\.loans: It was removed"):
-        Ledger(books.path, {"cards": loans()})
-    Ledger(books.path, {"cards": loans()}, allow_data_loss=True).close()
+    cards = {"cards": loans({"topic": "cards"})}
+    with closing(Ledger(books.path, cards, allow_data_loss=["cards"])) as ledger:
+        assert ledger.adoption.removed == ("loans",)
+        ledger.record({}, {})
+    books.open()
+    assert (books.sizes(), books.state("predictions").accepted) == ({"female": 2}, 2)
+    books.close()
+    Ledger(books.path, cards, allow_data_loss=["loans"]).close()
     books.open(allow_data_loss=True)
     assert (books.sizes(), books.state("predictions").accepted) == ({}, 0)
 
@@ -103,6 +111,48 @@ def test_people_are_read_again_for_a_new_attribute(books):
     key = StreamKey("loans", "people")
     books.ledger.record({}, {key: books.state("people").but(position="at the end")})
     books.open(loans(attributes={"sex": "sex", "age": AGE, "race": "race"}, **people))
-    assert books.state("people").position is None
+    assert books.state("people").rewind == "again"
     books.feed(people=person)
     assert books.sizes("race") == {"asian": 1}
+
+
+def test_a_refused_model_is_left_as_it_is_and_stops_alone(books):
+    books.close()
+    models = {"loans": DELETING["predictions.id"], "cards": loans()}
+    with closing(Ledger(books.path, models, allow_data_loss=["cards"])) as ledger:
+        assert list(ledger.tables) == ["cards"]
+        assert "models.loans.predictions.id: " in ledger.adoption.refusals["loans"]
+        ledger.tidy(NOW)
+    books.open()
+    assert (books.sizes(), books.state("predictions").accepted) == ({"female": 2}, 2)
+
+
+@pytest.mark.parametrize(
+    ("new", "renamed"),
+    [
+        ({"credit": loans(attributes={"sex": "sex", "age": AGE, "race": "race"})}, ["credit"]),
+        ({"credit": loans({"where": {"kind": "credit"}})}, []),
+        ({"credit": loans({"topic": "credit"})}, []),
+        ({"credit": loans(), "twin": loans()}, []),
+    ],
+)
+def test_a_model_is_taken_for_renamed_only_beyond_doubt(new, renamed):
+    assert plan({"loans": Layout.of(loans())}, new, False).renamed == dict.fromkeys(
+        renamed, "loans"
+    )
+
+
+def test_a_field_keeps_its_history_while_it_keeps_one_name(books):
+    for names in (lambda name: [f"new_{name}", name], lambda name: f"new_{name}"):
+        renamed = {"id": names("id"), "time": names("at"), "version": names("version")}
+        books.open(loans(renamed, attributes={"sex": names("sex"), "age": AGE}))
+        assert (books.sizes(), books.state("predictions").rewind) == ({"female": 2}, None)
+
+
+@pytest.mark.parametrize(("allowed", "sizes"), [(False, {"female": 2}), (True, {})])
+def test_another_topic_keeps_the_history_unless_its_loss_is_asked_for(books, allowed, sizes):
+    books.open(loans({"topic": "other"}), allow_data_loss=allowed)
+    assert (books.sizes(), books.state("predictions").rewind) == (
+        sizes,
+        None if allowed else "moved",
+    )

@@ -46,6 +46,7 @@ VARYING = {
     r"(\d{4}-\d\d-\d\d[T ]1[23]):\d\d(:\d\d(\.\d+)?)?": r"\1:xx",  # The agent's clock runs.
     r"\b[0-9a-f]{32}\b": "<32 hex digits>",
     r"topic-[0-9a-f]{12}": "<topic>",
+    r"(_(build|config)_info gauge .*\n  )\S+": r"\1<varies>",
     r"[ \r]+\n": "\n",
 }
 

@@ -15,6 +15,9 @@ from tests.support.reports import AWKWARD, FAIR, config_of, live, whole
 
 LIVE = live()
 OPTIONAL = {m.gauge for m in METRICS.values() if not (m.always or m.name.startswith("adverse"))}
+UNUSED = {
+    name for name in FAMILIES if name.startswith(("fairness_accepted", "fairmon_alert_owner"))
+}
 EVERYTHING = {"export_balance": True, "dashboard_url": "https://grafana.example.org/"}
 
 
@@ -41,7 +44,7 @@ def test_promtool_finds_no_fault():
 
 def test_what_is_declared_is_what_is_exported(samples):
     exported = {s.name for s in samples if not s.name.startswith("process_")}
-    assert exported == FAMILIES.keys() - OPTIONAL
+    assert exported == FAMILIES.keys() - OPTIONAL - UNUSED
     assert {f"fairness_{rate}" for rate in PUBLISHED_RATES} <= FAMILIES.keys()
 
 
@@ -83,7 +86,8 @@ def test_checks_are_in_every_window_and_the_rest_in_the_exported_ones(samples):
 
 
 def test_a_retired_version_exports_nothing(samples):
-    assert {s.labels["version"] for s in samples if "version" in s.labels} == {"(all)", "v1", "v2"}
+    versions = {s.labels.get("version") for s in samples if s.name.startswith("fairness_")}
+    assert versions == {None, "(all)", "v1", "v2"}
 
 
 def test_group_names_come_back_as_they_were(samples):
@@ -130,7 +134,11 @@ def test_balance_is_exported_only_on_request():
 
 def test_a_stuck_agent_keeps_its_alerts_and_withholds_its_values():
     samples = scrape(LIVE, current=False)
-    assert {s.name for s in samples if s.name.startswith("fairness_")} == {"fairness_alert"}
+    assert {s.name for s in samples if s.name.startswith("fairness_")} == {
+        "fairness_alert",
+        "fairness_incident_opened_timestamp_seconds",
+        "fairness_model_info",
+    }
     assert values(samples, "fairmon_alert", "name") == {"FairmonLagging": 1}
     assert values(samples, "fairmon_events_total", "model").keys() == {"hiring", "loans"}
     last = values(samples, "fairmon_last_evaluation_timestamp_seconds", None)

@@ -18,7 +18,7 @@ import time_machine
 
 from monitor.agent import intake, runner, upkeep
 from monitor.cli import main
-from monitor.ledger import layout, ledger
+from monitor.ledger import adoption, ledger
 from monitor.present import prometheus
 
 switches = Path(sys.argv.pop(1))
@@ -91,7 +91,7 @@ ledger.expire, ledger.compact = fatal(ledger.expire), fatal(ledger.compact)
 runner.ModelRunner.step = hanging(runner.ModelRunner.step)
 for name, where in BREAKABLE.items():
     breakable(name, *where)
-layout.recount = fatal(layout.recount)
+adoption.recount = fatal(adoption.recount)
 if read("impatient"):
     upkeep.STUCK_AFTER = timedelta(seconds=5)
 main()

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.streams import Time
+from monitor.config.values import names_of
 from monitor.errors import InputError
 from monitor.numerals import (
     is_open_to_doubt,
@@ -51,7 +52,7 @@ def normalize(
     progress: Callable[[float], None],
 ) -> Iterator[Rows]:
     """A doubtful spelling is settled by a pass over its whole column, never by one chunk."""
-    formats = {letters(time.field): time.format for time in times}
+    formats = {letters(name): time.format for time in times for name in names_of(time.field)}
     wanted = {letters(field) for field in fields or ()}
 
     def whole(name: str) -> tuple[str, Iterator[pa.ChunkedArray]]:

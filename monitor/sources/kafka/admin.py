@@ -105,7 +105,7 @@ class GroupCopy:
 def slowest_offsets(stored: Mapping[StreamKey, Subscription]) -> dict[TopicPartition, int]:
     """A group has one offset for a partition: that of the stream furthest back."""
     offsets: dict[TopicPartition, int] = {}
-    for topic, text, _ in stored.values():
+    for topic, text, *_ in stored.values():
         for partition, at in Position.parse(text).partitions.items():
             where = TopicPartition(topic, partition)
             offsets[where] = min(at.offset, offsets.get(where, at.offset))
@@ -127,20 +127,20 @@ class Cluster:
 
     def recall(self, stored_id: str | None, subscriptions: Iterable[Subscription]) -> None:
         """Learn what the ledger holds. One that has read no record is tied to no cluster."""
-        for topic, text, _ in subscriptions:
+        for topic, text, rewind, _ in subscriptions:
             position = Position.parse(text)
             if any(at.offset for at in position.partitions.values()):
                 self._stored_id = stored_id
-                if position.topic_id:
+                if position.topic_id and rewind != "moved":
                     self._topic_ids[topic] = position.topic_id
 
     def resume(self, subscription: Subscription) -> Subscription:
-        """In a move, offsets that name no cluster belong to the one that is left."""
+        """With its rewind applied. In a move, offsets that name no cluster are the old one's."""
         position = Position.parse(subscription.position)
-        if not (self._move_to and position.partitions and position.cluster_id is None):
-            return subscription
-        position.cluster_id = ELSEWHERE
-        return subscription._replace(position=str(position))
+        if self._move_to and position.partitions and position.cluster_id is None:
+            position.cluster_id = ELSEWHERE
+        position.rewind(subscription.rewind)
+        return subscription._replace(position=str(position), rewind=None)
 
     def admit(self, admin: Any) -> None:
         """Raise unless this client is connected to the ledger's cluster."""

@@ -43,9 +43,7 @@ class Cursor:
     def __init__(self, subscription: Subscription) -> None:
         self.topic = subscription.topic
         self.paused = False
-        position = Position.parse(subscription.position)
-        position.rewind(subscription.rewind)
-        self._polled: tuple[str, float | None] = (str(position), None)
+        self._polled = subscription.position, subscription.reached_at
         self.rewind()
 
     def rewind(self) -> None:

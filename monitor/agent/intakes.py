@@ -1,0 +1,67 @@
+"""Which intakes a config needs, and which of them a reload must replace."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Protocol
+
+from monitor.agent.flink import FlinkIntake
+from monitor.agent.intake import EventIntake
+from monitor.agent.runner import Failures
+from monitor.config.root import Config, Kafka
+from monitor.health import StreamHealth
+from monitor.ledger.ledger import Ledger
+from monitor.sources.base import Source
+from monitor.sources.kafka.admin import Cluster
+
+Sources = Callable[[Kafka, Cluster], Source]
+
+
+class Intake(Protocol):
+    def start(self, wake: Callable[[], None]) -> None: ...
+    def ingest(self, now: datetime) -> None: ...
+    def health(self) -> list[StreamHealth]: ...
+    def close(self) -> None: ...
+
+
+class Intakes:
+    """One for all the models that the agent counts itself, and one for each Flink model."""
+
+    def __init__(
+        self, sources: Sources, ledger: Ledger, cluster: Cluster, failures: Failures
+    ) -> None:
+        self._sources, self._ledger = sources, ledger
+        self._cluster, self._failures = cluster, failures
+        self._running: dict[str | None, tuple[object, Intake]] = {}
+        """By Flink model or None: the settings that it was made for, and the intake."""
+
+    def __iter__(self) -> Iterator[Intake]:
+        return (intake for _, intake in self._running.values())
+
+    def adopt(self, config: Config, kafka: Kafka, wake: Callable[[], None]) -> None:
+        """Once the ledger has. One is replaced only if its settings have changed."""
+        ledger, cluster, failures = self._ledger, self._cluster, self._failures
+        models = {name: tables.model for name, tables in ledger.tables.items()}
+        own = {name: model for name, model in models.items() if not model.flink}
+        wanted: dict[str | None, object] = (
+            {None: (kafka, config.schema_registry, own)} if own else {}
+        )
+        wanted |= {name: (kafka, model) for name, model in models.items() if model.flink}
+        stale = [
+            name for name, (made_for, _) in self._running.items() if wanted.get(name) != made_for
+        ]
+        closed = {name: self._running.pop(name)[1] for name in stale}
+        for intake in closed.values():
+            intake.close()
+        for name in [name for name in wanted if name not in self._running]:
+            if name:
+                intake = FlinkIntake(name, kafka, ledger, cluster, failures)
+            else:
+                intake = EventIntake(config, own, self._sources(kafka, cluster), ledger, failures)
+                if isinstance(before := closed.get(None), EventIntake):
+                    intake.take_over(before)
+            self._running[name] = wanted[name], intake
+            intake.start(wake)
+
+    def close(self) -> None:
+        for intake in self:
+            intake.close()

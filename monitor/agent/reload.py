@@ -1,0 +1,81 @@
+"""When the config is read again, and what it must pass before anything is changed for it."""
+
+import time
+from pathlib import Path
+from threading import Event
+
+from monitor.config.load import ConfigText
+from monitor.config.root import Config
+from monitor.errors import ConfigError, FairmonError
+from monitor.events.decode import Decoder
+from monitor.events.registry import Registry
+from monitor.flink.contract import check_flink_models
+from monitor.sources.kafka.client import client_settings
+
+MOST_FAULTS = 3
+RETRY_SECONDS = 30
+"""What a refused config lacked, such as a secret's file, may come without a change to it."""
+
+
+class ConfigFiles:
+    """Their contents are compared, since a ConfigMap swaps a link and touches no file."""
+
+    def __init__(self, path: Path, hangup: Event) -> None:
+        self.path, self._hangup = path, hangup
+        self.hash = ""
+        """Of the last that `load` could parse."""
+        self._tried: object = None
+        self._seen: object = None
+        self._tried_at = 0.0
+
+    def load(self) -> Config:
+        self._tried, self._tried_at = self._seen, time.monotonic()
+        text = ConfigText(self.path)
+        self._tried = self._seen = text.files
+        config, self.hash = text.parse(), text.hash
+        return config
+
+    def due(self, *, refused: bool) -> bool:
+        """After SIGHUP, or once a change is seen twice alike: a file may be half written."""
+        before = self._seen
+        try:
+            self._seen = ConfigText(self.path).files
+        except ConfigError as error:
+            self._seen = str(error)
+        if self._hangup.is_set():
+            self._hangup.clear()
+            return True
+        retry = refused and time.monotonic() > self._tried_at + RETRY_SECONDS
+        return self._seen == before and (retry or self._seen != self._tried)
+
+
+def check_runnable(config: Config) -> None:
+    """Raise what would otherwise show only once the agent's parts are being built."""
+    client_settings(config.require_kafka())
+    check_flink_models(config)
+    registry = Registry(config.schema_registry) if config.schema_registry else None
+    for model in config.models.values():
+        for stream in model.streams:
+            Decoder(model, stream, registry=registry)
+
+
+def check_no_restart_needed(running: Config, new: Config) -> None:
+    fixed = ("state_dir", "listen", "ledger_memory_mb")
+    changed = [key for key in fixed if getattr(running, key) != getattr(new, key)]
+    if bool(running.web.cert_file) != bool(new.web.cert_file):
+        changed.append("web.cert_file")
+    if changed:
+        raise ConfigError(
+            "\n".join(
+                f"{key}: This change needs a restart. Restart, or undo it." for key in changed
+            )
+        )
+
+
+def in_brief(error: Exception) -> str:
+    """For an alert. Only our own errors are known to quote no secret."""
+    if not isinstance(error, FairmonError):
+        return f"Reading it fails with {type(error).__name__}."
+    faults = str(error).splitlines()
+    more = ["The log has the rest."] if faults[MOST_FAULTS:] else []
+    return " ".join(faults[:MOST_FAULTS] + more)

@@ -1,0 +1,101 @@
+"""What `check` can say without events: of the settings, the receivers and the stored state."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from monitor.agent.reload import check_runnable
+from monitor.config.load import ConfigText
+from monitor.config.root import Config
+from monitor.config.variables import VARIABLE
+from monitor.errors import StateError
+from monitor.ledger.adoption import plan, stored_layouts
+from monitor.onboarding.check import Diagnosis, Diagnostic, fault, note, warning
+from monitor.sources.kafka.client import FILES
+
+URL, ADDRESS = "https://unset.invalid", "unset.invalid:9092"
+STAND_INS = {
+    **dict.fromkeys(("alertmanager", "slack", "webhook", "url", "token_url", "proxy_url"), URL),
+    **dict.fromkeys(("dashboard_url", "runbook_url"), URL),
+    **dict.fromkeys(("bootstrap_servers", "listen"), ADDRESS),
+    "pagerduty": "0" * 32,
+}
+"""For a value from a variable that is not set, by its key."""
+SECRETS = {
+    *("password", "username", "client_id", "client_secret", "users", "tokens", "ssl_password"),
+    *("sasl_plain_username", "sasl_plain_password", "cert_file", "key_file", "ca_file", *FILES),
+    *("state_dir", "dir", "group"),
+}
+"""The other keys where any text will do. A variable elsewhere changes what is counted."""
+
+
+def lint(path: Path) -> Config:
+    """The config, checked as far as it can be without its secrets and certificates."""
+    text = ConfigText(path)
+    stand_ins = dict(_stand_ins(text.merged()[0]))
+    config = text.parse(environment=stand_ins | dict(os.environ))
+    if kafka := config.kafka:
+        options = {key: value for key, value in kafka.options.items() if key not in FILES}
+        registry = config.schema_registry and config.schema_registry.but(ca_file=None)
+        oauth = kafka.oauth and kafka.oauth.but(ca_file=None)
+        kafka = kafka.but(options=options, oauth=oauth)
+        check_runnable(config.but(kafka=kafka, schema_registry=registry))
+    return config
+
+
+def _stand_ins(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, Mapping):
+        for inner, item in value.items():
+            yield from _stand_ins(item, key if key == "users" else inner)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _stand_ins(item, key)
+    elif isinstance(value, str) and (key in STAND_INS or key in SECRETS):
+        for name in VARIABLE.findall(value):
+            # A part of a value may be a host, a port or a path, and a digit fits them all.
+            is_whole = VARIABLE.fullmatch(value) or value.startswith(f"${{{name}}}/")
+            yield name, STAND_INS.get(key, "unset") if is_whole else "1"
+
+
+def of_rollout(
+    config: Config, only: str | None, allowed: bool | Collection[str]
+) -> Iterator[Diagnosis]:
+    only = only and config.choose(only)[0]
+    if findings := list(_unheard(config, only)):
+        yield "Receivers", findings
+    try:
+        stored = stored_layouts(config.state_dir)
+    except StateError as error:
+        yield "Stored state", [warning(f"The config was not compared with it. {error}")]
+        return
+    if not stored:
+        return
+    adoption, findings = plan(stored, config.models, allowed), []
+    for name in [only] if only else [*config.models, *sorted(stored.keys() - config.models.keys())]:
+        losses = adoption.losses.get(name, ())
+        if name in adoption.refusals:
+            findings += [fault(loss) for loss in losses]
+            findings.append(note(f"{name} would stop, unless with --allow-data-loss-for {name}."))
+        elif name in adoption.removed:
+            findings.append(
+                warning(
+                    f"models.{name}: It was removed. Its history stays, and raises an alert, "
+                    f"until a start with --allow-data-loss-for {name}."
+                )
+            )
+        else:
+            findings += [*map(warning, losses), *map(note, adoption.effects.get(name, ()))]
+    yield "Stored state", findings or [note("All history is kept as it is.")]
+
+
+def _unheard(config: Config, only: str | None) -> Iterator[Diagnostic]:
+    models = config.models
+    for place, entry in enumerate(config.notify):
+        if not only and not any(entry.matches(model.labels) for model in models.values()):
+            yield warning(f"{entry.kind}-{place}: No model's `labels` fit its `match`.")
+    for name in [only] if only else models:
+        if config.notify and not any(e.matches(models[name].labels) for e in config.notify):
+            yield warning(f"No receiver's `match` fits the `labels` of {name}.")
+    if config.notify and all(entry.match for entry in config.notify):
+        yield warning("Each has a `match`, so none hears of faults of the whole agent.")
