@@ -267,7 +267,7 @@ class IfMissing(Settings):
 
 
 class Outcomes(Stream):
-    result: Result
+    result: Result | None = None
     amount: Annotated[Amount, BeforeValidator(shorthand_for_field, Amount | str)] | None = None
     """The actual value. It may stand in for `result`."""
     delay: Duration | None = None

@@ -209,6 +209,20 @@ def test_baselines_and_expiry_cut_hours_and_days_at_the_minute(books_for):
     assert right[-1] < len(STANDING)
 
 
+def test_amounts_stand_in_for_the_decision_and_the_result(books_for):
+    books = books_for(model_of({"amount": AMOUNTS["amount"]}, {"amount": "cost"}))
+    event = {"at": ago(minutes=40), "sex": "f"}
+    books.feed(
+        predictions=[event | {"id": n, "limit": x} for n, x in enumerate([10, 20, None])],
+        outcomes=[event | {"id": n, "cost": x} for n, x in enumerate([14, "NA"])],
+    )
+    books.open()
+    of = books.counts().attributes["sex"]
+    assert of.matured[0, 0, 0, 0].tolist() == [[1, 0, 1, 0], [0, 0, 0, 0]]
+    assert [of.measures[m].matured[0, 0, 0].sum() for m in ("predicted", "error")] == [30, 4]
+    assert books.state("predictions").rejected == {"missing_amount": 1}
+
+
 @pytest.mark.parametrize(
     ("name", "change", "reason"),
     [
