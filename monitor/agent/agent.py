@@ -10,6 +10,7 @@ from threading import Event
 from typing import NamedTuple, TypeVar
 
 from monitor.agent.evaluator import Evaluator
+from monitor.agent.history import HistoryWriter
 from monitor.agent.intake import remember
 from monitor.agent.intakes import Intakes, Sources
 from monitor.agent.reload import ConfigFiles, check_no_restart_needed, check_runnable, in_brief
@@ -24,6 +25,8 @@ from monitor.ledger.database import LEDGER_FILE, locked
 from monitor.ledger.flink import stored_job
 from monitor.ledger.ledger import Ledger
 from monitor.notify.dispatcher import Notifier
+from monitor.offline.history import read_history
+from monitor.present.history import By, History
 from monitor.present.server import Server
 from monitor.report import Report
 from monitor.sources.base import StreamKey, Subscription
@@ -139,12 +142,22 @@ class Agent:
         self._intakes = Intakes(self._sources, ledger, self._cluster, self.failures)
         self._evaluator = Evaluator(self._config, ledger, notifier, None, self.failures)
         self._evaluated_at = time.monotonic()
-        with closing(self._intakes):
+        self._history = HistoryWriter(self._config.state_dir, ledger, notifier.store)
+        with closing(self._intakes), closing(self._history):
             self._adopt(self._config, self._files.hash if self._files else "")
-            expiring = partial(self.failures.guard, step="Expiring its history")
-            self._keep_up(TIDY_EVERY, partial(ledger.tidy, guard=expiring), "tidy")
+            self._keep_up(TIDY_EVERY, self._tidy, "tidy")
             self._schedule.every(LOOK_EVERY, self._look_for_requests, "requests")
             self._schedule.run()
+            self._history.write_all(_now(), self._config.keep_history)
+
+    def history(self, name: str, since: datetime | None, until: datetime | None, by: By) -> History:
+        """As on every route, a group that is too rare to be judged goes unnamed."""
+        config, model = self._config, self._config.models[name]
+        return read_history(config.state_dir, name, model, since, until, by, model.min_group_size)
+
+    def _tidy(self, now: datetime) -> None:
+        self._history.write_all(now, self._config.keep_history)
+        self._ledger.tidy(now, partial(self.failures.guard, step="Expiring its history"))
 
     def _adopt(self, config: Config, config_hash: str) -> None:
         """Every config that comes to run passes here once, at the start or on a reload.
@@ -153,7 +166,10 @@ class Agent:
         """
         ledger, before, self._config = self._ledger, self._config, config
         if not self._snapshots or config.snapshots != before.snapshots:
-            self._snapshots = Snapshotter(config.snapshots, ledger, self._notifier)
+            self._snapshots = Snapshotter(
+                config.snapshots, ledger, (self._notifier.store, self._history.store)
+            )
+        self._history.rename(ledger.adoption.renamed)
         self.watchdog.adopt(config)
         self.failures.keep_only(ledger.tables)
         self._evaluator.adopt(config, self._snapshots)
@@ -248,6 +264,7 @@ class Agent:
         else:
             self._evaluation_failed = False
             self.watchdog.evaluated()
+            self._history.follow(self.report)
 
     def _streams(self) -> list[StreamHealth]:
         return [stream for intake in self._intakes for stream in intake.health()]

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -15,7 +15,7 @@ from monitor.errors import ConfigError, StateError
 from monitor.ledger.adoption import LAYOUTS_FILE
 from monitor.ledger.database import LEDGER_FILE, locked, make_private
 from monitor.ledger.ledger import Ledger
-from monitor.notify.dispatcher import Notifier
+from monitor.store.sqlite import Store
 
 log = logging.getLogger(__name__)
 NAME = "snapshot-%Y%m%dT%H%M%SZ"
@@ -27,8 +27,8 @@ ASKED, TAKEN, DONE, FAILED = ".asked", ".taken", ".done", ".failed"
 
 
 class Snapshotter:
-    def __init__(self, settings: Snapshots | None, ledger: Ledger, notifier: Notifier) -> None:
-        self._settings, self._ledger, self._notifier = settings, ledger, notifier
+    def __init__(self, settings: Snapshots | None, ledger: Ledger, stores: Sequence[Store]) -> None:
+        self._settings, self._ledger, self._stores = settings, ledger, stores
         self.look_every = min(settings.every, RETRY) if settings else RETRY
         kept = settings.dir.glob(FINISHED) if settings else ()
         times = [datetime.strptime(path.name, NAME).replace(tzinfo=UTC) for path in kept]
@@ -72,7 +72,8 @@ class Snapshotter:
         # The ledger's one thread runs this, so after a checkpoint the file is whole and still.
         self._ledger.db.checkpoint()
         shutil.copy(self._ledger.db.path, draft / LEDGER_FILE)
-        self._notifier.snapshot(draft)
+        for store in self._stores:
+            store.copy_to(draft)
 
 
 def snapshot_now(config: Config, to: Path | None) -> Path:

@@ -20,6 +20,7 @@ import typer
 from monitor.cli.audit import audit, replay
 from monitor.cli.check import check
 from monitor.cli.explain import explain, whatif
+from monitor.cli.history import history
 from monitor.cli.init import init
 from monitor.cli.options import flattened
 from monitor.cli.relay import relay
@@ -27,7 +28,7 @@ from monitor.cli.run import HANGUP, demo, flink, import_, run, snapshot
 from monitor.errors import FairmonError
 
 AGENTS = ("run", "demo", "relay")
-LEAN = (*AGENTS, "audit")
+LEAN = (*AGENTS, "audit", "history")
 LIBRARY_LOG_LEVELS = {
     # It logs ten errors a second in an outage, and passwords and raw records at the debug level.
     "kafka": logging.CRITICAL + 1,
@@ -52,6 +53,7 @@ for command in (
     run,
     audit,
     replay,
+    history,
     explain,
     whatif,
     import_,

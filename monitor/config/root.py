@@ -238,6 +238,8 @@ class Config(Settings):
     ledger_memory_mb: Annotated[int, Field(ge=64)] = 256
     """What the ledger's queries may use before they spill to disk."""
     snapshots: Snapshots | None = None
+    keep_history: Period = timedelta(days=1825)
+    """How long each day's sums and the journal are kept."""
     export_balance: bool = False
     dashboard_url: Link | None = None
     runbook_url: Link | None = None

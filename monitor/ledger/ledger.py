@@ -154,6 +154,12 @@ class Ledger:
         self.db.checkpoint()
         reopen(self.db)
 
+    def trusted_time(self, wall: datetime) -> datetime | None:
+        """The time by which anything may be deleted; None while a clock is in doubt."""
+        if any(clock.doubted_for for clock in self._clocks.values()):
+            return None
+        return max((clock.read(wall) for clock in self._clocks.values()), default=None)
+
     def close(self) -> None:
         self.db.close()
 

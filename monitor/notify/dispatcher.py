@@ -3,10 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from sqlite3 import Connection
 
 from monitor.alerts.conditions import DELIVERY, LAGGING
 from monitor.config.checks import Severity
@@ -18,6 +19,7 @@ from monitor.notify.messages import Composer, Message, one_per_cause
 from monitor.notify.outbox import Outbox, Update
 from monitor.notify.receivers import Receiver, Undelivered, receivers
 from monitor.report import HealthAlert, Incident, Report
+from monitor.store import journal
 from monitor.wording import moment
 
 FIRST_RETRY_SECONDS = 1.0
@@ -121,6 +123,7 @@ class Notifier:
 
     def __init__(self, config: Config, config_path: Path | None = None) -> None:
         self._outbox = Outbox(config.state_dir)
+        self.store = self._outbox.store
         self.agent_id = self._outbox.id_of("agent")[:8]
         self._composer = Composer(config, config_path, agent=self.agent_id)
         self._workers = [DeliveryWorker(r, self._outbox) for r in receivers(config)]
@@ -166,7 +169,8 @@ class Notifier:
                 )
                 for worker in self._workers
             }
-            self._record(updates, states)
+            every = self._composer.config.evaluate_every
+            self._record(updates, states, lambda db: journal.write(db, report, ended, every))
 
     def report_stuck(self, silence: timedelta) -> None:
         """Add this alert to those that are open. The next `publish` ends it."""
@@ -187,10 +191,6 @@ class Notifier:
 
     def health(self) -> tuple[ReceiverHealth, ...]:
         return tuple(worker.health() for worker in self._workers)
-
-    def snapshot(self, directory: Path) -> None:
-        """Write a consistent copy into `directory`, under the name that it has in `state_dir`."""
-        self._outbox.store.copy_to(directory)
 
     def close(self) -> None:
         """What is not delivered stays queued for the next start."""
@@ -219,8 +219,13 @@ class Notifier:
         notified = self._outbox.notified(worker.id)
         return Update(*changes(notified, current, ended, worker.receiver.severities, now))
 
-    def _record(self, updates: Mapping[str, Update], states: Mapping[str, str] | None) -> None:
-        self._outbox.record(updates, states)
+    def _record(
+        self,
+        updates: Mapping[str, Update],
+        states: Mapping[str, str] | None,
+        write_journal: Callable[[Connection], None] = lambda db: None,
+    ) -> None:
+        self._outbox.record(updates, states, write_journal)
         for worker in self._workers:
             worker.wake.set()
 

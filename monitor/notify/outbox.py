@@ -1,7 +1,7 @@
 """Each receiver's queue, and what it holds to be open once that queue is through."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from hashlib import pbkdf2_hmac
 from pathlib import Path
@@ -73,10 +73,16 @@ class Outbox:
         with self.store.transaction() as db:
             return _notified(db, receiver)
 
-    def record(self, updates: Mapping[str, Update], states: Mapping[str, str] | None) -> None:
+    def record(
+        self,
+        updates: Mapping[str, Update],
+        states: Mapping[str, str] | None,
+        write_journal: Callable[[Connection], None],
+    ) -> None:
         # One transaction: saved apart, a crash could leave an incident that is open but was
         # never announced, or announce it twice.
         with self.store.transaction() as db:
+            write_journal(db)
             if states is not None:
                 stored = dict(db.execute("SELECT name, state FROM states"))
                 db.executemany("DELETE FROM states WHERE name = ?", zip(stored - states.keys()))

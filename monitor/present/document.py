@@ -62,7 +62,7 @@ def replay_document(report: Report) -> Row:
 
 def balance_document(report: Report, *, current: bool = True) -> Row:
     return {
-        "evaluated_at": _iso(report.evaluated_at),
+        "evaluated_at": iso(report.evaluated_at),
         "stale": not current,
         "models": [{"model": m.name, "sample": m.settings.sample} for m in report.models],
         "largest_groups": LARGEST_GROUPS,
@@ -72,7 +72,7 @@ def balance_document(report: Report, *, current: bool = True) -> Row:
 
 def report_sheet(report: Report) -> str:
     """One row per disparity, followed by its group's counts and rates."""
-    return to_csv(REPORT_COLUMNS, _disparities(report))
+    return to_csv(REPORT_COLUMNS, sheet_rows(report))
 
 
 def replay_sheet(report: Report) -> str:
@@ -95,7 +95,7 @@ def to_json(data: object, *, indent: int | None = None) -> str:
 def row(record: Any) -> Row:
     """A dataclass's fields under their keys, with times as ISO 8601."""
     values = ((key, getattr(record, name)) for name, key in keys_of(record).items())
-    return {name: _iso(value) if isinstance(value, datetime) else value for name, value in values}
+    return {name: iso(value) if isinstance(value, datetime) else value for name, value in values}
 
 
 def _disparity_rows(report: Report, model: ModelReport) -> Iterator[Row]:
@@ -119,7 +119,7 @@ def incident_row(report: Report, incident: Incident) -> Row:
     return row(incident) | {
         "groups": list(incident.groups),
         "versions": list(incident.versions),
-        "worsened_at": [*map(_iso, incident.worsened_at)],
+        "worsened_at": [*map(iso, incident.worsened_at)],
         "group_severities": dict(incident.group_severities),
         "summary": wording.headline(incident, settings) if settings else wording.title(incident),
         "evidence": [row(disparity) for disparity in incident.evidence],
@@ -127,9 +127,9 @@ def incident_row(report: Report, incident: Incident) -> Row:
 
 
 def _heading(report: Report) -> Row:
-    period = report.period and {"from": _iso(report.period[0]), "to": _iso(report.period[1])}
+    period = report.period and {"from": iso(report.period[0]), "to": iso(report.period[1])}
     notes = [*report.notes, *one_sided_notes(report)]
-    return {"evaluated_at": _iso(report.evaluated_at), "period": period, "notes": notes}
+    return {"evaluated_at": iso(report.evaluated_at), "period": period, "notes": notes}
 
 
 def _model(report: Report, model: ModelReport) -> Row:
@@ -171,7 +171,7 @@ def _windows(report: Report, model: ModelReport) -> list[Row]:
     ]
 
 
-def _iso(time: datetime) -> str:
+def iso(time: datetime) -> str:
     return time.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
@@ -183,7 +183,7 @@ def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     return text.getvalue()
 
 
-def _disparities(report: Report) -> Iterator[Row]:
+def sheet_rows(report: Report) -> Iterator[Row]:
     for model in report.models:
         groups = {(g.version, g.window, g.attribute, g.group): group_row(g) for g in model.groups}
         for d in model.disparities:

@@ -11,6 +11,13 @@ from monitor.errors import ConfigError
 from monitor.keys import plain
 from monitor.present import words
 from monitor.present.document import document, replay_document, replay_sheet, report_sheet, to_json
+from monitor.present.history import (
+    History,
+    history_document,
+    history_page,
+    history_parts,
+    history_sheet,
+)
 from monitor.present.outline import Outline
 from monitor.present.pages import audit_page, outline_page, replay_page
 from monitor.present.summary import one_sided_notes
@@ -28,6 +35,18 @@ def write_report(report: Report, format: Format, path: Path | None) -> None:
 
 def write_replay(report: Report, format: Format, path: Path | None) -> None:
     _write(report, format, path, replay_parts, replay_document, replay_sheet, replay_page)
+
+
+def write_history(history: History, format: Format, path: Path | None) -> None:
+    match format:
+        case "table":
+            write_text(to_text(history_parts(history), plain=path is not None), path)
+        case "json":
+            write_text(to_json(history_document(history)), path)
+        case "csv":
+            write_text(history_sheet(history), path)
+        case "html":
+            write_text(history_page(history), path)
 
 
 def write_outline(

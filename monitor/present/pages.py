@@ -1,7 +1,7 @@
 """Pages that stand alone: no script, no outside asset, and users' text always escaped."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from monitor import wording
 from monitor.alerts.conditions import LAGGING
+from monitor.config.checks import Check
 from monitor.config.root import Config
 from monitor.config.values import format_duration
 from monitor.counts import ALL_VERSIONS
@@ -20,7 +21,6 @@ from monitor.present.outline import MARK, Chart, Grid, Outline
 from monitor.present.summary import (
     WORST_FIRST,
     AttributeRows,
-    CheckRows,
     Level,
     ModelStatus,
     Outage,
@@ -35,7 +35,7 @@ from monitor.present.summary import (
     worst,
 )
 from monitor.present.words import settings_in_words
-from monitor.report import HealthAlert, ModelReport, Report
+from monitor.report import DisparityRow, HealthAlert, ModelReport, Report
 
 FASTEST_REFRESH = timedelta(seconds=10)
 
@@ -240,12 +240,10 @@ def _highest(most: float | None) -> float:
     return max(HIGHEST_RATIO, 1.5 * (most or 0))
 
 
-def _check_axis(checked: CheckRows) -> Axis:
+def check_axis(check: Check, rows: Sequence[DisparityRow]) -> Axis:
     """Scaled to the judged groups: a tiny group's interval would squeeze theirs to dots."""
-    judged = [row for row in checked.rows if row.judged]
-    values = [row.value for row in checked.rows]
-    values += [end for row in judged for end in (row.lower, row.upper)]
-    check = checked.check
+    values = [row.value for row in rows]
+    values += [end for row in rows if row.judged for end in (row.lower, row.upper)]
     if not METRICS[check.metric].is_ratio:
         return _axis_over(values, neutral=0, least=-(check.max or 0), most=check.max)
     ratios = [min(value, _highest(check.max)) for value in values if value is not None]
@@ -303,7 +301,7 @@ TEMPLATES.globals.update(
     wording=wording,
     words=words,
     role=role,
-    check_axis=_check_axis,
+    check_axis=check_axis,
     sections=sections,
     status_in=status_in,
     distinct_versions=distinct_versions,

@@ -3,15 +3,18 @@
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, time
 from functools import partial
 from http import HTTPStatus
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, cast, get_args
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from werkzeug import Request, Response
 
 from monitor.config.root import Config
+from monitor.errors import ConfigError
 from monitor.present.document import balance_document, document, to_json
+from monitor.present.history import By, History, history_document, history_page
 from monitor.present.pages import Overview, status_page, waiting_page
 from monitor.present.prometheus import exposition
 from monitor.present.web import WebServer
@@ -24,6 +27,7 @@ METRICS = "text/plain; version=0.0.4; charset=utf-8"
 JSON = "application/json"
 HTML = "text/html; charset=utf-8"
 DOCUMENTS = {"/api/report": document, "/api/balance": balance_document}
+HISTORIES = ("/history", "/api/history")
 
 HEADERS = [
     ("Allow", "GET, HEAD"),
@@ -44,6 +48,9 @@ class Served(Protocol):
     def alive(self) -> bool: ...
     @property
     def stuck(self) -> bool: ...
+    def history(
+        self, name: str, since: datetime | None, until: datetime | None, by: By
+    ) -> History: ...
     def render(self, report: Report, output: Callable[[Report], T]) -> T:
         """An output of the report, less the models that break it."""
 
@@ -64,13 +71,20 @@ class Routes:
     def __init__(self, config: Config, agent: Served) -> None:
         self._config, self._agent = config, agent
         self._lock = threading.Lock()
+        self._one_history = threading.Lock()
+        """A report over years takes seconds, and the agent needs the core too."""
         self._report: Report | None = None
         self._drawings: dict[Hashable, _Drawing] = {}
 
     def answer(self, path: str, query: Mapping[str, str], models: Names = frozenset()) -> Answer:
         """With `models`, gauges and documents hold only those."""
-        if path in ("/metrics", *DOCUMENTS) and not models <= self._config.models.keys():
+        if (
+            path in ("/metrics", *DOCUMENTS, *HISTORIES)
+            and not models <= self._config.models.keys()
+        ):
             return Answer(b"There is no such model.\n", TEXT, HTTPStatus.NOT_FOUND)
+        if path in HISTORIES:
+            return self._history(path, query)
         if report := self._agent.report:
             return self._agent.render(report, partial(self._answer, path, query, models))
         return self._answer(path, query, models, None)
@@ -90,8 +104,25 @@ class Routes:
             case _ if path in DOCUMENTS:
                 return self._document(report, path, models)
             case _:
-                paths = ", ".join(["/", "/metrics", *DOCUMENTS, "/healthz", "/readyz"])
+                paths = ", ".join(["/", "/metrics", *DOCUMENTS, *HISTORIES, "/healthz", "/readyz"])
                 return Answer(f"Not found. Try {paths}.\n".encode(), TEXT, HTTPStatus.NOT_FOUND)
+
+    def _history(self, path: str, query: Mapping[str, str]) -> Answer:
+        names = tuple(self._config.models)
+        if not self._agent.ready:
+            return _probe(False, "The state is not open yet.")
+        try:
+            if path != "/history" and names[1:] and not query.get("model"):
+                raise ConfigError("Choose a model with ?model=.")
+            since, until, by = _period_asked(query)
+            with self._one_history:
+                found = self._agent.history(query.get("model") or names[0], since, until, by)
+                if path == "/history":
+                    return Answer(history_page(found, models=names).encode(), HTML)
+                return Answer(to_json(history_document(found)).encode(), JSON)
+        except ConfigError as error:
+            in_a_query = str(error).replace("--", "?")
+            return Answer(f"{in_a_query}\n".encode(), TEXT, HTTPStatus.BAD_REQUEST)
 
     def _page(self, report: Report | None, query: Mapping[str, str]) -> bytes:
         current = self._agent.alive
@@ -133,6 +164,19 @@ class Routes:
                 drawing.result = draw()
             result: T = drawing.result
             return result
+
+
+def _period_asked(query: Mapping[str, str]) -> tuple[datetime | None, datetime | None, By]:
+    try:
+        since, until = (
+            datetime.combine(date.fromisoformat(day), time(), UTC) if day else None
+            for day in (query.get("from"), query.get("to"))
+        )
+    except ValueError:
+        raise ConfigError("Write --from and --to like 2026-05-01.") from None
+    if (by := query.get("by", "month")) not in get_args(By):
+        raise ConfigError(f"--by must be one of {', '.join(get_args(By))}.")
+    return since, until, cast(By, by)
 
 
 def _probe(passes: bool, otherwise: str) -> Answer:

@@ -1,4 +1,4 @@
-"""The SQLite file that holds alert states and the outbox."""
+"""The SQLite files: opening and migrating one, and the tables of the alert store."""
 
 import errno
 import sqlite3
@@ -28,7 +28,17 @@ CREATE TABLE outbox (
 );
 CREATE INDEX queue ON outbox (receiver, place);
 """
-MIGRATIONS: tuple[str, ...] = (FIRST_FORMAT,)
+JOURNAL = """
+CREATE TABLE journal (
+    place INTEGER PRIMARY KEY AUTOINCREMENT,
+    model TEXT NOT NULL,
+    at REAL NOT NULL,
+    entry TEXT NOT NULL
+);
+CREATE INDEX journal_of_model ON journal (model, place);
+CREATE TABLE journal_marks (model TEXT PRIMARY KEY, marks TEXT NOT NULL);
+"""
+MIGRATIONS: tuple[str, ...] = (FIRST_FORMAT, JOURNAL)
 """Script n takes the file from format n to n + 1. Add to the end; never edit a released one.
 
 The texts in it are JSON, under the keys that their classes list with `keys`.
@@ -38,8 +48,10 @@ The texts in it are JSON, under the keys that their classes list with `keys`.
 class Store:
     """One connection, which threads take in turn. None holds it while it waits for a receiver."""
 
-    def __init__(self, directory: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
-        self._path = directory / FILE
+    def __init__(
+        self, directory: Path, migrations: Sequence[str] = MIGRATIONS, name: str = FILE
+    ) -> None:
+        self._path = directory / name
         self._lock = threading.Lock()
         with self._explained("open"):
             self._path.touch(mode=0o600)
@@ -58,7 +70,7 @@ class Store:
 
     def copy_to(self, directory: Path) -> None:
         """Raises OSError as any file copy does: a failed snapshot must not stop the agent."""
-        copy = directory / FILE
+        copy = directory / self._path.name
         copy.touch(mode=0o600)
         try:
             with self._lock, closing(sqlite3.connect(copy)) as target:
@@ -71,9 +83,12 @@ class Store:
             self._db.close()
 
     def damaged(self) -> StateError:
+        cost = "the days that the ledger no longer holds are lost"
+        if self._path.name == FILE:
+            cost = "no counts are lost, but the journal is, and open incidents are notified again"
         return StateError(
             f"{self._path} is damaged, and was left as it is. Restore it from a snapshot, or move "
-            "it away: no counts are lost, but open incidents are notified again."
+            f"it away: {cost}."
         )
 
     def _migrate(self, migrations: Sequence[str]) -> None:
@@ -100,3 +115,22 @@ class Store:
             raise StateError(
                 f"{self._path}: Cannot {action}: {error}. Check the disk's space and permissions."
             ) from None
+
+
+@contextmanager
+def reading(
+    directory: Path, migrations: Sequence[str] = MIGRATIONS, name: str = FILE
+) -> Iterator[sqlite3.Connection]:
+    """A file that an agent may be writing, or that is write-protected. It is not migrated."""
+    path = directory / name
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", uri=True)) as db:
+            [version] = db.execute("PRAGMA user_version").fetchone()
+            if version != len(migrations):
+                raise StateError(
+                    f"{path} has format {version}, and this release reads {len(migrations)}. "
+                    "Use the release that the agent runs."
+                )
+            yield db
+    except sqlite3.Error as error:
+        raise StateError(f"Cannot read {path}: {error}. Run this as the agent's user.") from None

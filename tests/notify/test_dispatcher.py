@@ -176,10 +176,10 @@ def test_a_snapshot_restores_states_and_the_outbox(tmp_path):
     entry = {"webhook": "http://127.0.0.1"}
     with closing(Notifier(notifying(tmp_path, entry))) as notifier:
         notifier.publish(saying(PAGE), [], {"a": "1"})
-        notifier.snapshot(copy)
+        notifier.store.copy_to(copy)
         (tmp_path / "blocked/alerts.sqlite").mkdir(parents=True)
         with pytest.raises(OSError, match="unable to open"):
-            notifier.snapshot(tmp_path / "blocked")
+            notifier.store.copy_to(tmp_path / "blocked")
     assert (copy / "alerts.sqlite").stat().st_mode & 0o777 == 0o600
     with closing(Notifier(notifying(copy, entry))) as restored:
         assert (restored.recall(), restored.health()[0].waiting) == ({"a": "1"}, 1)

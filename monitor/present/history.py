@@ -1,0 +1,227 @@
+"""A model's history, period by period: as JSON, as CSV, at a terminal and as a report to file."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from rich.console import RenderableType
+
+from monitor import wording
+from monitor.config.checks import Check
+from monitor.config.model import Model
+from monitor.counts import ALL_VERSIONS
+from monitor.metrics import METRICS
+from monitor.present import words
+from monitor.present.document import (
+    REPORT_COLUMNS,
+    Row,
+    document,
+    incident_row,
+    iso,
+    sheet_rows,
+    to_csv,
+)
+from monitor.present.pages import TEMPLATES, Axis, check_axis
+from monitor.present.summary import WORST_FIRST, CheckRows, Level, model_status, sections
+from monitor.present.terminal import badge, hanging, table, text
+from monitor.report import DisparityRow, Incident, ModelReport, Report
+from monitor.store.journal import Entry
+
+By = Literal["day", "week", "month", "quarter"]
+METHOD = (
+    "Each period is judged once, as an audit of its predictions, by today's limits. The journal "
+    "has the limits that were in force at the time."
+)
+
+
+class PeriodReport(NamedTuple):
+    name: str
+    start: datetime
+    end: datetime
+    """The first and the last period are cut to the days on record. `end` is not included."""
+    report: ModelReport
+
+    @property
+    def days(self) -> str:
+        return f"{self.start:%Y-%m-%d} to {self.end - timedelta(days=1):%Y-%m-%d}"
+
+    @property
+    def predictions(self) -> int:
+        return int(self.report.counts.totals.recent[0, 0].sum())
+
+
+@dataclass(frozen=True)
+class Trend:
+    """One check on one attribute, over the periods."""
+
+    check: Check
+    attribute: str
+    periods: list[CheckRows | None]
+
+    @property
+    def title(self) -> str:
+        return wording.finding(self.check.metric, self.attribute).capitalize()
+
+    @cached_property
+    def groups(self) -> dict[str, list[DisparityRow | None]]:
+        """Each group's row in every period, with those most often past the limit first."""
+        found: dict[str, list[DisparityRow | None]] = {}
+        for index, checked in enumerate(self.periods):
+            for row in checked.rows if checked else ():
+                found.setdefault(row.group, [None] * len(self.periods))[index] = row
+
+        def badness(group: str) -> tuple[int, int]:
+            statuses = Counter(row.status for row in found[group] if row)
+            return -statuses["breach"], -statuses["suspect"]
+
+        return {group: found[group] for group in sorted(found, key=badness)}
+
+    @cached_property
+    def worst(self) -> list[DisparityRow | None]:
+        """In each period, the row of the group that fared worst."""
+        parity = METRICS[self.check.metric].scale.parity
+
+        def rank(row: DisparityRow) -> tuple[bool, int, float]:
+            distance = 0 if row.value is None else abs(row.value - parity)
+            return not row.judged, WORST_FIRST.index(row.status or "ok"), -distance
+
+        checked = (
+            [row for row in each.rows if row.status] if each else [] for each in self.periods
+        )
+        return [min(rows, key=rank, default=None) for rows in checked]
+
+    @cached_property
+    def axis(self) -> Axis:
+        rows = [row for each in self.periods if each for row in each.rows]
+        return check_axis(self.check, rows)
+
+
+@dataclass(frozen=True)
+class History:
+    name: str
+    settings: Model
+    by: By
+    updated_at: datetime
+    periods: tuple[PeriodReport, ...]
+    incidents: tuple[Incident, ...]
+    journal: tuple[Entry, ...]
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        return [model_status(period.report).level for period in self.periods]
+
+    @property
+    def status(self) -> Level:
+        """That of its worst period."""
+        return min(self.levels, key=WORST_FIRST.index, default="unknown")
+
+    @property
+    def summary(self) -> str:
+        if not self.periods:
+            return "No prediction is on record for this time."
+        whole = self.periods[0]._replace(end=self.periods[-1].end)
+        levels = Counter(self.levels)
+        each = (f"{levels[x]} {words.LEVELS[x].lower()}" for x in WORST_FIRST if levels[x])
+        return (
+            f"{words.count(len(self.periods), self.by)} from {whole.days}: {', '.join(each)}. "
+            f"{words.count(len(self.incidents), 'incident')}."
+        )
+
+    @cached_property
+    def trends(self) -> list[Trend]:
+        trends: dict[tuple[str, str], Trend] = {}
+        for index, period in enumerate(self.periods):
+            for section in sections(
+                period.report, ALL_VERSIONS, period.report.counts.windows[0].name
+            ):
+                for checked in section.checks:
+                    empty = Trend(checked.check, section.attribute, [None] * len(self.periods))
+                    place = checked.check.metric, section.attribute
+                    trends.setdefault(place, empty).periods[index] = checked
+        return [*trends.values()]
+
+    @cached_property
+    def unjudged(self) -> dict[str, list[str]]:
+        """What could not be judged, and in which periods."""
+        found: dict[str, list[str]] = {}
+        for period in self.periods:
+            for line in words.unjudged(model_status(period.report)):
+                found.setdefault(line, []).append(period.name)
+        return found
+
+    def report_of(self, *models: ModelReport) -> Report:
+        return Report(self.updated_at, models, ())
+
+
+def history_document(history: History) -> Row:
+    documents = [(each, document(history.report_of(each.report))) for each in history.periods]
+    described = history.report_of(*(each.report for each in history.periods[:1]))
+    return {
+        "model": history.name,
+        "by": history.by,
+        "updated_at": iso(history.updated_at),
+        "periods": [
+            {"period": each.name, "from": iso(each.start), "to": iso(each.end), "status": level}
+            for each, level in zip(history.periods, history.levels, strict=True)
+        ],
+        **{
+            rows: [{"period": each.name, **row} for each, of in documents for row in of[rows]]
+            for rows in ("groups", "disparities")
+        },
+        "incidents": [incident_row(described, each) for each in history.incidents],
+        "journal": [
+            {"at": iso(entry.at), "kind": entry.kind, "summary": entry.summary}
+            | {"incident": entry.incident and incident_row(described, entry.incident)}
+            | {"details": entry.details}
+            for entry in history.journal
+        ],
+    }
+
+
+def history_sheet(history: History) -> str:
+    rows = (
+        {"period": period.name, **row}
+        for period in history.periods
+        for row in sheet_rows(history.report_of(period.report))
+    )
+    return to_csv(["period", *REPORT_COLUMNS], rows)
+
+
+def history_page(history: History, *, models: tuple[str, ...] = ()) -> str:
+    """With `models` it is served by the agent, and links to the other choices."""
+    template = TEMPLATES.get_template("history.html")
+    return template.render(history=history, models=models, METHOD=METHOD)
+
+
+def history_parts(history: History) -> Iterator[RenderableType]:
+    yield hanging([(badge(history.status), text(f"{history.name}: {history.summary}", "bold"))])
+    for trend in history.trends:
+        yield ""
+        yield text(f"{trend.title}; allowed: {words.allowed(trend.check)}", "bold")
+        yield table(
+            [history.by.capitalize(), "Worst group", "Against", "Value", "95% interval", "Status"],
+            (
+                [
+                    *(period.name, row.group, row.reference or ""),
+                    words.figure(row.value, row.metric, trend.check),
+                    words.interval(row, trend.check),
+                    badge(row.status or "unknown"),
+                ]
+                if row
+                else [period.name, "", "", "", "", badge("unknown")]
+                for period, row in zip(history.periods, trend.worst, strict=True)
+            ),
+        )
+    yield ""
+    for line, periods in history.unjudged.items():
+        yield text(f"{wording.some(periods)}: {line}")
+    if history.journal:
+        yield text("Journal", "bold")
+        yield hanging((text(wording.moment(e.at), "dim"), text(e.summary)) for e in history.journal)
+        yield ""
+    yield text(f"{METHOD} Up to date as of {wording.moment(history.updated_at)}.", "dim")
+    yield text("--format html is the report to file. json and csv hold every group.", "dim")
+    yield text(words.NOT_PROOF, "dim")

@@ -1,0 +1,81 @@
+"""The SQLite file that keeps each day's sums for `keep_history`. It holds no id."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from monitor.counts import Loss
+
+FILE = "history.sqlite"
+MIGRATIONS = (
+    """
+    CREATE TABLE models (model TEXT PRIMARY KEY, updated_at REAL NOT NULL);
+    CREATE TABLE days (
+        model TEXT NOT NULL,
+        day INTEGER NOT NULL,
+        predictions INTEGER NOT NULL,
+        sums BLOB NOT NULL,
+        design_effects TEXT NOT NULL,
+        losses TEXT NOT NULL,
+        PRIMARY KEY (model, day)
+    )
+    """,
+)
+"""As those of the alert store."""
+
+DesignEffects = dict[str, dict[str, float]]
+"""By attribute and group, where it is above 1."""
+
+
+class Day(NamedTuple):
+    day: int
+    """Since 1970, in UTC."""
+    predictions: int
+    sums: bytes
+    """As `ledger.days` packs them."""
+    design_effects: DesignEffects
+    losses: list[Loss]
+    """The counted losses of outcomes that could have been of this day."""
+
+
+def write(db: Connection, model: str, days: list[Day], now: datetime, whole_from: int) -> None:
+    """Within a transaction. A day before `whole_from` never replaces one with more predictions."""
+    db.executemany(
+        """
+        INSERT INTO days VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            predictions = excluded.predictions, sums = excluded.sums,
+            design_effects = excluded.design_effects, losses = excluded.losses
+        WHERE (sums, losses) <> (excluded.sums, excluded.losses)
+            AND (day >= ? OR excluded.predictions >= predictions)
+        """,
+        [(model, *day[:3], *map(json.dumps, day[3:]), whole_from) for day in days],
+    )
+    db.execute("REPLACE INTO models VALUES (?, ?)", [model, now.timestamp()])
+
+
+def read(db: Connection, model: str, first: int, end: int) -> list[Day]:
+    rows = db.execute(
+        "SELECT day, predictions, sums, design_effects, losses FROM days "
+        "WHERE model = ? AND day >= ? AND day < ? ORDER BY day",
+        [model, first, end],
+    )
+    return [
+        Day(day, size, sums, json.loads(effects), [Loss(*each) for each in json.loads(losses)])
+        for day, size, sums, effects, losses in rows
+    ]
+
+
+def updated_at(db: Connection) -> Mapping[str, datetime]:
+    rows = db.execute("SELECT model, updated_at FROM models")
+    return {model: datetime.fromtimestamp(at, UTC) for model, at in rows}
+
+
+def expire(db: Connection, before: int) -> None:
+    db.execute("DELETE FROM days WHERE day < ?", [before])
+
+
+def rename(db: Connection, old: str, new: str) -> None:
+    for table in ("days", "models"):
+        db.execute(f"UPDATE OR REPLACE {table} SET model = ? WHERE model = ?", [new, old])
