@@ -150,6 +150,8 @@ def _unsupported(model: Model) -> Iterator[tuple[str, str]]:
 def _ungrouped(attribute: Attribute) -> Iterator[tuple[str, str]]:
     if attribute.probabilities:
         yield "probabilities", ONLY_COUNTS
+    if attribute.born:
+        yield "born", f"The Flink job works out no ages. {INSTEAD}"
     if attribute.one_hot:
         yield "one_hot", f"The Flink job reads an attribute from one field. {INSTEAD}"
     if attribute.bins and attribute.unbinned:

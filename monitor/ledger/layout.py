@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from monitor.config.model import Model
-from monitor.config.values import MINUTE, format_duration, minutes, names_of
+from monitor.config.model import Attribute, Model
+from monitor.config.values import MINUTE, OR, format_duration, minutes, names_of
 from monitor.flink.contract import job_name
 from monitor.keys import keys
 from monitor.ledger.measures import measures
@@ -13,7 +13,7 @@ from monitor.ledger.rollups import GroupingSets, grouping_sets, joint
 from monitor.sources.base import Rewind
 
 PROBABLE = "probabilities "
-IDENTITY = {"topic", "id", "time", "version", "where", "rows", "match"}
+IDENTITY = {"topic", "id", "time", "version", "where", "rows", "columns", "match"}
 """Events read under other values of these are not the same events, unless only the topic moved."""
 
 
@@ -55,7 +55,7 @@ class Layout(BaseModel, frozen=True):
             },
             sample=model.sample,
             flink=job_name(model) if model.flink else None,
-            fields={name: attribute.field for name, attribute in model.factors.items()},
+            fields={name: _source(of) for name, of in model.factors.items()},
             delay=minutes(model.delay),
             longest_window=minutes(model.windows[-1].length),
             bins={name: attribute.bins for name, attribute in model.factors.items()},
@@ -201,3 +201,10 @@ def _same_setting(key: str, before: Any, after: Any) -> bool:
         rest_alike = before | {"field": ""} == after | {"field": ""}
         return rest_alike and _same_field(before["field"], after["field"])
     return _same_field(before, after) if key in ("id", "version", "rows") else before == after
+
+
+def _source(attribute: Attribute) -> str:
+    """What `born` stores of a field is not what `field` does."""
+    if attribute.born:
+        return OR.join(f"born {name}" for name in names_of(attribute.field))
+    return attribute.field

@@ -40,6 +40,7 @@ UNSUPPORTED = {
     "predictions.where.city": ("predictions.where", {"city": "Hà Nội"}),
     "attributes.sex": ("attributes.sex", "$key.sex"),
     "attributes.race.one_hot": ("attributes.race", {"one_hot": {"a": "is_a", "b": "is_b"}}),
+    "attributes.age.born": ("attributes.age", {"born": "dob", "bins": [40]}),
     "attributes.age.merge": ("attributes.age.merge", {">=40": ["90+"]}),
     "attributes.age.unknown": ("attributes.age.unknown", [99]),
     "predictions": ("predictions.id", "$key.id"),
