@@ -76,6 +76,17 @@ class Metric(NamedTuple):
     meaning: str
     always: bool = False
     """Whether it has rows and a gauge even where it is not checked."""
+    method: str = "rates"
+    """The kind of comparison that judges it: a key of `METHODS` in fairness/methods.py."""
+
+    @property
+    def is_change(self) -> bool:
+        """Whether it compares a ratio with the same ratio in a check's `baseline`."""
+        return self.method == "change"
+
+    @property
+    def by_segment(self) -> bool:
+        return not self.is_change
 
     @property
     def is_ratio(self) -> bool:

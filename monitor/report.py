@@ -22,13 +22,20 @@ Reason = Literal[
     "overlapping_versions",
     "inconclusive",
     "uneven_outcomes",
+    "little_overlap",
+    "no_baseline",
 ]
 Ending = Literal["recovered", "unproven", "no_data", "retired", "unchecked"]
 
 
+def adjusted_name(segment: str) -> str:
+    """The `segment` of the rows that adjust the pool for one."""
+    return f"(adjusted for {segment})"
+
+
 @keys(
     "model version window attribute group predictions favourable matured outcomes tp fp fn tn",
-    "rates",
+    "rates segment",
 )
 @dataclass(frozen=True, slots=True)
 class GroupRow:
@@ -48,11 +55,13 @@ class GroupRow:
     tn: int
     rates: Mapping[str, float | None]
     """Every name in `PUBLISHED_RATES`; None where it is undefined."""
+    segment: str | None = None
+    """Such as `product=auto`; None for the pool."""
 
 
 @keys(
     "model version window attribute group metric reference value lower upper status reason rate",
-    "hits trials reference_hits reference_trials p_value",
+    "hits trials reference_hits reference_trials p_value segment",
 )
 @dataclass(frozen=True, slots=True)
 class DisparityRow:
@@ -79,6 +88,8 @@ class DisparityRow:
     reference_trials: int
     p_value: float | None = None
     """In an audit: two-sided, for no difference, and not corrected for other comparisons."""
+    segment: str | None = None
+    """`product=auto` or `(adjusted for product)`; None for the pool."""
 
     @property
     def judged(self) -> bool:
@@ -104,7 +115,7 @@ class ScoringRow:
 
 @keys(
     "model metric attribute groups versions severity opened_at group_severities evidence",
-    "resolved_at ending worsened_at cause worsening",
+    "resolved_at ending worsened_at cause worsening segments",
 )
 @dataclass(frozen=True, slots=True)
 class Incident:
@@ -130,6 +141,8 @@ class Incident:
     """The same in a model's incidents that are one page. Empty in a state of format 1."""
     worsening: str = ""
     """The hour of its cause's last step for the worse, if it took part. A new one pages."""
+    segments: tuple[str, ...] = ()
+    """Those in which it showed, but for the pool."""
 
 
 @keys("name severity model part summary since")
@@ -161,6 +174,17 @@ class ModelReport:
     """Per window, the share of its length since the first prediction on record."""
     comparisons: int | None = None
     """In an audit: how many comparisons share the chance of a false breach."""
+    segment_groups: tuple[GroupRow, ...] = ()
+    segment_disparities: tuple[DisparityRow, ...] = ()
+    """Within segments and adjusted for them, over all versions. The others are the pool's."""
+
+    @property
+    def all_groups(self) -> tuple[GroupRow, ...]:
+        return self.groups + self.segment_groups
+
+    @property
+    def all_disparities(self) -> tuple[DisparityRow, ...]:
+        return self.disparities + self.segment_disparities
 
     @property
     def design_effects(self) -> dict[str, float]:

@@ -30,6 +30,10 @@ REASONS: Mapping[Reason, str] = {
     "uneven_outcomes": (
         "One side has under 80% of the other's share of known outcomes, which can bias its rate."
     ),
+    "little_overlap": (
+        "Over 20% of one side is in segments that the other has no cases in, and is left out."
+    ),
+    "no_baseline": "The baseline has too few cases of the group or its reference, or no hits.",
 }
 ENDINGS: Mapping[Ending, str] = {
     "recovered": "Recovered: new decisions show the group within the limit.",

@@ -168,6 +168,7 @@ class IncidentTracker:
             }
             return
         groups, versions = (incident.groups, incident.versions) if incident else ((), ())
+        segments = incident.segments if incident else ()
         cited = {row.group: row for row in incident.evidence} if incident else {}
         known = incident.group_severities if incident and not self.now else {}
         news = {key: opened[key] for key in opened if known.get(key.group) != severities[key.group]}
@@ -188,6 +189,7 @@ class IncidentTracker:
             if incident
             else cause_of(attribute, severities, self.incidents.values()),
             worsening=incident.worsening if incident else "",
+            segments=tuple(sorted({*segments, *(key.segment for key in opened)} - {""})),
         )
         if not incident:
             self.transitions.append(Transition("opened", current))
@@ -201,7 +203,7 @@ class IncidentTracker:
         minute = self.times[time]
         paging = {key.group for key, alert in alerts.items() if alert.level == "critical"}
         proving = {
-            (key.group, key.version, window)
+            (key.group, key.version, key.segment, window)
             for key, alert in alerts.items()
             if alert.breach.minute == minute
             and (alert.level == "critical" or key.group not in paging)
@@ -214,7 +216,7 @@ class IncidentTracker:
             row
             for row in self.evaluation.rows(time, metric, attribute)
             if (row.status in ("breach", "suspect") or (warns_ahead and row.value is not None))
-            and (row.group, row.version, row.window) in proving
+            and (row.group, row.version, row.segment or "", row.window) in proving
         ]
         return {row.group: row for row in sorted(rows, key=self._margin)}
 

@@ -32,6 +32,8 @@ class Key(NamedTuple):
     side: Side
     version: str
     group: str
+    segment: str = ""
+    """Empty for the pool, as every key of format 1 is."""
 
 
 @keys("minute shortest windows reference trials settings")
@@ -97,17 +99,20 @@ def advance_alerts(
 ) -> Iterator[Change]:
     """`elapsed` is the running time before each of the evaluation's times."""
     unvisited = dict(alerts)
-    versions, times = evaluation.counts.versions, evaluation.counts.times.tolist()
+    times = evaluation.counts.times.tolist()
     for verdicts in evaluation.verdicts():
         comparison = verdicts.comparison
-        groups = comparison.groups
+        groups, scopes = comparison.groups, verdicts.context.scopes
         rule = (comparison.metric, comparison.attribute, comparison.rate.name, verdicts.rule.side)
-        places = {Key(*rule, versions[v], groups[g]): (v, g) for v, g in verdicts.alarming()}
+        places = {
+            Key(*rule, scopes[v][0], groups[g], scopes[v][1]): (v, g)
+            for v, g in verdicts.alarming()
+        }
         for key in [key for key in unvisited if key[:4] == rule]:
-            if comparison.excepts(key.group):
+            if comparison.excepts(key.group) or not verdicts.context.owns(key.segment):
                 continue
-            if key.version in versions and key.group in groups:
-                places[key] = versions.index(key.version), groups.index(key.group)
+            if (key.version, key.segment) in scopes and key.group in groups:
+                places[key] = scopes.index((key.version, key.segment)), groups.index(key.group)
             else:
                 facts = _Facts(verdicts, None)
                 yield from _advance(key, unvisited.pop(key), facts, facts.blank, times, elapsed)

@@ -13,6 +13,7 @@ import numpy as np
 
 from monitor.alerts.lifecycle import Alert, Key
 from monitor.fairness.checks import Rule, Side, worse
+from monitor.fairness.comparison import Comparison
 from monitor.fairness.evaluate import Evaluation
 
 AT_MOST_EVERY = 60
@@ -27,6 +28,7 @@ class Gap(NamedTuple):
     rate: str
     side: Side
     group: str
+    segment: str = ""
 
 
 class Notified:
@@ -35,9 +37,8 @@ class Notified:
     def __init__(
         self, evaluation: Evaluation, metric: str, attribute: str, known: Mapping[Gap, float]
     ) -> None:
-        self._counts, self._retired = evaluation.counts, evaluation.context.retired
-        compared = evaluation.compare(metric, attribute)
-        self._comparisons = {comparison.rate.name: comparison for comparison, _ in compared}
+        self._counts, parts = evaluation.counts, (evaluation, *evaluation.by_segment)
+        self._comparisons = [each for p in parts for each, _ in p.compare(metric, attribute)]
         self.estimates = {gap: v for gap, v in known.items() if gap[:2] == (metric, attribute)}
 
     def follow(self, time: int, paging: Mapping[Key, Alert]) -> None:
@@ -49,7 +50,8 @@ class Notified:
             alert, place = paging[key].open, self._place(key)
             if place and alert and alert.breach.minute == self._counts.times[time]:
                 windows = [each.name in alert.breach.windows for each in self._counts.windows]
-                values = self._comparisons[key.rate].value[time, place[0], windows, place[1]]
+                comparison, version, group = place
+                values = comparison.value[time, version, windows, group]
                 proving.setdefault(gap, []).extend(filter(math.isfinite, values.tolist()))
         self.estimates = dict(known)
         for gap, estimates in proving.items():
@@ -68,7 +70,7 @@ class Notified:
             gap, place = _gap(key), self._place(key)
             if gap not in self.estimates or not place:
                 continue
-            comparison, (version, group) = self._comparisons[key.rate], place
+            comparison, version, group = place
             cells = np.s_[start:end, version, :, group]
             # No other cell has a limit, so that no other is weighed.
             limit = np.full(comparison.value.shape, np.nan)
@@ -76,7 +78,7 @@ class Notified:
             strength = Rule(comparison, gap.side, limit).weighed[0][cells]
             proves = strength >= comparison.page_z[start:end, version, :, 0]
             proves &= comparison.context.lengths <= (times - alert.cleared_since)[:, None]
-            proves &= ~self._retired[start:end, version, None]
+            proves &= ~comparison.context.retired[start:end, version, None]
             if proves.any():
                 first = int(proves.any(-1).argmax())
                 values = comparison.value[cells][first, proves[first]].tolist()
@@ -90,15 +92,16 @@ class Notified:
                 del self.estimates[gap]  # Nothing can be worse.
         return min(proven)
 
-    def _place(self, key: Key) -> tuple[int, int] | None:
-        versions, groups = self._counts.versions, self._comparisons[key.rate].groups
-        if key.version in versions and key.group in groups:
-            return versions.index(key.version), groups.index(key.group)
+    def _place(self, key: Key) -> tuple[Comparison, int, int] | None:
+        for each in self._comparisons:
+            scope, scopes = (key.version, key.segment), each.context.scopes
+            if each.rate.name == key.rate and scope in scopes and key.group in each.groups:
+                return each, scopes.index(scope), each.groups.index(key.group)
         return None
 
 
 def _gap(key: Key) -> Gap:
-    return Gap(key.metric, key.attribute, key.rate, key.side, key.group)
+    return Gap(key.metric, key.attribute, key.rate, key.side, key.group, key.segment)
 
 
 def _worst(side: Side, values: list[float]) -> float:

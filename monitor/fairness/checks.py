@@ -15,14 +15,12 @@ import numpy as np
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.counts import Floats, Ints
-from monitor.fairness.comparison import Comparison
+from monitor.fairness.comparison import Cells, Comparison
 from monitor.fairness.confusion import Bools
-from monitor.fairness.evidence import Limit, Proportion, evidence, mirror
+from monitor.fairness.evidence import Limit
 from monitor.metrics import RATIO, Scale
 
 Side = Literal["below", "above"]
-Cells = tuple[Ints, ...]
-"""Positions on the axes [time, version, window, group]."""
 MOST_PAIRS = 2**17
 """Pairs of groups weighed at once, which bounds the memory of a `best` reference."""
 ROUNDING = 1e-14
@@ -82,7 +80,7 @@ class Rule:
         step = MOST_PAIRS // max(len(comparison.groups), 1)
         for start in range(0, len(cells[0]), step):
             block = tuple(axis[start : start + step] for axis in cells)
-            if comparison.against == "best":
+            if comparison.has_rivals:
                 strength[block], references[block] = self._against_every_group(block)
             else:
                 strength[block] = self._evidence(block, references[block], within=False)
@@ -92,24 +90,16 @@ class Rule:
         """The evidence that groups are within the limit against these references."""
         comparison = self.comparison
         usable = comparison.judged[cells]
-        if comparison.against == "best":
+        if comparison.has_rivals:
             usable = usable & comparison.eligible[*cells[:3], references]
         proof = np.full(usable.shape, -np.inf)
         kept = tuple(axis[usable] for axis in cells)
         proof[usable] = self._evidence(kept, references[usable], within=True)
         return proof
 
-    def reference_at(self, cells: Cells, references: Ints) -> Proportion:
-        if self.comparison.against == "rest":
-            return self.comparison.reference_tested.at(cells)
-        return self.comparison.tested.at((*cells[:3], references))
-
     def _evidence(self, cells: Cells, references: Ints, *, within: bool) -> Floats:
-        scale = self.comparison.scale
-        group, reference = self.comparison.tested.at(cells), self.reference_at(cells, references)
-        if (self.side == "below") != within:
-            return evidence(scale, group, reference, self.limits[cells])
-        return evidence(scale, reference, group, mirror(scale, self.limits[cells]))
+        below = (self.side == "below") != within
+        return self.comparison.evidence(cells, references, self.limits[cells], below=below)
 
     def _against_every_group(self, cells: Cells) -> tuple[Floats, Ints]:
         # The best-treated group may be a small, lucky one, against which nothing can be proven.
@@ -221,9 +211,13 @@ class Verdicts:
 
     @cached_property
     def pages(self) -> Bools:
-        return (
-            self.rule.past if self.on_estimate else self.rule.weighed[0] >= self.comparison.page_z
-        )
+        return self._proven & ~self.comparison.only_warns
+
+    @cached_property
+    def _proven(self) -> Bools:
+        if self.on_estimate:
+            return self.rule.past
+        return self.rule.weighed[0] >= self.comparison.page_z
 
     @cached_property
     def warns(self) -> Bools:
@@ -232,7 +226,8 @@ class Verdicts:
         enough = (
             np.minimum(self.warn_z, self.comparison.page_z) if self._warns_ahead else self.warn_z
         )
-        return self.warning_rule.weighed[0] >= enough
+        warns: Bools = self.warning_rule.weighed[0] >= enough
+        return warns | (self._proven & self.comparison.only_warns)
 
     @property
     def _warns_ahead(self) -> bool:
@@ -258,7 +253,7 @@ class Verdicts:
 
         # From here on, arrays are [place, time, window].
         pages, warns = self.pages[:, versions, :, groups], self.warns[:, versions, :, groups]
-        holds, clears = [shortest(pages)] * 2, [np.zeros(pages.shape[:2], dtype=np.int64)] * 2
+        holds, clears = [shortest(warns)] * 2, [np.zeros(pages.shape[:2], dtype=np.int64)] * 2
         if not self.on_estimate:
             rules = (self.rule, self.warning_rule)
             strength, warning = (rule.weighed[0][:, versions, :, groups] for rule in rules)

@@ -11,11 +11,14 @@ from monitor.config.values import minutes
 from monitor.counts import Floats, Ints
 from monitor.fairness.confusion import Bools
 from monitor.fairness.eligibility import LEAST_COVERAGE_RATIO, EvaluationContext
-from monitor.fairness.evidence import Proportion, critical_value
+from monitor.fairness.evidence import Proportion, critical_value, evidence, mirror
+from monitor.fairness.intervals import Z_95, inverted, two_sided
 from monitor.metrics import ALL, METRICS, RATIO, Cases, Rate
 from monitor.report import Reason
 
 REASONS: tuple[Reason | None, ...] = (None, *get_args(Reason))
+Cells = tuple[Ints, ...]
+"""Positions on the axes [time, version, window, group]."""
 NOBODY = -1
 LEAST_SHARE = 0.02
 """A group with less of its attribute's predictions does not keep others from being `ok`."""
@@ -24,7 +27,14 @@ AUDIT_ERROR = 0.05
 
 
 class Comparison:
-    """Arrays are [time, version, window, group] unless they say otherwise."""
+    """Arrays are [time, version, window, group] unless they say otherwise.
+
+    Another method is a subclass that brings its own `reference`, `value` and `evidence`.
+    """
+
+    binomial = True
+    """Whether `tested` and `reference_tested` are all of the evidence. If not, rows take their
+    intervals from `interval` and their p-values from `p_values`."""
 
     def __init__(self, context: EvaluationContext, attribute: str, metric: str, rate: Rate) -> None:
         self.context, self.attribute, self.metric, self.rate = context, attribute, metric, rate
@@ -35,6 +45,8 @@ class Comparison:
         self.check = model.check(metric, attribute)
         self.limits = model.limits(metric, attribute, rate)
         self.against = model.reference(attribute)
+        self.has_rivals = self.against == "best"
+        """Whether a breach may be proven against any group, and not just `reference`."""
         self.needs_outcomes = rate.needs_outcomes
         self.hits, self.trials = self.matrix.count(rate.hits), self.matrix.count(rate.trials)
         self.design_effect = (
@@ -47,6 +59,34 @@ class Comparison:
         self.is_reference = self.reference == np.arange(len(self.groups))
         self.reference_hits = self._of_reference(self.hits)
         self.reference_trials = self._of_reference(self.trials)
+
+    def evidence(self, cells: Cells, references: Ints, limits: Floats, *, below: bool) -> Floats:
+        """Standard deviations of evidence that the values are below, or above, the limits."""
+        group, reference = self.tested.at(cells), self.reference_at(cells, references)
+        if below:
+            return evidence(self.scale, group, reference, limits)
+        return evidence(self.scale, reference, group, mirror(self.scale, limits))
+
+    def reference_at(self, cells: Cells, references: Ints) -> Proportion:
+        if self.has_rivals:
+            return self.tested.at((*cells[:3], references))
+        spread = (np.broadcast_to(each, self.trials.shape) for each in self.reference_tested)
+        return Proportion(*spread).at(cells)
+
+    def interval(self, cells: Cells, references: Ints) -> tuple[Floats, Floats]:
+        """The values that the evidence does not reject: at 95% in an audit, else at `page_z`."""
+        z = Z_95 if self.context.is_audit else self.page_z[*cells[:3], 0]
+        return inverted(
+            self.scale,
+            lambda limits, below: self.evidence(cells, references, limits, below=below) >= z,
+            len(references),
+        )
+
+    def p_values(self, cells: Cells, references: Ints) -> Floats:
+        """Two-sided, for no difference."""
+        parity = np.full(len(references), self.scale.parity)
+        sides = [self.evidence(cells, references, parity, below=each) for each in (True, False)]
+        return two_sided(np.max([*sides, np.zeros(len(parity))], axis=0))
 
     @cached_property
     def tested(self) -> Proportion:
@@ -65,7 +105,7 @@ class Comparison:
 
         Among several tiny groups one is usually ahead by luck, and nothing can be shown against it.
         """
-        if self.against != "best" or not self.groups:
+        if not self.has_rivals or not self.groups:
             return self.reference_tested
         sizes = self.matrix.count(ALL)
         large = self.eligible & (sizes >= LEAST_SHARE * sizes.sum(-1, keepdims=True))
@@ -74,6 +114,12 @@ class Comparison:
         best = np.where(large.sum(-1, keepdims=True) > 1, best, self.reference)
         tested = np.broadcast_arrays(*self.tested)
         return Proportion(*(np.take_along_axis(each, best, -1) for each in tested))
+
+    @property
+    def unrepeated(self) -> tuple[Proportion, Proportion]:
+        """The group and its reference, were no decision repeated."""
+        ours, theirs = (self.hits, self.trials), (self.reference_hits, self.reference_trials)
+        return Proportion(ours[0] / 1, ours[1] / 1), Proportion(theirs[0] / 1, theirs[1] / 1)
 
     def _effective(self, hits: Ints, trials: Ints, effect: Floats) -> Proportion:
         at_risk = self.needs_outcomes and self.context.counts.losses
@@ -119,6 +165,17 @@ class Comparison:
         theirs = np.multiply(self._of_reference(known), due, dtype=float)
         uneven: Bools = np.minimum(ours, theirs) < LEAST_COVERAGE_RATIO * np.maximum(ours, theirs)
         return uneven
+
+    @cached_property
+    def doubt(self) -> NDArray[np.int8]:
+        """A position in `REASONS`: why a value that is judged can still not be `ok`, or 0."""
+        return self.uneven * np.int8(REASONS.index("uneven_outcomes"))
+
+    @property
+    def only_warns(self) -> Bools:
+        """Where another row pages in this one's place."""
+        adjustable = self.binomial and METRICS[self.metric].by_segment
+        return adjustable & self.context.only_warns(needs_outcomes=self.needs_outcomes)
 
     @cached_property
     def reason(self) -> NDArray[np.int8]:

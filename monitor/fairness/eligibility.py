@@ -39,6 +39,15 @@ class EvaluationContext:
         self.matrices = {name: ConfusionMatrix(model, of) for name, of in counts.attributes.items()}
 
     @cached_property
+    def scopes(self) -> tuple[tuple[str, str], ...]:
+        """Each position on the version axis: its version, and its segment or "" for the pool."""
+        return tuple((version, "") for version in self.counts.versions)
+
+    def owns(self, segment: str) -> bool:
+        """Whether rows of this segment are judged here, if it occurs."""
+        return not segment
+
+    @cached_property
     def lengths(self) -> Ints:
         """Each window's minutes."""
         return np.array([minutes(window.length) for window in self.counts.windows])
@@ -62,16 +71,31 @@ class EvaluationContext:
 
     @cached_property
     def tests_per_window(self) -> Floats:
-        """[time, 1, 1]: the rules, attributes and versions that share the false-page budget."""
+        """[time, 1, 1]: the rules, attributes and versions that share the false-page budget.
+
+        Where there are segments, the pool has half of it.
+        """
+        serving = (~self.retired & (self.counts.latest != NEVER)).sum(1)
+        halves = 2 if self.counts.segments else 1
+        tests: Floats = halves * self.rules * np.maximum(serving, 1.0)[:, None, None]
+        return tests
+
+    @cached_property
+    def rules(self) -> int:
         rules = sum(
             len(METRICS[check.metric].rates)
             for check in self.model.checks
             for attribute in self.model.parts
             if check.covers(attribute)
         )
-        serving = (~self.retired & (self.counts.latest != NEVER)).sum(1)
-        tests: Floats = max(rules, 1.0) * np.maximum(serving, 1.0)[:, None, None]
-        return tests
+        return max(rules, 1)
+
+    def only_warns(self, *, needs_outcomes: bool) -> Bools:
+        """Where a row that is adjusted for a legitimate segment pages in the pool's place."""
+        if not any(self.model.segments[name].legitimate for name in self.counts.segments):
+            return np.array(False)
+        # Segments pool the versions, so they cannot be judged while those overlap.
+        return ~self.overlapping(needs_outcomes=needs_outcomes)[:, :1]
 
     @cached_property
     def batch_running(self) -> Bools:

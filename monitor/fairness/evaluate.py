@@ -12,9 +12,11 @@ from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.counts import NEVER, Counts, Floats
 from monitor.fairness.checks import Compared, Verdicts, rules_of
-from monitor.fairness.comparison import REASONS, Comparison
+from monitor.fairness.comparison import REASONS
 from monitor.fairness.eligibility import EvaluationContext
 from monitor.fairness.findings import STATUSES, Findings
+from monitor.fairness.methods import comparisons
+from monitor.fairness.stratified import segment_contexts
 from monitor.metrics import ALL, FN, FP, KNOWN, METRICS, PUBLISHED_RATES, TN, TP, Cases
 from monitor.report import DisparityRow, GroupRow, ModelReport, Reason
 
@@ -37,11 +39,16 @@ class Evaluation:
         self.model, self.counts = context.model, context.counts
         self._compared: dict[tuple[str, str], list[Compared]] = {}
 
+    @cached_property
+    def by_segment(self) -> list["Evaluation"]:
+        """For each of the model's segments: the pool adjusted for it, and its values."""
+        return [Evaluation(self.name, each) for each in segment_contexts(self.context)]
+
     def compare(self, metric: str, attribute: str) -> list[Compared]:
         """For each of the metric's rates, its comparison and the rules that a check sets on it."""
         if found := self._compared.get((metric, attribute)):
             return found
-        each = (Comparison(self.context, attribute, metric, rate) for rate in METRICS[metric].rates)
+        each = comparisons(self.context, attribute, metric)
         found = [(comparison, rules_of(comparison)) for comparison in each]
         # Rows are built of a single time only. Those of a long history would just hold memory.
         if len(self.counts.times) == 1:
@@ -54,6 +61,8 @@ class Evaluation:
             for attribute in filter(check.covers, self.counts.attributes):
                 for _, rules in self.compare(check.metric, attribute):
                     yield from map(Verdicts, rules)
+        for part in self.by_segment:
+            yield from part.verdicts()
 
     def why_unjudged(self, metric: str, attribute: str) -> Counter[Reason]:
         """What kept a check from being judged at all the times; empty if it was at any."""
@@ -68,6 +77,21 @@ class Evaluation:
     @cached_property
     def report(self) -> ModelReport:
         """Of a single time. Rows come by version, window, attribute and group."""
+        retired = zip(self.counts.versions, self.context.retired[0], strict=True)
+        return ModelReport(
+            name=self.name,
+            settings=self.model,
+            counts=self.counts,
+            groups=tuple(self._group_rows()),
+            disparities=tuple(self._every_disparity()),
+            retired=frozenset(version for version, is_retired in retired if is_retired),
+            covered=self._covered(),
+            comparisons=self._comparisons() if self.context.is_audit else None,
+            segment_groups=tuple(r for part in self.by_segment[1::2] for r in part._group_rows()),
+            segment_disparities=tuple(r for p in self.by_segment for r in p._every_disparity()),
+        )
+
+    def _every_disparity(self) -> Iterator[DisparityRow]:
         checked = {check.metric for check in self.model.checks}
         known = (m for m in METRICS.values() if self.model.outcomes or not m.needs_outcomes)
         metrics = [metric.name for metric in known if metric.always or metric.name in checked]
@@ -75,17 +99,7 @@ class Evaluation:
         if optional := {name for name in checked if not METRICS[name].always}:
             check = self.model.check
             rows = (r for r in rows if r.metric not in optional or check(r.metric, r.attribute))
-        retired = zip(self.counts.versions, self.context.retired[0], strict=True)
-        return ModelReport(
-            name=self.name,
-            settings=self.model,
-            counts=self.counts,
-            groups=tuple(self._group_rows()),
-            disparities=tuple(rows),
-            retired=frozenset(version for version, is_retired in retired if is_retired),
-            covered=self._covered(),
-            comparisons=self._comparisons() if self.context.is_audit else None,
-        )
+        return rows
 
     def _comparisons(self) -> int:
         each = {verdicts.comparison for verdicts in self.verdicts()}
@@ -99,19 +113,21 @@ class Evaluation:
                 0, metric, attribute
             )
         if "report" in vars(self):
-            built = self.report.disparities
+            built = self.report.all_disparities
             return [row for row in built if row.metric == metric and row.attribute == attribute]
-        return list(self._disparity_rows([metric], [attribute]))
+        parts = (self, *self.by_segment)
+        return [row for part in parts for row in part._disparity_rows([metric], [attribute])]
 
     def _disparity_rows(
         self, metrics: Sequence[str], attributes: Iterable[str]
     ) -> Iterator[DisparityRow]:
         places = self._places(attributes)
-        if not len(places):
+        compared = [{m: self.compare(m, attribute) for m in metrics} for attribute in attributes]
+        metrics = [metric for metric in metrics if all(each[metric] for each in compared)]
+        if not len(places) or not metrics:
             return
-        found = Findings(
-            [[self.compare(m, attribute) for m in metrics] for attribute in attributes]
-        )
+        found = Findings([[each[metric] for metric in metrics] for each in compared])
+        *names, segments = (np.repeat(place, len(metrics)).tolist() for place in places.T)
         columns = (
             found.reference,
             *map(_numbers, (found.value, found.lower, found.upper)),
@@ -124,9 +140,10 @@ class Evaluation:
         yield from map(
             DisparityRow,
             repeat(self.name),
-            *(np.repeat(place, len(metrics)).tolist() for place in places.T),
+            *names,
             list(metrics) * len(places),
             *(column.ravel()[found.shown].tolist() for column in columns),
+            segments,
         )
 
     def _group_rows(self) -> Iterator[GroupRow]:
@@ -136,9 +153,10 @@ class Evaluation:
         matrices = self.context.matrices
         counts = side_by_side([np.stack([*map(m.count, COUNTED)], -1) for m in matrices.values()])
         rates = _numbers(side_by_side([*map(self._rates, matrices)]))
-        cells = np.hstack([self._places(matrices), counts])
-        for own, values in zip(cells.tolist(), rates.tolist(), strict=True):
-            fields: list[Any] = [*own, dict(zip(PUBLISHED_RATES, values, strict=True))]
+        places = self._places(matrices)
+        cells = np.hstack([places[:, :-1], counts])
+        for own, values, segment in zip(cells.tolist(), rates.tolist(), places[:, -1], strict=True):
+            fields: list[Any] = [*own, dict(zip(PUBLISHED_RATES, values, strict=True)), segment]
             yield GroupRow(self.name, *fields)
 
     def _rates(self, attribute: str) -> Floats:
@@ -153,12 +171,12 @@ class Evaluation:
         return values
 
     def _places(self, attributes: Iterable[str]) -> np.ndarray:
-        """[row, 4]: each row's version, window, attribute and group."""
+        """[row, 5]: each row's version, window, attribute, group and segment."""
         counts = self.counts
         groups = [(name, group) for name in attributes for group in counts.attributes[name].groups]
-        places = product(counts.versions, counts.windows, groups)
-        rows = [(version, window.name, *group) for version, window, group in places]
-        return np.array(rows, dtype=object).reshape(-1, 4)
+        places = product(self.context.scopes, counts.windows, groups)
+        rows = [(v, window.name, *group, s or None) for (v, s), window, group in places]
+        return np.array(rows, dtype=object).reshape(-1, 5)
 
     def _covered(self) -> dict[str, float]:
         counts = self.counts

@@ -21,7 +21,7 @@ from monitor.report import Status
 
 ENOUGH_FOR_OK = 1.645
 """One-sided 95%."""
-TOO_FEW, INCONCLUSIVE, UNEVEN = map(REASONS.index, ("too_few", "inconclusive", "uneven_outcomes"))
+TOO_FEW, INCONCLUSIVE = map(REASONS.index, ("too_few", "inconclusive"))
 STATUSES: tuple[Status | None, ...] = (None, "ok", "unknown", "suspect", "breach")
 """From the best to the worst."""
 UNCHECKED, OK, UNKNOWN, SUSPECT, BREACH = range(5)
@@ -43,10 +43,10 @@ class Findings:
         self.hits, self.trials = np.zeros((2, *shape), np.int64)
         self.reference_hits, self.reference_trials = np.zeros((2, *shape), np.int64)
         self.reference, self.rate = np.empty((2, *shape), object)
-        self.reason = np.zeros(shape, np.int8)
+        self.reason, self._doubt = np.zeros((2, *shape), np.int8)
         self._least, self._most, self._z = np.zeros((3, *shape))
         self._checked, self._is_reference = np.zeros((2, *shape), bool)
-        self._comparable, self._uneven = np.zeros((2, *shape), bool)
+        self._comparable, self._binomial = np.zeros((2, *shape), bool)
         self._past, self._within = np.full((2, *shape), -np.inf)
         """The evidence of being past a limit, and of being within them all."""
         # Each `Proportion` as tested: the group's, its reference's, and the one for `ok`.
@@ -59,7 +59,7 @@ class Findings:
                 self._fill(np.s_[..., start:end, column], comparison, rules)
         scales = np.array([comparison.scale for comparison, _ in columns[0]])
         for scale in Scale:
-            cells = (scales == scale) & self._comparable & ~self._is_reference
+            cells = (scales == scale) & self._binomial & self._comparable & ~self._is_reference
             if cells.any():
                 self._add_intervals(scale, cells)
                 self._weigh(scale, cells)
@@ -79,27 +79,59 @@ class Findings:
         self._checked[at] = comparison.checked
         # The only group that there is must show as unknown: without a status it would pass unseen.
         self._is_reference[at] = comparison.is_reference[0] & (comparison.matrix.named.sum() > 1)
-        self._comparable[at], self._uneven[at] = comparison.comparable[0], comparison.uneven[0]
+        self._comparable[at], self._doubt[at] = comparison.comparable[0], comparison.doubt[0]
+        self._z[at] = (comparison.audit_z if self._once else comparison.page_z)[0]
+        self._binomial[at] = comparison.binomial
+        if comparison.binomial:
+            self._fill_proportions(at, comparison, rules)
+        else:
+            self._ask(at, comparison, rules)
+
+    def _ask(self, at: Any, comparison: Comparison, rules: Sequence[Rule]) -> None:
+        """A comparison that brings its own evidence."""
+        cells = np.nonzero(comparison.comparable & ~self._is_reference[at])
+        if not len(cells[0]):
+            return
+        here, value = cells[1:], comparison.value[cells]
+        references = comparison.reference[*cells[:3], 0]
+        lower, upper = comparison.interval(cells, references)
+        within = np.full(len(value), np.inf)
+        for rule in rules:
+            limits, below = rule.limits[cells], rule.side == "below"
+            strength, rivals = rule.weighed[0][cells], rule.weighed[1][cells]
+            past = np.fmax(strength, comparison.evidence(cells, references, limits, below=below))
+            self._past[at][here] = np.fmax(self._past[at][here], past)
+            inside = comparison.evidence(cells, references, limits, below=not below)
+            within = np.minimum(within, inside)
+            if not self._once and (rivals != references).any():
+                generous = comparison.interval(cells, rivals)
+                lower, upper = (lower, generous[1]) if below else (generous[0], upper)
+        self._within[at][here] = within
+        self.lower[at][here], self.upper[at][here] = np.fmin(lower, value), np.fmax(upper, value)
+        if self._once:
+            self.p_value[at][here] = comparison.p_values(cells, references)
+
+    def _fill_proportions(self, at: Any, comparison: Comparison, rules: Sequence[Rule]) -> None:
         self._group[at] = self._ours[at] = np.concatenate(np.broadcast_arrays(*comparison.tested))
         self._theirs[at] = np.concatenate(np.broadcast_arrays(*comparison.reference_tested))
         self._standard[at] = np.concatenate(np.broadcast_arrays(*comparison.standard_tested))
         self._for_lower[at] = self._for_upper[at] = self._theirs[at]
         if self._once:
-            self._z[at] = comparison.audit_z[0]
             if comparison.context.model.estimates_repeats:
                 # An analyst could not reproduce an interval that rests on the estimate.
-                self._group[:2][at] = self.hits[at], self.trials[at]
-                theirs = self.reference_hits[at], self.reference_trials[at]
+                ours, theirs = (
+                    np.concatenate(np.broadcast_arrays(*each[:2])) for each in comparison.unrepeated
+                )
+                self._group[:2][at] = ours
                 self._for_lower[:2][at] = self._for_upper[:2][at] = theirs
             for rule in rules:
                 self._past[at] = np.maximum(self._past[at], rule.weighed[0][0])
             return
-        self._z[at] = comparison.page_z[0]
-        for rule in rules if comparison.against == "best" else ():
+        for rule in rules if comparison.has_rivals else ():
             if rule.past.any():
                 cells = np.nonzero(rule.past)
                 generous = (self._for_upper if rule.side == "below" else self._for_lower)[at]
-                rival = rule.reference_at(cells, rule.weighed[1][cells])
+                rival = comparison.reference_at(cells, rule.weighed[1][cells])
                 generous[:, *cells[1:]] = np.broadcast_arrays(*rival)
 
     def _add_intervals(self, scale: Scale, cells: Bools) -> None:
@@ -146,7 +178,7 @@ class Findings:
         else:
             # Read off the interval, so that the two can never contradict each other.
             proven = is_past(*limits, self.lower, self.upper) & ~unjudged
-        shown = (self._within >= ENOUGH_FOR_OK) & ~self._uneven
+        shown = (self._within >= ENOUGH_FOR_OK) & (self._doubt == 0)
         status = np.select(
             [~self._checked, proven, unjudged, past, shown | self._is_reference],
             [UNCHECKED, BREACH, UNKNOWN, SUSPECT, OK],
@@ -155,10 +187,10 @@ class Findings:
         self.reason = np.select(
             [
                 ~self._comparable | (unjudged & (status == UNKNOWN)),
-                self._uneven & self._checked,
+                (self._doubt != 0) & self._checked,
                 status == UNKNOWN,
             ],
-            [self.reason, np.int8(UNEVEN), np.int8(INCONCLUSIVE)],
+            [self.reason, self._doubt, np.int8(INCONCLUSIVE)],
         )
         return status
 

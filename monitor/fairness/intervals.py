@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from monitor.counts import Floats
-from monitor.fairness.evidence import Limit, Proportion, evidence, fit_ratio
+from monitor.fairness.evidence import Limit, Proportion, evidence, fit_ratio, mirror
 from monitor.metrics import RATIO, Scale
 
 Z_95 = 1.959963984540054
@@ -44,7 +44,19 @@ def p_value(one: Proportion, other: Proportion) -> Floats:
     variance = pooled * (1 - pooled) * (1 / one.trials + 1 / other.trials)
     gap = np.abs(one.hits / one.trials - other.hits / other.trials)
     z = np.divide(gap, np.sqrt(variance), out=np.zeros_like(gap), where=variance > 0)
+    return two_sided(z)
+
+
+def two_sided(z: Floats) -> Floats:
     return np.array([math.erfc(each / math.sqrt(2)) for each in z.tolist()])
+
+
+def inverted(
+    scale: Scale, proven: Callable[[Floats, bool], np.ndarray], size: int
+) -> tuple[Floats, Floats]:
+    """Both ends, from a test of whether the values are below (True) or above some limits."""
+    swapped = _least(scale, lambda limit: proven(mirror(scale, limit), False), size, 24)
+    return mirror(scale, swapped), _least(scale, lambda limit: proven(limit, True), size, 24)
 
 
 def _least(scale: Scale, rejected: Callable[[Floats], np.ndarray], size: int, steps: int) -> Floats:
