@@ -166,7 +166,8 @@ def adopt(
             _drop(db, name, numbers[name])
     adopted = {}
     for name, model in models.items():
-        if name in adoption.refusals:
+        if cause := adoption.refusals.get(name):
+            log.error("%s does not run. %s", name, cause, extra={"model": name})
             continue
         for effect in adoption.effects.get(name, ()) if stored else ():
             log.info("%s", effect)

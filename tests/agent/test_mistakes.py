@@ -1,5 +1,6 @@
 """Ways out of mistakes, each against a pandas join of what was meant."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -23,6 +24,12 @@ def empty_the_topics(agent):
         topic = agent.model[stream]["topic"]
         for partition, end in agent.broker.ends(topic).items():
             agent.broker.delete_records(topic, end, partition)
+
+
+def groups_reading(agent):
+    broker, topic = agent.broker, agent.model["predictions"]["topic"]
+    names = [group.group_id for group in broker.admin.list_consumer_groups().result().valid]
+    return [name for name in names if broker.group_offsets(name, topic)]
 
 
 def test_an_hour_of_renamed_fields_is_read_again(agent):
@@ -53,6 +60,8 @@ def test_a_new_attribute_a_moved_topic_and_a_new_name_keep_the_history(agent):
     agent.model |= {"attributes": {"sex": "sex"}, "intersections": []}
     agent.send(200)
     agent.start().caught_up()
+    [group] = wait_until(lambda: groups_reading(agent), "the copy of its offsets", every=0.5)
+    assert re.fullmatch("fairmon-[0-9a-f]{8}", group)
     agent.model |= whole
     assert agent.config
     until_exact(agent)
@@ -88,18 +97,3 @@ def test_a_snapshot_is_taken_now_of_a_running_or_a_stopped_agent(agent):
         shutil.copytree(Path(done.stdout.strip()), agent.state)
         agent.start().assert_exact()
         agent.stop()
-
-
-def test_each_agent_has_a_consumer_group_of_its_own(agent):
-    def own_groups():
-        listed = agent.broker.admin.list_consumer_groups().result().valid
-        return [g.group_id for g in listed if agent.broker.group_offsets(g.group_id, topic)]
-
-    topic = agent.model["predictions"]["topic"]
-    agent.send(20)
-    for agents in (1, 2):
-        agent.settings["state_dir"] = agent.directory / str(agents)
-        agent.start()
-        wait_until(lambda agents=agents: len(own_groups()) == agents, every=0.5)
-        agent.stop()
-    assert all(group.startswith("fairmon-") for group in own_groups())

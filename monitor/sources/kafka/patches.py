@@ -108,6 +108,8 @@ class Network:
         manager = self._client._manager
         if isinstance(request, MetadataRequest) and manager.bootstrapped:
             return manager.call_soon(self._first_answer, request)
+        if self._tries[node_id] == 1:
+            options["request_timeout_ms"] = self._first_try_ms
         try:
             return self._send(request, node_id, **options)
         except UnknownBrokerIdError as error:

@@ -1,0 +1,40 @@
+from dataclasses import replace
+from datetime import timedelta
+
+from monitor.report import HealthAlert
+from tests.support.alerts import KEY, StandIn, drained, incident, notifying, running, saying
+from tests.support.counts import NOW
+
+
+def labelled(config, **teams):
+    loans = config.models["loans"]
+    return config.but(models={name: loans.but(labels={"team": t}) for name, t in teams.items()})
+
+
+def test_one_page_for_lag_holds_only_a_receivers_own_models(tmp_path):
+    lagging = [HealthAlert("FairmonLagging", "critical", m, "outcomes", m, NOW) for m in "abc"]
+    with StandIn(usual=202) as pager:
+        entry = {"pagerduty": KEY, "url": pager.url, "match": {"team": "cards"}}
+        config = labelled(notifying(tmp_path, entry), a="loans", b="cards", c="cards")
+        with running(config) as notifier:
+            notifier.publish(replace(saying(), health_alerts=tuple(lagging)), [], {})
+            notifier.report_stuck(timedelta(hours=1))
+            drained(notifier)
+    [page] = (body["payload"] for body in pager.accepted)
+    assert (page["summary"], page["custom_details"]["team"]) == ("b", "cards")
+    assert "Also for c (outcomes)." in page["custom_details"]["details"]
+
+
+def test_a_model_that_changes_hands_pages_only_its_new_owner(tmp_path):
+    with StandIn() as old, StandIn() as new, StandIn() as both, StandIn() as manager:
+        hooks = ((old, "a"), (new, "b"), (both, "a"), (both, "b"))
+        entries = [{"webhook": hook.url, "match": {"team": team}} for hook, team in hooks]
+        config = notifying(tmp_path, *entries, {"alertmanager": manager.url})
+        with running(labelled(config, loans="a")) as notifier:
+            for team in "ab":
+                notifier.adopt(labelled(config, loans=team))
+                notifier.publish(saying(incident()), [], {})
+                drained(notifier)
+    heard = [[body["change"] for body in hook.accepted] for hook in (old, new, both)]
+    assert heard == [["opened", "ended"], ["opened"], ["opened"]]
+    assert next(filter(None, manager.accepted))[0]["labels"]["team"] == "a"
