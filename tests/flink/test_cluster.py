@@ -17,6 +17,12 @@ from tests.support.services import free_port, wait_until
 
 # Planning the job takes a JVM minutes where other tests share its cores.
 pytestmark = pytest.mark.timeout(1200)
+CONNECT_CHANGES = [
+    {"id": "gone", "repaid": False, "__deleted": "true"},
+    {"id": "gone", "repaid": None, "__deleted": "false"},
+    {"schema": {"type": "struct"}, "payload": None},
+    Message(None, key="gone", headers={"__debezium.context.connectorName": "postgresql"}),
+]
 
 
 def twins(model):
@@ -100,6 +106,11 @@ def test_a_messy_history_gives_the_same_report_and_the_same_sample(tmp_path, bro
             broker.send(topics[0], half)
             sent["predictions"] += len(half)
             report = read_by_both(agent, cluster, **sent)
+        broker.send(topics[1], CONNECT_CHANGES)
+        sent["outcomes"] += len(CONNECT_CHANGES)
+        later = read_by_both(agent, cluster, **sent)
+        [refused] = rows(later["events"], model="flink", stream="outcomes")
+        assert refused["rejected"]["connect_change"] == len(CONNECT_CHANGES)
         assert not cluster.job("/exceptions")["exceptionHistory"]["entries"]
         cluster.close()
         gauges = agent.gauges("fairmon_events_total", model="flink", stream="predictions")

@@ -161,15 +161,22 @@ class Cluster(ExitStack):
 
 
 def ledger_cells(agent):
-    """Per model of a stopped agent, {(minute, *cell): predictions}."""
+    """Per model of a stopped agent, {(minute, *cell): predictions}, for each attribute alone.
+
+    The ledger of a model with many attributes holds no cells of them all together.
+    """
     with duckdb.connect(agent.state / "ledger.duckdb", read_only=True) as ledger:
         return {
             model: {
                 tuple(cell): n
                 for *cell, n in ledger.sql(f"""
-                    SELECT * EXCLUDE (cell, n), sum(n)
-                    FROM model_{number}.counts JOIN model_{number}.cells USING (cell)
-                    GROUP BY ALL HAVING sum(n) <> 0
+                    SELECT DISTINCT * EXCLUDE (grouping_set) FROM (
+                        SELECT * EXCLUDE (cell, n), sum(n) FROM (
+                            UNPIVOT (
+                                FROM model_{number}.counts JOIN model_{number}.cells USING (cell)
+                            ) ON COLUMNS('^attribute:')
+                        ) GROUP BY ALL HAVING sum(n) <> 0
+                    )
                 """).fetchall()
             }
             for model, number in ledger.sql("SELECT model, number FROM models").fetchall()

@@ -38,6 +38,14 @@
         WHEN NOT {{ folds_to(fields[field], wanted) }}
           AND NOT (deleted AND {{ fields[field] }} IS NULL) THEN 'where'
 {% endfor %}
+        -- The ledger applies Kafka Connect's deletes and NULLs. They must not pass unseen here.
+        WHEN REGEXP(document, '"__deleted"\s*+:\s*+"?true') THEN 'connect_change'
+{% if not is_prediction %}
+        WHEN (deleted OR {{ folds_to(fields[sides.field], [""]) }})
+          AND (headers['__debezium.context.connectorName'] IS NOT NULL
+            OR REGEXP(document, '"__deleted"\s*+:|"schema"\s*+:\s*+\{\s*+"type"\s*+:\s*+"struct"'))
+          THEN 'connect_change'
+{% endif %}
         WHEN deleted THEN 'tombstone'
 {% if not is_prediction %}
   {{ category(fields[sides.field], "result") }}
