@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.alerts.lifecycle import Alert, Key
+from monitor.counts import Floats
 from monitor.fairness.checks import Rule, Side, worse
 from monitor.fairness.comparison import Comparison
 from monitor.fairness.evaluate import Evaluation
@@ -51,7 +52,7 @@ class Notified:
             if place and alert and alert.breach.minute == self._counts.times[time]:
                 windows = [each.name in alert.breach.windows for each in self._counts.windows]
                 comparison, version, group = place
-                values = comparison.value[time, version, windows, group]
+                values = _estimates(comparison)[time, version, windows, group]
                 proving.setdefault(gap, []).extend(filter(math.isfinite, values.tolist()))
         self.estimates = dict(known)
         for gap, estimates in proving.items():
@@ -81,15 +82,12 @@ class Notified:
             proves &= ~comparison.context.retired[start:end, version, None]
             if proves.any():
                 first = int(proves.any(-1).argmax())
-                values = comparison.value[cells][first, proves[first]].tolist()
+                values = _estimates(comparison)[cells][first, proves[first]].tolist()
                 proven.setdefault(start + first, {}).setdefault(gap, []).extend(values)
         if not proven:
             return None
         for gap, values in proven[min(proven)].items():
-            if math.isfinite(worst := _worst(gap.side, values)):
-                self.estimates[gap] = worst
-            else:
-                del self.estimates[gap]  # Nothing can be worse.
+            self.estimates[gap] = _worst(gap.side, values)
         return min(proven)
 
     def _place(self, key: Key) -> tuple[Comparison, int, int] | None:
@@ -98,6 +96,12 @@ class Notified:
             if each.rate.name == key.rate and scope in scopes and key.group in each.groups:
                 return each, scopes.index(scope), each.groups.index(key.group)
         return None
+
+
+def _estimates(comparison: Comparison) -> Floats:
+    """Against a reference without hits there is no ratio, so it is taken to have had one."""
+    at_least = comparison.hits * comparison.reference_trials / np.maximum(comparison.trials, 1)
+    return np.where(np.isinf(comparison.value), at_least, comparison.value)
 
 
 def _gap(key: Key) -> Gap:

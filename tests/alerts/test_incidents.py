@@ -334,6 +334,13 @@ def test_a_gap_that_grows_is_notified_again_at_most_hourly():
     assert [kind for kind, _ in watch.transitions] == ["worsened"]
 
 
+def test_a_harm_that_the_reference_never_suffers_can_grow_too():
+    watch, spared = Watch(checks=[{"metric": "adverse_ratio", "max": 2}]), (10_000, 10_000)
+    for hits in (9900, 9900, 6000):
+        watch.see((hits, 10_000), spared, after=DAY)
+    assert worsenings(watch) == [1]
+
+
 def test_a_gap_that_comes_and_goes_is_worse_only_once():
     watch = paged()
     for hits in (2000, 3000) * 3:
