@@ -44,12 +44,13 @@ def test_a_stored_state_opens_whole(tmp_path, number):
         report = json.loads(to_json(document(evaluator.evaluate(streams, now, timedelta(0)))))
         assert reported_counts(report) == reported_counts(then)
         assert report["events"] == then["events"]
-        opened = [
-            [(i["attribute"], i["opened_at"]) for i in r["incidents"]] for r in (report, then)
-        ]
-        assert opened[0] == opened[1]
-        pages = [incident for incident in then["incidents"] if incident["severity"] == "critical"]
-        assert notifier.health()[0].waiting == len(pages) > 0
+        # Checks that have become defaults since may open incidents of their own.
+        ours, theirs = (
+            {(i["metric"], i["attribute"], i["severity"], i["opened_at"]) for i in r["incidents"]}
+            for r in (report, then)
+        )
+        assert theirs == {each for each in ours if not each[0].startswith("adverse")} != set()
+        assert notifier.health()[0].waiting == sum(each[2] == "critical" for each in ours)
 
         predictions = books.state("predictions")
         assert [gap.cause for gap in predictions.gaps] == ["before_first_read"]
