@@ -123,7 +123,7 @@ def test_the_sidecars_shell_outlives_a_bad_config_and_passes_on_sigterm(tmp_path
     [settings] = documents(config_text("sidecar"))
     agent = Agent(tmp_path, f"127.0.0.1:{free_port()}", {})
     *shell, script = container("sidecar")["command"]
-    script = script.replace("/etc/fairmon/fairmon.yaml", str(agent.config))
+    script = script.replace("/etc/fairmon", str(agent.config))
     script = script.replace("fairmon run", f"{FAIRMON} run").replace("sleep 10", "sleep 1")
     agent.launch([*shell, script], lambda: "models" in agent.output())
     try:
@@ -139,7 +139,7 @@ def test_the_manuals_overlay_builds(shape, tmp_path):
     for folder in ("deploy", "dashboards"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     manual = (ROOT / "docs" / "deployment.md").read_text()
-    [overlay] = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
+    [overlay] = re.findall(r"```yaml\n(# deploy/kubernetes/mine.*?)```", manual, re.DOTALL)
     mine = tmp_path / "deploy" / "kubernetes" / "mine"
     mine.mkdir()
     (mine / "kustomization.yaml").write_text(overlay.replace("companion", shape))
@@ -150,5 +150,5 @@ def test_the_manuals_overlay_builds(shape, tmp_path):
     [agent] = [
         each["spec"]["template"]["spec"] for each in resources if each["kind"] == "StatefulSet"
     ]
-    assert agent["containers"][0]["image"] == "registry.example.org/fairmon:0.1.0"
+    assert agent["containers"][0]["image"] == "registry.example.org/fairmon:0.2.0"
     assert agent["volumes"][0]["configMap"]["name"] == config["metadata"]["name"]

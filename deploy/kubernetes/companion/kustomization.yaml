@@ -9,5 +9,3 @@ resources:
 configMapGenerator:
   - name: fairmon
     files: [fairmon.yaml]
-images:
-  - {name: fairmon, newTag: 0.1.0}

@@ -1,4 +1,5 @@
-# The agent asks for no password and its counts are confidential, so only Prometheus may reach it.
+# Rendered from deploy/helm by generate.py. Change the chart, not this file.
+# The agent's counts are confidential, so only these may reach it.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -11,6 +12,8 @@ spec:
     - ports: [{port: 9788}]
       from:
         - namespaceSelector:
-            matchLabels: {kubernetes.io/metadata.name: monitoring}
+            matchLabels:
+              kubernetes.io/metadata.name: monitoring
           podSelector:
-            matchLabels: {app.kubernetes.io/name: prometheus}
+            matchLabels:
+              app.kubernetes.io/name: prometheus

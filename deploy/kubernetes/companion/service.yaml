@@ -1,3 +1,4 @@
+# Rendered from deploy/helm by generate.py. Change the chart, not this file.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,3 +1,4 @@
+# Rendered from deploy/helm by generate.py. Change the chart, not this file.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -11,7 +12,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: fairmon}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: fairmon, fairmon: agent}
+      labels: {app.kubernetes.io/name: fairmon, fairmon: agent, fairmon/release: fairmon}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -22,43 +23,48 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
       containers:
         - name: fairmon
-          image: fairmon
-          args: [run, -c, /etc/fairmon/fairmon.yaml]
-          envFrom:
-            # For the ${NAME}s in the config.
-            - secretRef: {name: fairmon, optional: true}
+          args: [run, -c, /etc/fairmon]
           ports:
             - {name: fairmon, containerPort: 9788}
           # Neither probe depends on Kafka: a restart would not bring a broker back.
           startupProbe:
-            httpGet: {path: /healthz, port: fairmon}
+            httpGet: {path: /healthz, port: fairmon, scheme: HTTP}
             periodSeconds: 5
             timeoutSeconds: 5
             failureThreshold: 60
           livenessProbe:
-            httpGet: {path: /healthz, port: fairmon}
+            httpGet: {path: /healthz, port: fairmon, scheme: HTTP}
             periodSeconds: 30
             timeoutSeconds: 10
             failureThreshold: 4
           readinessProbe:
-            httpGet: {path: /readyz, port: fairmon}
+            httpGet: {path: /readyz, port: fairmon, scheme: HTTP}
             timeoutSeconds: 5
           resources:
-            requests: {cpu: 100m, memory: 512Mi}
-            limits: {memory: 1Gi}
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 512Mi
+          image: fairmon:0.2.0
+          envFrom:
+            - secretRef: {name: fairmon, optional: true}
           securityContext:
+            runAsUser: 10001
             runAsNonRoot: true
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
-            - {name: config, mountPath: /etc/fairmon, readOnly: true}
+            - {name: fairmon-config, mountPath: /etc/fairmon, readOnly: true}
+            - {name: fairmon-secret, mountPath: /etc/fairmon-secret, readOnly: true}
+            - {name: fairmon-tmp, mountPath: /tmp}
             - {name: state, mountPath: /var/lib/fairmon}
-            - {name: tmp, mountPath: /tmp}
       volumes:
-        - {name: config, configMap: {name: fairmon}}
-        - {name: tmp, emptyDir: {}}
+        - {name: fairmon-config, configMap: {name: fairmon}}
+        - {name: fairmon-secret, secret: {secretName: fairmon, optional: true}}
+        - {name: fairmon-tmp, emptyDir: {}}
   volumeClaimTemplates:
     - metadata: {name: state}
       spec:

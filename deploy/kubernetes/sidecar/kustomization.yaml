@@ -11,5 +11,3 @@ patches:
 configMapGenerator:
   - name: fairmon
     files: [fairmon.yaml]
-images:
-  - {name: fairmon, newTag: 0.1.0}

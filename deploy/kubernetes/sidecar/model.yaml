@@ -15,3 +15,8 @@ spec:
           image: your-model
           ports:
             - {name: http, containerPort: 8080}
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}

@@ -1,3 +1,4 @@
+# Rendered from deploy/helm by generate.py. Change the chart, not this file.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,7 +9,9 @@ spec:
   strategy: {type: Recreate}
   template:
     metadata:
-      labels: {fairmon: agent}
+      labels:
+        fairmon: agent
+        fairmon/release: fairmon
     spec:
       securityContext:
         fsGroup: 10001
@@ -18,7 +21,6 @@ spec:
         # No probes: a sidecar's startup probe delays the model, and its readiness, or a restart
         # for liveness, decides the whole pod's. The rules tell on-call when the agent is down.
         - name: fairmon
-          image: fairmon
           restartPolicy: Always
           # A container that exits makes the pod unready too, so a shell restarts the agent instead.
           command:
@@ -27,19 +29,22 @@ spec:
             - |
               trap 'kill "$!"; wait; exit 0' TERM
               while true; do
-                fairmon run -c /etc/fairmon/fairmon.yaml &
+                fairmon run -c /etc/fairmon &
                 wait "$!"
                 sleep 10 &
                 wait "$!"
               done
-          envFrom:
-            # For the ${NAME}s in the config.
-            - secretRef: {name: fairmon, optional: true}
           ports:
             - {name: fairmon, containerPort: 9788}
           resources:
-            requests: {cpu: 100m, memory: 512Mi}
-            limits: {memory: 1Gi}
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 512Mi
+          image: fairmon:0.2.0
+          envFrom:
+            - secretRef: {name: fairmon, optional: true}
           securityContext:
             runAsUser: 10001
             runAsNonRoot: true
@@ -49,9 +54,11 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: fairmon-config, mountPath: /etc/fairmon, readOnly: true}
-            - {name: fairmon-state, mountPath: /var/lib/fairmon}
+            - {name: fairmon-secret, mountPath: /etc/fairmon-secret, readOnly: true}
             - {name: fairmon-tmp, mountPath: /tmp}
+            - {name: fairmon-state, mountPath: /var/lib/fairmon}
       volumes:
         - {name: fairmon-config, configMap: {name: fairmon}}
-        - {name: fairmon-state, persistentVolumeClaim: {claimName: fairmon-state}}
+        - {name: fairmon-secret, secret: {secretName: fairmon, optional: true}}
         - {name: fairmon-tmp, emptyDir: {}}
+        - {name: fairmon-state, persistentVolumeClaim: {claimName: fairmon-state}}

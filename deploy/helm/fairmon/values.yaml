@@ -1,0 +1,69 @@
+# companion: one agent. pair: two on different nodes. sidecar: none, for a chart that includes the
+# templates "fairmon.sidecar" and "fairmon.sidecarVolumes". none: a relay alone.
+shape: companion
+
+# Config files as text, by name: --set-file config.loans=fairmon.yaml
+# As text, because Helm would read `no` as false and 1.10 as 1.1. The chart sets `state_dir`,
+# `listen`, `web` and `snapshots`, so leave those out.
+config: {}
+
+image:
+  repository: fairmon
+  tag: ""  # The chart's appVersion.
+  pullSecrets: []
+
+# A Secret whose keys become environment variables, for the config's ${NAME}s, and files in
+# /etc/fairmon-secret, for its ${file:...}s. By default the one named like the release, if it exists.
+secretName: ""
+
+login:
+  enabled: true
+  # With the keys `token` and, for a relay, `relay-password`. By default the chart makes one. Give
+  # your own where Helm cannot look it up again, as with `helm template`.
+  secretName: ""
+
+tls:
+  # A kubernetes.io/tls Secret with a ca.crt, for the Service's name.
+  secretName: ""
+
+# Kubernetes cannot change a StatefulSet's volumes, so settle these two before installing.
+storage:
+  size: 10Gi
+  className: ""
+snapshots:
+  enabled: true
+  size: 30Gi
+  className: ""
+  every: 1d
+  keep: 2
+
+resources:
+  requests: {cpu: 100m, memory: 512Mi}
+  limits: {memory: 1Gi}
+nodeSelector: {}
+tolerations: []
+
+networkPolicy:
+  enabled: true
+  # Who may reach the agent.
+  from:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+      podSelector:
+        matchLabels: {app.kubernetes.io/name: prometheus}
+
+# Made only where the cluster has prometheus-operator's CRDs.
+podMonitor:
+  enabled: true
+  labels: {}
+
+relay:
+  enabled: false
+  topic: ""
+  replicas: 2
+  # Who may post to it: by default, the pods of this namespace.
+  from:
+    - podSelector: {}
+  resources:
+    requests: {cpu: 100m, memory: 150Mi}
+    limits: {memory: 300Mi}

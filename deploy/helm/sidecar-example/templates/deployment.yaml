@@ -1,0 +1,27 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: loans
+spec:
+  # Two pods cannot share the state, even during a rollout.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/name: loans}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: loans
+        {{- include "fairmon.sidecarLabels" .Subcharts.fairmon | nindent 8 }}
+    spec:
+      securityContext: {{- include "fairmon.podSecurity" .Subcharts.fairmon | nindent 8 }}
+      initContainers: {{- include "fairmon.sidecar" .Subcharts.fairmon | nindent 8 }}
+      containers:
+        - name: model
+          image: your-model
+          securityContext:
+            runAsNonRoot: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+      volumes: {{- include "fairmon.sidecarVolumes" .Subcharts.fairmon | nindent 8 }}

@@ -1,0 +1,2 @@
+fairmon:
+  shape: sidecar
