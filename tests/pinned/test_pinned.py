@@ -47,6 +47,7 @@ VARYING = {
     r"\b[0-9a-f]{32}\b": "<32 hex digits>",
     r"topic-[0-9a-f]{12}": "<topic>",
     r"(_(build|config)_info gauge .*\n  )\S+": r"\1<varies>",
+    r"(?m)^[A-Z].*\w\.\.\.\n": "",  # Progress shows only on a slow machine.
     r"[ \r]+\n": "\n",
 }
 
