@@ -22,6 +22,8 @@ class Cases(NamedTuple):
 
 
 class Rate(NamedTuple):
+    """The share of its trials that are hits, or with an `amount`, that amount's mean over them."""
+
     name: str
     hits: Cases
     trials: Cases
@@ -30,6 +32,7 @@ class Rate(NamedTuple):
     formula: str = ""
     """Its gauge's help. A rate without one is only compared, and has no gauge or column."""
     short: str = ""
+    amount: Literal["", "predicted", "actual", "residual", "error", "observed"] = ""
 
     @property
     def title(self) -> str:
@@ -40,16 +43,34 @@ class Rate(NamedTuple):
         return self.trials.outcome is not None
 
     @property
+    def needs_decisions(self) -> bool:
+        return bool(self.hits.decision) or self.hits.outcome == "as decided"
+
+    @property
+    def needs_results(self) -> bool:
+        return self.trials.outcome not in (None, "due")
+
+    @property
+    def alone(self) -> bool:
+        """Whether a group is held to its own expected value, and to no other group."""
+        return self.amount == "observed"
+
+    @property
     def mixes_decisions(self) -> bool:
         """Such a rate is wrong where only one decision gets outcomes."""
-        return self.trials.decision is None and self.trials.outcome not in (None, "due")
+        return self.trials.decision is None and self.needs_results
 
     def given(self, positive: str) -> str | None:
         """The outcome of the people whom an error rate is about."""
         return sides(positive).get(self.trials.outcome or "")
 
-    def lowest_is_best(self, positive: str) -> bool:
-        """The best-treated group is the one that is given the unfavourable decision least."""
+    def lowest_is_best(self, positive: str, amounts: str = "high") -> bool:
+        """The best-treated group is the one that is given the unfavourable decision least.
+
+        `amounts` is their favourable end. A prediction that errs away from it is a harm.
+        """
+        if self.amount:
+            return self.amount == "error" or (amounts == "low") != (self.amount == "residual")
         decided = None if self.trials.decision else self.hits.decision
         return decided is not None and sides(positive)[decided] == "unfavourable"
 
@@ -85,6 +106,11 @@ class Metric(NamedTuple):
         return self.method == "change"
 
     @property
+    def of_amounts(self) -> bool:
+        """It has rows wherever the model has its amounts. A difference is standardised."""
+        return bool(self.rates[0].amount)
+
+    @property
     def by_segment(self) -> bool:
         return not self.is_change
 
@@ -102,7 +128,8 @@ class Metric(NamedTuple):
 
     @property
     def gauge(self) -> str:
-        return f"fairness_{self.name}{'' if self.is_ratio else '_difference'}"
+        name = self.name.removesuffix("_difference")
+        return f"fairness_{name}{'' if self.is_ratio else '_difference'}"
 
 
 def sides(positive: str) -> dict[str, str]:
@@ -119,7 +146,7 @@ def _by_name(*rows: Row) -> dict[str, Row]:
 
 
 RATIO, DIFFERENCE = Scale.RATIO, Scale.DIFFERENCE
-ALL, KNOWN = Cases(), Cases(outcome="known")
+ALL, KNOWN, DUE = Cases(), Cases(outcome="known"), Cases(outcome="due")
 TP, FP = Cases("positive", "positive"), Cases("positive", "negative")
 FN, TN = Cases("negative", "positive"), Cases("negative", "negative")
 POSITIVES, NEGATIVES = Cases(outcome="positive"), Cases(outcome="negative")
@@ -134,7 +161,7 @@ RATES: Mapping[str, Rate] = _by_name(
         Cases(outcome="favourable"), "gets unfavourable decisions"),
     Rate("base_rate", Cases(outcome="favourable"), KNOWN,
         "has favourable outcomes", "Favourable outcomes over outcomes."),
-    Rate("coverage", KNOWN, Cases(outcome="due"),
+    Rate("coverage", KNOWN, DUE,
         "has known outcomes", "Outcomes over matured predictions."),
     TPR := Rate("true_positive_rate", TP, POSITIVES,
         "gets {positive} decisions", "TP / (TP + FN).", "TPR"),
@@ -150,6 +177,16 @@ RATES: Mapping[str, Rate] = _by_name(
         "has {negative} outcomes", "TN / (TN + FN).", "NPV"),
     ACCURACY := Rate("accuracy", Cases(outcome="as decided"), KNOWN,
         "gets correct decisions", "(TP + TN) / outcomes.", "Accuracy"),
+    AMOUNT := Rate("mean_amount", ALL, ALL, "has a mean amount",
+        "The mean of the predictions' amounts.", "Mean amount", "predicted"),
+    Rate("mean_actual", DUE, DUE, "has a mean actual amount",
+        "The mean of the outcomes' amounts.", "Mean actual", "actual"),
+    RESIDUAL := Rate("mean_residual", DUE, DUE, "has a mean residual (actual less predicted)",
+        "The mean of the actual less the predicted amount.", "Residual", "residual"),
+    ERROR := Rate("mean_absolute_error", DUE, DUE, "has a mean absolute error",
+        "The mean distance of the actual from the predicted amount.", "Abs. error", "error"),
+    OBSERVED := Rate("observed_over_expected", DUE, DUE, "has outcomes",
+        "What happened over what was predicted.", "Obs./exp.", "observed"),
 )
 
 METRICS: Mapping[str, Metric] = _by_name(
@@ -183,8 +220,22 @@ METRICS: Mapping[str, Metric] = _by_name(
         "Difference in how often a negative decision is right", always=True),
     Metric("accuracy_parity", (ACCURACY,), DIFFERENCE, "accuracy parity", "Acc. gap",
         "Difference in accuracy", always=True),
+    Metric("amount_ratio", (AMOUNT,), RATIO, "amount ratio", "Amount",
+        "Ratio of mean amounts", method="means"),
+    Metric("amount_difference", (AMOUNT,), DIFFERENCE, "amount difference", "Amount gap",
+        "Difference in mean amount, in standard deviations", method="means"),
+    Metric("residual_parity", (RESIDUAL,), DIFFERENCE, "residual parity", "Residual gap",
+        "Difference in actual less predicted, in standard deviations", method="means"),
+    Metric("calibration", (OBSERVED,), RATIO, "calibration", "Obs./exp.",
+        "Observed over expected", method="calibration"),
+    Metric("absolute_error_ratio", (ERROR,), RATIO, "absolute error ratio", "Error ratio",
+        "Ratio of mean absolute errors", method="means"),
 )
 # fmt: on
 
-PUBLISHED_RATES: Mapping[str, Rate] = {name: r for name, r in RATES.items() if r.formula}
+PUBLISHED_RATES: Mapping[str, Rate] = {
+    name: rate for name, rate in RATES.items() if rate.formula and not rate.amount
+}
 """Those in every group's row."""
+MEANS: Mapping[str, Rate] = {name: rate for name, rate in RATES.items() if rate.amount}
+"""Those in the rows of a model that has their amounts."""

@@ -21,12 +21,14 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from monitor.alerts.incidents import AlertState, advance
+from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.counts import NEVER, Counts, Ints
 from monitor.fairness.dependence import Series, blocks_read, estimate
 from monitor.fairness.evaluate import Evaluation, evaluate
 from monitor.ledger.database import to_minute
-from monitor.ledger.groups import MOST_VERSIONS
+from monitor.ledger.groups import MOST_VERSIONS, Columns
+from monitor.ledger.measures import shared_measures
 from monitor.ledger.repeats import (
     DesignEffects,
     measure_repeats,
@@ -72,7 +74,7 @@ class Pipeline:
         sums = sums_now(self._tables, self._periods, int(times[0]), blocks)
         effects: DesignEffects = {}
         for name, groups in sums.groups.items():
-            series = Series.of(sums.attributes[name], len(groups))
+            series = _series(model, sums.attributes[name], len(groups))
             found = np.hstack(estimate(model, series, counts.windows, times, latest))[0]
             for version in counts.versions:
                 effects |= {(name, version, g): found[:, i] for i, g in enumerate(groups)}
@@ -108,7 +110,7 @@ class Timeline:
         self._windows = Windows(tables.model, sums, self._periods, unobserved)
         self._pairs = pairs_over_time(tables, sums) if tables.model.predictions.subject else {}
         self._series = {
-            name: Series.of(sums.attributes[name], len(groups))
+            name: _series(tables.model, sums.attributes[name], len(groups))
             for name, groups in sums.groups.items()
             if tables.model.estimates_repeats
         }
@@ -134,3 +136,11 @@ class Timeline:
         """Through many times at once, which lie `elapsed` apart."""
         evaluation = self.evaluate(self.count(times))
         return evaluation, advance(state, evaluation, elapsed)[0]
+
+
+def _series(model: Model, rows: Columns, groups: int) -> Series:
+    """What repeats are told from: the decisions, or the amounts that stand in for them."""
+    if model.predictions.decides:
+        return Series.of(rows, groups)
+    sums = {each.name: each.value([rows[n] for n in each.limbs]) for each in shared_measures(model)}
+    return Series.of(rows, groups, (sums["predicted"], sums["predicted_squared"]))

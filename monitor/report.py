@@ -54,14 +54,14 @@ class GroupRow:
     fn: int
     tn: int
     rates: Mapping[str, float | None]
-    """Every name in `PUBLISHED_RATES`; None where it is undefined."""
+    """Every name in `PUBLISHED_RATES`, and the model's `MEANS`; None where it is undefined."""
     segment: str | None = None
     """Such as `product=auto`; None for the pool."""
 
 
 @keys(
     "model version window attribute group metric reference value lower upper status reason rate",
-    "hits trials reference_hits reference_trials p_value segment",
+    "hits trials reference_hits reference_trials p_value segment estimates",
 )
 @dataclass(frozen=True, slots=True)
 class DisparityRow:
@@ -90,6 +90,9 @@ class DisparityRow:
     """In an audit: two-sided, for no difference, and not corrected for other comparisons."""
     segment: str | None = None
     """`product=auto` or `(adjusted for product)`; None for the pool."""
+    estimates: Mapping[str, float | None] | None = None
+    """Where the counts do not give the two sides' rates or means: `estimate` and
+    `reference_estimate`, and for probable groups the `weighted_value`."""
 
     @property
     def judged(self) -> bool:

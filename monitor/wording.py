@@ -48,6 +48,8 @@ def disparity(row: DisparityRow, model: Model) -> str:
     """Such as: "female" gets favourable decisions at 62% of the rate of "male", limit 80%."""
     if row.reference is None or (row.value is None and not _is_above(row)):
         return f"{quote(row.group)} cannot be compared. {why_unknown(row)}"
+    if METRICS[row.metric].of_amounts:
+        return _of_amounts(row, model) + accepted(row, model)
     rate, side = RATES[row.rate], sides(model.positive)
     who, hits = quote(row.group), rate.phrase.format(**side)
     if outcome := rate.given(model.positive):
@@ -69,11 +71,35 @@ def disparity(row: DisparityRow, model: Model) -> str:
     return f"{who} {hits} {comparison} {_reference(row, model)}{allowed}.{accepted(row, model)}"
 
 
+def _of_amounts(row: DisparityRow, model: Model) -> str:
+    """Such as: "b" has a mean apr at 150% of that of "a", limit 125%."""
+    rate, amount, limit = RATES[row.rate], model.predictions.amount, _limit(row, model)
+    what = rate.phrase.replace("amount", printable(amount.field)) if amount else rate.phrase
+    whose = "what was predicted" if rate.alone else f"that of {_reference(row, model)}"
+    if row.value is None:
+        return f"{quote(row.group)} {what} above zero, and {whose} is zero."
+    if METRICS[row.metric].is_ratio:
+        allowed = "" if limit is None else f", limit {100 * limit:g}%"
+        return f"{quote(row.group)} {what} at {_percent(row.value, limit)}% of {whose}{allowed}."
+    size = f"{abs(row.value):.{2 if round(abs(row.value), 2) != limit else 4}f}"
+    way, allowed = "above" if row.value > 0 else "below", f", limit {limit}" * bool(limit)
+    return f"{quote(row.group)} {what} {size} standard deviations {way} {whose}{allowed}."
+
+
+def mean(value: float | None) -> str:
+    """About four digits, and all before the point."""
+    if value is None:
+        return "undefined"
+    return f"{value:z,.0f}" if abs(value) >= 1000 else f"{round(value, 9):z.4g}"
+
+
 def accepted(row: DisparityRow, model: Model) -> str:
     """A sentence to follow another, if the gap is or was accepted."""
     if not (gap := model.acceptance(row.metric, row.attribute, row.group)):
         return ""
     size = f"{100 * abs(gap.at):g}{'%' if METRICS[row.metric].is_ratio else ' points'}"
+    if METRICS[row.metric].of_amounts and not METRICS[row.metric].is_ratio:
+        size = f"{abs(gap.at):g} standard deviations"
     why = printable(f"{gap.by}: {gap.reason.rstrip('.')}")
     return f" Accepted at {size} until {gap.until} by {why}."
 
@@ -87,10 +113,7 @@ def why_unknown(row: DisparityRow) -> str:
 
 def evidence(row: DisparityRow, model: Model) -> str:
     """The counts, interval and window behind a disparity, and whether they are a sample."""
-    counts = _fraction(row.hits, row.trials)
-    if row.reference is not None:
-        counts += f" against {_fraction(row.reference_hits, row.reference_trials)}"
-    parts = [counts, _interval(row), _window(row, model)]
+    parts = [_grounds(row), _interval(row), _weighted(row), _window(row, model)]
     if model.predictions.version:
         parts.append(versions([row.version]))
     if model.sample < 1:
@@ -98,6 +121,35 @@ def evidence(row: DisparityRow, model: Model) -> str:
     if row.reason == "uneven_outcomes":
         parts.append("the two sides have uneven shares of known outcomes")
     return "; ".join(filter(None, parts)) + "."
+
+
+def _grounds(row: DisparityRow) -> str:
+    sides = [(row.hits, row.trials), (row.reference_hits, row.reference_trials)]
+    if not row.estimates:
+        return " against ".join(_fraction(*side) for side in sides[: 1 + bool(row.reference)])
+    ours, theirs = levels = [row.estimates[key] for key in ("estimate", "reference_estimate")]
+    if RATES[row.rate].alone:
+        return f"a mean of {mean(ours)} where {mean(theirs)} was expected, in {row.trials:,} cases"
+    if RATES[row.rate].amount:
+        return (
+            f"a mean of {mean(ours)} in {row.trials:,} cases "
+            f"against {mean(theirs)} in {row.reference_trials:,}"
+        )
+    shares = ["undefined" if level is None else f"{_percent(level)}%" for level in levels]
+    if "weighted_value" in row.estimates:
+        return (
+            f"{shares[0]} against {shares[1]} by regression on the probabilities, as precise as "
+            f"{row.trials:,} and {row.reference_trials:,} cases of known group"
+        )
+    each = zip(sides, shares, strict=True)
+    return " against ".join(f"{a:,} of {b:,} ({share} weighted)" for (a, b), share in each)
+
+
+def _weighted(row: DisparityRow) -> str:
+    if (value := (row.estimates or {}).get("weighted_value")) is None:
+        return ""
+    size = f"{value:.1%}" if METRICS[row.metric].is_ratio else f"{100 * value:+.1f} points"
+    return f"{size} if weighted by the probabilities, which understates a gap"
 
 
 def title(incident: Incident) -> str:
@@ -177,6 +229,9 @@ def roughly(length: timedelta) -> str:
 
 
 def _is_above(row: DisparityRow) -> bool:
+    if row.value is None and row.estimates:
+        ours, theirs = row.estimates["estimate"], row.estimates["reference_estimate"]
+        return row.judged and bool(ours) and theirs == 0
     if row.value is None:
         return row.judged and row.hits > 0 and not row.reference_hits
     return row.value > METRICS[row.metric].scale.parity
@@ -219,6 +274,8 @@ def _interval(row: DisparityRow) -> str:
         return f"interval {row.lower:.1%} or more"
     if METRICS[row.metric].is_ratio:
         return f"interval {row.lower:.1%} to {row.upper:.1%}"
+    if METRICS[row.metric].of_amounts:
+        return f"interval {row.lower:+.2f} to {row.upper:+.2f}"
     return f"interval {100 * row.lower:+.1f} to {100 * row.upper:+.1f} points"
 
 

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import to_json
@@ -19,6 +19,7 @@ from monitor.counts import NEVER, Ints
 from monitor.fairness.checks import LULL, WARN_FROM, Mode, Rule, Side, Verdict, Verdicts
 from monitor.fairness.evaluate import Evaluation
 from monitor.keys import keys
+from monitor.metrics import METRICS
 from monitor.report import Ending
 
 RELAPSE_WITHIN = minutes(timedelta(days=7))
@@ -366,11 +367,24 @@ def settings_digest(model: Model, check: Check, attribute: str, limit: float, ag
         },
         **{f"one_hot {part.field}": sorted(part.one_hot.items()) or None for part in parts},
     }
+    given |= _measures(model, check) | {
+        f"probabilities {part.field}": sorted(part.probabilities.items()) or None for part in parts
+    }
     settings += [[key, value] for key, value in given.items() if value is not None]
     return hashlib.sha256(to_json(settings)).hexdigest()[:12]
 
 
-def _sides(of: Sides | Score | None) -> dict[str, object]:
-    assert of, "A config in which nothing decides is refused."
+def _measures(model: Model, check: Check) -> dict[str, Any]:
+    predictions, outcomes = model.predictions, model.outcomes if check.needs_outcomes else None
+    found = {key: predictions.numbers.get(key) for key in ("count", "weight")}
+    if not METRICS[check.metric].of_amounts:
+        return found
+    amounts = {"amount": predictions.amount, "actual": outcomes and outcomes.amount}
+    return found | amounts | {"chance": predictions.score if check.needs_outcomes else None}
+
+
+def _sides(of: Sides | Score | None) -> dict[str, object] | None:
+    if of is None:
+        return None
     last = {"cutoff": of.cutoff} if isinstance(of, Score) else {"unfavourable": of.unfavourable}
     return {"field": of.field, "favourable": of.favourable, **last}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from monitor.config.values import Duration, Name, Settings, Several, Value
-from monitor.metrics import METRICS, Rate
+from monitor.metrics import METRICS
 
 if TYPE_CHECKING:
     MetricName = str
@@ -55,12 +55,12 @@ class Check(Settings):
         most = self.max or math.inf
         return Limits((self.min or -math.inf) if METRICS[self.metric].is_ratio else -most, most)
 
-    def limits(self, rate: Rate, reference: str, positive: str) -> Limits:
+    def limits(self, reference: str, *, lowest_is_best: bool) -> Limits:
         """The bounds that apply: nobody is on the far side of the best-treated group."""
         if reference != "best":
             return self.bounds
         least, most = self.bounds
-        return Limits(most=most) if rate.lowest_is_best(positive) else Limits(least=least)
+        return Limits(most=most) if lowest_is_best else Limits(least=least)
 
     def warns_ahead_of(self, paging: Self) -> bool:
         ours, theirs = self.bounds, paging.bounds
@@ -79,7 +79,13 @@ class Check(Settings):
     @model_validator(mode="after")
     def _bounds_fit_the_metric(self) -> Self:
         metric = METRICS[self.metric]
-        if not metric.is_ratio:
+        if not metric.is_ratio and metric.of_amounts:
+            if self.min is not None or self.max is None:
+                raise ValueError(
+                    f"{self.metric} is a difference in standard deviations. Bound its size with "
+                    "`max` alone, such as `max: 0.3`."
+                )
+        elif not metric.is_ratio:
             if self.min is not None or self.max is None or self.max >= 1:
                 raise ValueError(
                     f"{self.metric} is a difference. Bound its size with `max` alone, "

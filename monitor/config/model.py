@@ -9,6 +9,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from monitor.config.checks import Acceptance, Check, Limits, split_by_severity
+from monitor.config.needs import amount_checks, lacking
 from monitor.config.streams import (
     Outcomes,
     People,
@@ -292,15 +293,28 @@ class Model(Settings):
         chosen = any(attribute.reference != "best" for attribute in self.attributes.values())
         limits = {"min": 0.8, "max": 1.25 if chosen else None}
         harms = {"min": 0.5 if chosen else None, "max": 2}
-        defaults = (
+        defaults: tuple[Check, ...] = (
             Check.model_validate({"metric": "disparate_impact", **limits}),
             Check.model_validate({"metric": "adverse_ratio", **harms}),
             Check.model_validate({"metric": "equalized_odds", "max": 0.1}),
             Check.model_validate({"metric": "adverse_error_ratio", **harms}),
         )
-        if not self.predictions.decides:
-            return ()
-        return tuple(check for check in defaults if self.result or not check.needs_outcomes)
+        amounts = amount_checks(self.predictions, self.outcomes, both_sides=chosen)
+        if known := tuple(name for name in self.parts if not self.is_probable(name)):
+            covered = None if len(known) == len(self.parts) else known
+            defaults += tuple(check.but(attributes=covered) for check in amounts)
+        return tuple(check for check in defaults if all(map(self.has, METRICS[check.metric].rates)))
+
+    def has(self, rate: Rate) -> bool:
+        """Whether the model has all that the rate needs."""
+        return not lacking(rate, self.predictions, self.outcomes)
+
+    def is_probable(self, attribute: str) -> bool:
+        return any(self.attributes[part].probabilities for part in self.parts[attribute])
+
+    def lowest_is_best(self, rate: Rate) -> bool:
+        amount = self.predictions.amount
+        return rate.lowest_is_best(self.positive, amount.favourable if amount else "high")
 
     @property
     def result(self) -> Result | None:
@@ -356,7 +370,12 @@ class Model(Settings):
 
     def limits(self, metric: str, attribute: str, rate: Rate) -> Limits:
         check = self.check(metric, attribute)
-        return check.limits(rate, self.reference(attribute), self.positive) if check else Limits()
+        return self._limits(check, attribute, rate) if check else Limits()
+
+    def _limits(self, check: Check, attribute: str, rate: Rate) -> Limits:
+        if rate.alone:
+            return check.bounds
+        return check.limits(self.reference(attribute), lowest_is_best=self.lowest_is_best(rate))
 
     @field_validator("attributes", "segments")
     @classmethod
@@ -390,6 +409,11 @@ class Model(Settings):
         probable = {name for name, of in self.attributes.items() if of.probabilities}
         if any(len(probable & set(parts)) > 1 for parts in self.intersections):
             raise ValueError("intersections: At most one part of each may have `probabilities`.")
+        if probable and not self.predictions.decides:
+            raise ValueError(
+                f"attributes.{min(probable)}: `probabilities` estimate rates, and not amounts. "
+                "Give a `decision` too, or remove the attribute."
+            )
         amounts = any("amount" in stream.numbers for stream in self.streams.values())
         calibrated = self.predictions.score and self.predictions.score.probability
         if self.predictions.weight and (probable or amounts or calibrated):
@@ -436,14 +460,12 @@ class Model(Settings):
         bins = self.attributes[attribute].bin_names if attribute in self.attributes else ()
         if bins and accepted.group not in (*bins, *self.attributes[attribute].merge):
             return f"`group` must be one of the bins: {', '.join(bins)}."
-        limits = [
-            check.limits(r, self.reference(attribute), self.positive) for r in METRICS[metric].rates
-        ]
-        at = accepted.at
+        limits = [self._limits(check, attribute, rate) for rate in METRICS[metric].rates]
+        at, of_amounts = accepted.at, METRICS[metric].of_amounts
         values = (at,) if METRICS[metric].is_ratio else (at, -at)
         if not any(v < least or v > most for v in values for least, most in limits):
             return "`at` is within the check's limit. Give the gap as reports do, such as 0.7."
-        if at <= 0 if METRICS[metric].is_ratio else abs(at) >= 1:
+        if at <= 0 if METRICS[metric].is_ratio else abs(at) >= 1 and not of_amounts:
             return "`at` is not a value that this metric can have."
         return None
 
@@ -451,8 +473,14 @@ class Model(Settings):
         covered = [attribute for attribute in self.parts if check.covers(attribute)]
         if unknown := set(check.attributes or ()) - self.parts.keys():
             return f"There is no attribute {min(unknown)!r}. Choose among {', '.join(self.parts)}."
-        if check.needs_outcomes and not self.result:
-            return f"{check.metric} needs `outcomes`. Add them, or remove the check."
+        for rate in METRICS[check.metric].rates:
+            if setting := lacking(rate, self.predictions, self.outcomes):
+                return f"{check.metric} needs {setting}. Add that, or remove the check."
+            if rate.amount and (probable := [*filter(self.is_probable, covered)]):
+                return (
+                    f"{check.metric} cannot be estimated by {probable[0]}, which has "
+                    "`probabilities`. List the others as the check's `attributes`."
+                )
         for other in self.given_checks or ():
             if (
                 other is check

@@ -115,6 +115,8 @@ class Rule:
     @cached_property
     def _rivals(self) -> Bools:
         """The groups worth weighing against: one both larger and better treated proves more."""
+        if not self.comparison.binomial:
+            return self.comparison.eligible
         hits, trials, _ = self.comparison.tested
         merit = np.maximum((hits if self.side == "below" else trials - hits) - 0.5, 0)
         eligible = self.comparison.eligible
@@ -211,13 +213,22 @@ class Verdicts:
 
     @cached_property
     def pages(self) -> Bools:
-        return self._proven & ~self.comparison.only_warns
+        return self._proven & ~self._only_warns
 
     @cached_property
     def _proven(self) -> Bools:
-        if self.on_estimate:
-            return self.rule.past
-        return self.rule.weighed[0] >= self.comparison.page_z
+        return self._proves(self.rule)
+
+    def _proves(self, rule: Rule) -> Bools:
+        return rule.past if self.on_estimate else rule.weighed[0] >= self.comparison.page_z
+
+    @cached_property
+    def _only_warns(self) -> Bools:
+        comparison, rule = self.comparison, self.rule
+        if not comparison.bound:
+            return comparison.only_warns
+        limits = np.where(self._proven, rule.limits, np.nan)
+        return comparison.only_warns | ~self._proves(Rule(comparison.bound, rule.side, limits))
 
     @cached_property
     def warns(self) -> Bools:
@@ -227,7 +238,7 @@ class Verdicts:
             np.minimum(self.warn_z, self.comparison.page_z) if self._warns_ahead else self.warn_z
         )
         warns: Bools = self.warning_rule.weighed[0] >= enough
-        return warns | (self._proven & self.comparison.only_warns)
+        return warns | (self._proven & self._only_warns)
 
     @property
     def _warns_ahead(self) -> bool:

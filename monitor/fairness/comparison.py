@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from monitor.config.values import minutes
 from monitor.counts import Floats, Ints
-from monitor.fairness.confusion import Bools
+from monitor.fairness.confusion import Bools, Summed
 from monitor.fairness.eligibility import LEAST_COVERAGE_RATIO, EvaluationContext
 from monitor.fairness.evidence import Proportion, critical_value, evidence, mirror
 from monitor.fairness.intervals import Z_95, inverted, two_sided
@@ -44,21 +44,48 @@ class Comparison:
         self.scale = METRICS[metric].scale
         self.check = model.check(metric, attribute)
         self.limits = model.limits(metric, attribute, rate)
-        self.against = model.reference(attribute)
+        self.lowest_is_best = model.lowest_is_best(rate)
+        self.against = "rest" if rate.alone else model.reference(attribute)
         self.has_rivals = self.against == "best"
         """Whether a breach may be proven against any group, and not just `reference`."""
         self.needs_outcomes = rate.needs_outcomes
-        self.hits, self.trials = self.matrix.count(rate.hits), self.matrix.count(rate.trials)
+        self.hits, self.trials = self._count()
         self.design_effect = (
             counts.matured_repeats if self.needs_outcomes else counts.recent_repeats
         )
         self._selective = context.selective(attribute, rate)
-        self.eligible = self.matrix.named & (self.trials >= model.min_group_size)
+        self.eligible = self._is_eligible()
         self.reference = self._choose_reference()
         """[time, version, window, 1]: a group's position, or `NOBODY` (as for `rest`)."""
         self.is_reference = self.reference == np.arange(len(self.groups))
         self.reference_hits = self._of_reference(self.hits)
         self.reference_trials = self._of_reference(self.trials)
+
+    def _count(self) -> tuple[Ints, Ints]:
+        return self.matrix.count(self.rate.hits), self.matrix.count(self.rate.trials)
+
+    def _is_eligible(self) -> Bools:
+        return self.matrix.named & (self.trials >= self.context.model.min_group_size)
+
+    @cached_property
+    def level(self) -> Floats:
+        """Each group's own rate, or mean."""
+        return self.hits / np.maximum(self.trials, 1)
+
+    @property
+    def estimates(self) -> dict[str, Floats]:
+        """What a row holds beside the counts, where those do not give its value."""
+        return {}
+
+    @cached_property
+    def bound(self) -> "Comparison | None":
+        """A more cautious estimate of the same gap, which must be proven too before it pages."""
+        return None
+
+    @property
+    def nobody(self) -> str | None:
+        """The reference of a row, where that is no group."""
+        return None if self.against == "best" else self.against
 
     def evidence(self, cells: Cells, references: Ints, limits: Floats, *, below: bool) -> Floats:
         """Standard deviations of evidence that the values are below, or above, the limits."""
@@ -94,26 +121,33 @@ class Comparison:
 
     @cached_property
     def reference_tested(self) -> Proportion:
-        # For `rest` this is the groups' design effects, weighted by their trials.
-        squares = self._of_reference(self.trials * self.design_effect)
-        effect = np.maximum(squares / np.maximum(self.reference_trials, 1), 1)
-        return self._effective(self.reference_hits, self.reference_trials, effect)
+        return self._effective(self.reference_hits, self.reference_trials, self.reference_effect)
 
     @cached_property
-    def standard_tested(self) -> Proportion:
+    def reference_effect(self) -> Floats:
+        """For `rest` this is the groups' design effects, weighted by their trials."""
+        squares = self._of_reference(self.trials * self.design_effect)
+        effect: Floats = np.maximum(squares / np.maximum(self.reference_trials, 1), 1)
+        return effect
+
+    @cached_property
+    def standard(self) -> Ints:
         """What `ok` is shown against: the reference, or for a tiny `best` the best larger group.
 
         Among several tiny groups one is usually ahead by luck, and nothing can be shown against it.
         """
         if not self.has_rivals or not self.groups:
-            return self.reference_tested
+            return self.reference
         sizes = self.matrix.count(ALL)
         large = self.eligible & (sizes >= LEAST_SHARE * sizes.sum(-1, keepdims=True))
-        lowest = self.rate.lowest_is_best(self.context.model.positive)
-        best = best_treated(self.hits, self.trials, large, lowest=lowest)
-        best = np.where(large.sum(-1, keepdims=True) > 1, best, self.reference)
+        return np.where(large.sum(-1, keepdims=True) > 1, self._best_of(large), self.reference)
+
+    @cached_property
+    def standard_tested(self) -> Proportion:
+        if not self.has_rivals or not self.groups:
+            return self.reference_tested
         tested = np.broadcast_arrays(*self.tested)
-        return Proportion(*(np.take_along_axis(each, best, -1) for each in tested))
+        return Proportion(*(np.take_along_axis(each, self.standard, -1) for each in tested))
 
     @property
     def unrepeated(self) -> tuple[Proportion, Proportion]:
@@ -121,7 +155,7 @@ class Comparison:
         ours, theirs = (self.hits, self.trials), (self.reference_hits, self.reference_trials)
         return Proportion(ours[0] / 1, ours[1] / 1), Proportion(theirs[0] / 1, theirs[1] / 1)
 
-    def _effective(self, hits: Ints, trials: Ints, effect: Floats) -> Proportion:
+    def _effective(self, hits: Summed, trials: Summed, effect: Floats) -> Proportion:
         at_risk = self.needs_outcomes and self.context.counts.losses
         lost = self.context.lost_outcomes / effect if at_risk else 0.0
         return Proportion(hits / effect, trials / effect, lost)
@@ -144,11 +178,16 @@ class Comparison:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.where(self.comparable, above / below, np.nan)
 
+    def _compared(self, ours: Floats, theirs: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            value = ours / theirs if self.scale == RATIO else ours - theirs
+        return np.where(self.comparable, value, np.nan)
+
     @cached_property
     def comparable(self) -> Bools:
         """Where the two rates can be weighed. Those of a harm can even if neither has a hit."""
         divisor = self.reference_trials
-        if self.scale == RATIO and not self.rate.lowest_is_best(self.context.model.positive):
+        if self.scale == RATIO and not self.lowest_is_best:
             divisor = self.reference_hits
         alone = self.is_reference & (self.groups_with_trials < 2)
         comparable: Bools = (self.trials > 0) & (divisor > 0) & ~alone & ~self._selective
@@ -159,12 +198,16 @@ class Comparison:
         """Where one side has far fewer of its outcomes than the other."""
         if not self.needs_outcomes:
             return np.zeros(self.trials.shape, dtype=bool)
-        decision = self.rate.trials.decision
-        known, due = (self.matrix.count(Cases(decision, each)) for each in ("known", "due"))
+        known, due = self._coverage()
         ours = np.multiply(known, self._of_reference(due), dtype=float)
         theirs = np.multiply(self._of_reference(known), due, dtype=float)
         uneven: Bools = np.minimum(ours, theirs) < LEAST_COVERAGE_RATIO * np.maximum(ours, theirs)
         return uneven
+
+    def _coverage(self) -> tuple[Ints, Ints]:
+        decision = self.rate.trials.decision
+        known, due = (self.matrix.count(Cases(decision, each)) for each in ("known", "due"))
+        return known, due
 
     @cached_property
     def doubt(self) -> NDArray[np.int8]:
@@ -174,7 +217,7 @@ class Comparison:
     @property
     def only_warns(self) -> Bools:
         """Where another row pages in this one's place."""
-        adjustable = self.binomial and METRICS[self.metric].by_segment
+        adjustable = METRICS[self.metric].by_segment and not self.rate.alone
         return adjustable & self.context.only_warns(needs_outcomes=self.needs_outcomes)
 
     @cached_property
@@ -251,8 +294,10 @@ class Comparison:
             named = self.against != "rest" and self.against in self.groups
             position = self.groups.index(self.against) if named else NOBODY
             return np.full((*self.trials.shape[:-1], 1), position)
-        lowest = self.rate.lowest_is_best(self.context.model.positive)
-        return best_treated(self.hits, self.trials, self.eligible, lowest=lowest)
+        return self._best_of(self.eligible)
+
+    def _best_of(self, eligible: Bools) -> Ints:
+        return _highest(-self.level if self.lowest_is_best else self.level, self.trials, eligible)
 
     def _of_reference(self, values: np.ndarray) -> np.ndarray:
         """Each group's reference's share of `values`; 0 where there is none."""
@@ -267,7 +312,11 @@ class Comparison:
 def best_treated(hits: Ints, trials: Ints, eligible: Bools, *, lowest: bool = False) -> Ints:
     """[..., 1]: the eligible group with the best rate, the largest of several, or `NOBODY`."""
     rate = hits / np.maximum(trials, 1)
-    merit = np.where(eligible, -rate if lowest else rate, -np.inf)
+    return _highest(-rate if lowest else rate, trials, eligible)
+
+
+def _highest(merit: Floats, trials: Ints, eligible: Bools) -> Ints:
+    merit = np.where(eligible, merit, -np.inf)
     best = eligible & (merit == merit.max(-1, keepdims=True))
     largest = (best * trials).argmax(-1, keepdims=True)
     return np.where(best.any(-1, keepdims=True), largest, NOBODY)

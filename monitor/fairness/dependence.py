@@ -28,6 +28,8 @@ MOST_IN_LONG_BLOCKS = 10
 NOISE = 2.5
 """A dispersion within so many standard errors of 1 is taken as 1: it would only delay pages."""
 DAYS_AT_ONCE = 14
+ROUNDING = 1e-9
+"""A variance of less than this share of the squared mean is none."""
 
 
 class Series(NamedTuple):
@@ -42,21 +44,30 @@ class Series(NamedTuple):
     hits: Ints
     trials: Ints
     groups: int
+    amounts: tuple[Floats, Floats] | None = None
+    """Where they stand in for the decision: their sums, and those of their squares."""
 
     @classmethod
-    def of(cls, sums: Mapping[str, Ints], groups: int) -> "Series":
+    def of(
+        cls, sums: Mapping[str, Ints], groups: int, amounts: tuple[Floats, Floats] | None = None
+    ) -> "Series":
         hits = sums["n"] * (sums["decision"] == FAVOURABLE)
-        return cls(sums["minute"], sums["group"], hits, sums["n"], groups)
+        return cls(sums["minute"], sums["group"], hits, sums["n"], groups, amounts)
 
-    def blocks(self, length: int, first: int, end: int) -> tuple[Floats, Floats]:
-        """[group, block]: the hits and trials of the blocks numbered from `first` up to `end`."""
+    def blocks(self, length: int, first: int, end: int) -> list[Floats]:
+        """[group, block]: the hits and trials of the blocks numbered from `first` up to `end`.
+
+        Of amounts: their sums, the trials, and the sums of their squares.
+        """
         near = slice(*self.minute.searchsorted((first * length, end * length)))
         place = self.group[near] * (end - first) + self.minute[near] // length - first
-        hits, trials = (
-            np.bincount(place, each[near], self.groups * (end - first)).reshape(self.groups, -1)
-            for each in (self.hits, self.trials)
-        )
-        return hits.astype(float), trials.astype(float)
+        totals, *squares = self.amounts or (self.hits,)
+        return [
+            np.bincount(place, each[near], self.groups * (end - first))
+            .reshape(self.groups, -1)
+            .astype(float)
+            for each in (totals, self.trials, *squares)
+        ]
 
 
 class Dependence(NamedTuple):
@@ -135,32 +146,43 @@ def _design_effect(series: Series, length: int, pairs: int, ends: Ints) -> Float
         return np.ones((len(ends), 0))
     closed, position = np.unique(ends // length, return_inverse=True)
     first = int(closed[0]) - pairs - _lags(length)[-1]
-    hits, trials = series.blocks(length, first, int(closed[-1]))
+    hits, trials, *squares = series.blocks(length, first, int(closed[-1]))
     with np.errstate(divide="ignore", invalid="ignore"):
-        rate = _dispersion(*rate_jumps(hits, trials), closed - first - LAG, pairs)
+        rate = _dispersion(*rate_jumps(hits, trials, *squares), closed - first - LAG, pairs)
         excess = 1.25 * (np.nan_to_num(rate) - 1)
         for lag in _lags(length) if (excess > 0).any() else ():
-            change, variance, scale = _change(trials, trials.sum(axis=0), lag)
+            change, variance, scale = _change(lag, trials, trials.sum(axis=0))
             share = _dispersion(change**2 / scale, variance / scale, closed - first - lag, pairs)
             excess = np.fmin(excess, 4 * (share - 1))
     effect: Floats = np.clip(1 + excess, 1, MOST_IN_LONG_BLOCKS if length > 1 else np.inf)
     return effect.T[position]
 
 
-def rate_jumps(hits: Floats, trials: Floats) -> tuple[Floats, Floats]:
-    """[group, pair]: the squared change of its rate against the rest's, and what chance gives."""
-    ours, our_variance, our_scale = _change(hits, trials, LAG)
-    theirs, variance, scale = _change(hits.sum(axis=0) - hits, trials.sum(axis=0) - trials, LAG)
+def rate_jumps(*sums: Floats) -> tuple[Floats, Floats]:
+    """[group, pair]: the squared change of its rate against the rest's, and what chance gives.
+
+    `sums` are as `Series.blocks` gives them. A lone group, such as `(probable)`, has no rest.
+    """
+    ours, our_variance, our_scale = _change(LAG, *sums)
+    if len(ours) == 1:
+        return ours**2 / our_scale, our_variance / our_scale
+    theirs, variance, scale = _change(LAG, *(each.sum(axis=0) - each for each in sums))
     scale += our_scale
     return (ours - theirs) ** 2 / scale, (our_variance + variance) / scale
 
 
-def _change(hits: Floats, trials: Floats, lag: int) -> tuple[Floats, Floats, Floats]:
+def _change(
+    lag: int, hits: Floats, trials: Floats, squares: Floats | None = None
+) -> tuple[Floats, Floats, Floats]:
     """A rate's change over `lag` blocks, its variance, and 1/n + 1/n'. NaN for an empty block."""
     old, new = np.s_[..., :-lag], np.s_[..., lag:]
     both, scale = trials[old] + trials[new], 1 / trials[old] + 1 / trials[new]
     pooled, rates = (hits[old] + hits[new]) / both, hits / trials
-    return rates[new] - rates[old], scale * pooled * (1 - pooled) * both / (both - 1), scale
+    spread = pooled * (1 - pooled)
+    if squares is not None:
+        spread = (squares[old] + squares[new]) / both - pooled**2
+        spread *= spread > ROUNDING * pooled**2
+    return rates[new] - rates[old], scale * spread * both / (both - 1), scale
 
 
 def _dispersion(seen: Floats, expected: Floats, ends: Ints, pairs: int) -> Floats:

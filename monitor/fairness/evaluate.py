@@ -4,31 +4,29 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import product, repeat
-from typing import Any
 
 import numpy as np
 
 from monitor.config.model import Model
 from monitor.config.streams import StreamName
-from monitor.counts import NEVER, Counts, Floats
+from monitor.counts import NEVER, Counts
 from monitor.fairness.checks import Compared, Verdicts, rules_of
 from monitor.fairness.comparison import REASONS
 from monitor.fairness.eligibility import EvaluationContext
-from monitor.fairness.findings import STATUSES, Findings
+from monitor.fairness.findings import STATUSES, Findings, numbers
+from monitor.fairness.group_rows import group_rows
 from monitor.fairness.methods import comparisons
+from monitor.fairness.probable import by_probable_group
 from monitor.fairness.stratified import segment_contexts
-from monitor.metrics import ALL, FN, FP, KNOWN, METRICS, PUBLISHED_RATES, TN, TP, Cases
+from monitor.metrics import METRICS
 from monitor.report import DisparityRow, GroupRow, ModelReport, Reason
-
-COUNTED = (ALL, Cases("favourable"), Cases(outcome="due"), KNOWN, TP, FP, FN, TN)
-"""The counts of a `GroupRow`, in its order."""
 
 
 def evaluate(
     model: Model, counts: Counts, behind: frozenset[StreamName] = frozenset(), *, name: str = ""
 ) -> "Evaluation":
     """`behind` is the streams that are catching up, and `name` the model's, for its rows."""
-    return Evaluation(name, EvaluationContext(model, counts, behind))
+    return Evaluation(name, EvaluationContext(model, by_probable_group(model, counts), behind))
 
 
 class Evaluation:
@@ -92,14 +90,25 @@ class Evaluation:
         )
 
     def _every_disparity(self) -> Iterator[DisparityRow]:
-        checked = {check.metric for check in self.model.checks}
-        known = (m for m in METRICS.values() if self.model.outcomes or not m.needs_outcomes)
-        metrics = [metric.name for metric in known if metric.always or metric.name in checked]
-        rows = self._disparity_rows(metrics, self.counts.attributes)
-        if optional := {name for name in checked if not METRICS[name].always}:
-            check = self.model.check
-            rows = (r for r in rows if r.metric not in optional or check(r.metric, r.attribute))
-        return rows
+        model, attributes = self.model, self.counts.attributes
+        checked = {check.metric for check in model.checks}
+        known = [m for m in METRICS.values() if all(map(model.has, m.rates))]
+        of_rates = [m.name for m in known if m.always or (m.name in checked and not m.of_amounts)]
+        rows = self._disparity_rows(of_rates, attributes)
+        if optional := {name for name in of_rates if not METRICS[name].always}:
+            rows = (
+                r for r in rows if r.metric not in optional or model.check(r.metric, r.attribute)
+            )
+        if not (of_amounts := [m.name for m in known if m.of_amounts]):
+            return rows
+        more = self._disparity_rows(of_amounts, [a for a in attributes if not model.is_probable(a)])
+        order = {tuple(place): n for n, place in enumerate(self._places(attributes))}
+        return iter(
+            sorted(
+                (*rows, *more),
+                key=lambda r: order[r.version, r.window, r.attribute, r.group, r.segment],
+            )
+        )
 
     def _comparisons(self) -> int:
         each = {verdicts.comparison for verdicts in self.verdicts()}
@@ -130,12 +139,12 @@ class Evaluation:
         *names, segments = (np.repeat(place, len(metrics)).tolist() for place in places.T)
         columns = (
             found.reference,
-            *map(_numbers, (found.value, found.lower, found.upper)),
+            *map(numbers, (found.value, found.lower, found.upper)),
             np.array(STATUSES, dtype=object)[found.status],
             np.array(REASONS, dtype=object)[found.reason],
             found.rate,
             *(found.hits, found.trials, found.reference_hits, found.reference_trials),
-            _numbers(found.p_value),
+            numbers(found.p_value),
         )
         yield from map(
             DisparityRow,
@@ -144,31 +153,11 @@ class Evaluation:
             list(metrics) * len(places),
             *(column.ravel()[found.shown].tolist() for column in columns),
             segments,
+            found.estimates.ravel()[found.shown].tolist(),
         )
 
     def _group_rows(self) -> Iterator[GroupRow]:
-        def side_by_side(parts: list[np.ndarray]) -> np.ndarray:
-            return np.concatenate(parts, axis=3).reshape(-1, parts[0].shape[-1])
-
-        matrices = self.context.matrices
-        counts = side_by_side([np.stack([*map(m.count, COUNTED)], -1) for m in matrices.values()])
-        rates = _numbers(side_by_side([*map(self._rates, matrices)]))
-        places = self._places(matrices)
-        cells = np.hstack([places[:, :-1], counts])
-        for own, values, segment in zip(cells.tolist(), rates.tolist(), places[:, -1], strict=True):
-            fields: list[Any] = [*own, dict(zip(PUBLISHED_RATES, values, strict=True)), segment]
-            yield GroupRow(self.name, *fields)
-
-    def _rates(self, attribute: str) -> Floats:
-        """[time, version, window, group, rate]; NaN where undefined."""
-        count = self.context.matrices[attribute].count
-        values = np.full((*count(ALL).shape, len(PUBLISHED_RATES)), np.nan)
-        for column, rate in enumerate(PUBLISHED_RATES.values()):
-            if self.model.outcomes or not rate.needs_outcomes:
-                hits, trials = count(rate.hits), count(rate.trials)
-                defined = (trials > 0) & ~self.context.selective(attribute, rate)
-                np.divide(hits, trials, out=values[..., column], where=defined)
-        return values
+        return group_rows(self.name, self.context, self._places(self.counts.attributes))
 
     def _places(self, attributes: Iterable[str]) -> np.ndarray:
         """[row, 5]: each row's version, window, attribute, group and segment."""
@@ -185,10 +174,3 @@ class Evaluation:
         watched = 0 if counts.earliest == NEVER else counts.times[0] - counts.earliest + 1
         shares = np.clip(watched / self.context.lengths, 0, 1).tolist()
         return {window.name: share for window, share in zip(counts.windows, shares, strict=True)}
-
-
-def _numbers(values: Floats) -> np.ndarray:
-    """Python floats, and None where there is no finite number."""
-    numbers = (values + 0.0).astype(object)  # adding zero turns -0.0 into 0.0
-    numbers[~np.isfinite(values)] = None
-    return numbers

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.counts import Ints
+from monitor.counts import Floats, Ints
 from monitor.fairness.checks import Compared, Rule, is_past
 from monitor.fairness.comparison import REASONS, Comparison
 from monitor.fairness.confusion import Bools
@@ -42,7 +42,7 @@ class Findings:
         self.value, self.lower, self.upper, self.p_value = np.full((4, *shape), np.nan)
         self.hits, self.trials = np.zeros((2, *shape), np.int64)
         self.reference_hits, self.reference_trials = np.zeros((2, *shape), np.int64)
-        self.reference, self.rate = np.empty((2, *shape), object)
+        self.reference, self.rate, self.estimates = np.empty((3, *shape), object)
         self.reason, self._doubt = np.zeros((2, *shape), np.int8)
         self._least, self._most, self._z = np.zeros((3, *shape))
         self._checked, self._is_reference = np.zeros((2, *shape), bool)
@@ -72,8 +72,13 @@ class Findings:
         self.hits[at], self.trials[at] = comparison.hits[0], comparison.trials[0]
         self.reference_hits[at] = comparison.reference_hits[0]
         self.reference_trials[at] = comparison.reference_trials[0]
-        nobody = None if comparison.against == "best" else comparison.against
-        self.reference[at] = np.array([*comparison.groups, nobody], object)[comparison.reference[0]]
+        names = np.array([*comparison.groups, comparison.nobody], object)
+        self.reference[at] = names[comparison.reference[0]]
+        if estimates := comparison.estimates:
+            columns = np.stack(np.broadcast_arrays(*estimates.values()), -1)[0]
+            rows = numbers(columns).reshape(-1, len(estimates)).tolist()
+            each = np.array([dict(zip(estimates, row, strict=True)) for row in rows], object)
+            self.estimates[at] = each.reshape(columns.shape[:-1])
         self.rate[at] = comparison.rate.name
         self._least[at], self._most[at] = comparison.limits
         self._checked[at] = comparison.checked
@@ -93,7 +98,9 @@ class Findings:
         if not len(cells[0]):
             return
         here, value = cells[1:], comparison.value[cells]
-        references = comparison.reference[*cells[:3], 0]
+        references, standard = (
+            each[*cells[:3], 0] for each in (comparison.reference, comparison.standard)
+        )
         lower, upper = comparison.interval(cells, references)
         within = np.full(len(value), np.inf)
         for rule in rules:
@@ -101,7 +108,7 @@ class Findings:
             strength, rivals = rule.weighed[0][cells], rule.weighed[1][cells]
             past = np.fmax(strength, comparison.evidence(cells, references, limits, below=below))
             self._past[at][here] = np.fmax(self._past[at][here], past)
-            inside = comparison.evidence(cells, references, limits, below=not below)
+            inside = comparison.evidence(cells, standard, limits, below=not below)
             within = np.minimum(within, inside)
             if not self._once and (rivals != references).any():
                 generous = comparison.interval(cells, rivals)
@@ -210,3 +217,10 @@ class Findings:
         rows = np.stack(chosen, -1).reshape(-1, len(chosen))
         positions: Ints = rows + edges[-1] * np.arange(len(rows))[:, None]
         return positions.ravel()
+
+
+def numbers(values: Floats) -> np.ndarray:
+    """Python floats, and None where there is no finite number."""
+    found = (values + 0.0).astype(object)  # adding zero turns -0.0 into 0.0
+    found[~np.isfinite(values)] = None
+    return found

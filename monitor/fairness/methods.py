@@ -4,10 +4,18 @@ from collections.abc import Mapping
 
 from monitor.fairness.comparison import Comparison
 from monitor.fairness.eligibility import EvaluationContext
-from monitor.fairness.stratified import Adjusted, AdjustedContext, SegmentContext
+from monitor.fairness.means import Calibration, Means
+from monitor.fairness.probable import Regression
+from monitor.fairness.stratified import AdjustedContext, SegmentContext
+from monitor.fairness.stratified_means import adjusted
+from monitor.fairness.weights import Weighted
 from monitor.metrics import METRICS
 
-METHODS: Mapping[str, type[Comparison]] = {"rates": Comparison}
+METHODS: Mapping[str, type[Comparison]] = {
+    "rates": Comparison,
+    "means": Means,
+    "calibration": Calibration,
+}
 """By a metric's `method`."""
 
 
@@ -16,7 +24,14 @@ def comparisons(context: EvaluationContext, attribute: str, metric: str) -> list
     row = METRICS[metric]
     if isinstance(context, SegmentContext) and not row.by_segment:
         return []
+    if row.of_amounts and context.model.is_probable(attribute):
+        return []
     if isinstance(context, AdjustedContext):
         strata = comparisons(context.strata, attribute, metric)
-        return [Adjusted(context, each) for each in strata if each.binomial]
-    return [METHODS[row.method](context, attribute, metric, rate) for rate in row.rates]
+        return [adjusted(context, each) for each in strata if not each.rate.alone]
+    method = METHODS[row.method]
+    if method is Comparison and context.model.is_probable(attribute):
+        method = Regression
+    elif method is Comparison and context.model.predictions.weight:
+        method = Weighted
+    return [method(context, attribute, metric, rate) for rate in row.rates]

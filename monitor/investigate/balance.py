@@ -85,10 +85,12 @@ def balance_rows(
 
     Pairs grow with the square of the groups: `largest` keeps to that many of an attribute's.
     """
-    sides: tuple[On, ...] = (
-        ("decisions", "outcomes") if report.settings.outcomes else ("decisions",)
-    )
+    model = report.settings
+    sides: list[On] = ["decisions"] if model.predictions.decides else []
+    sides += ["outcomes"] if model.result else []
     wanted = [row for row in report.groups if windows is None or row.window in windows]
+    # These measures are of plain counts.
+    wanted = [r for r in wanted if not (model.predictions.weight or model.is_probable(r.attribute))]
     place = {key: n for n, key in enumerate(dict.fromkeys(map(_table, wanted)))}
     for table, run in groupby(sorted(wanted, key=lambda row: place[_table(row)]), _table):
         rows = list(run)

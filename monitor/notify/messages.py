@@ -147,6 +147,8 @@ class Composer:
         window = next((window for window in model.windows if window.name == row.window), None)
         if window is None:  # The config has changed since this was proven.
             return None
+        if model.predictions.numbers.keys() - {"amount"} or row.estimates:
+            return None  # `explain` takes single decisions about known groups.
         moved_back = model.delay if RATES[row.rate].needs_outcomes else timedelta(0)
         end = now.astimezone(UTC).replace(second=0, microsecond=0) + MINUTE - moved_back
         options = {

@@ -13,7 +13,7 @@ from typing import Any
 from monitor import wording
 from monitor.investigate.balance import BalanceRow, balance_rows
 from monitor.keys import keys_of
-from monitor.metrics import PUBLISHED_RATES
+from monitor.metrics import MEANS, METRICS, PUBLISHED_RATES
 from monitor.present.summary import failing_levels, one_sided_notes, status_in, window_data
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 
@@ -24,7 +24,10 @@ Row = dict[str, Any]
 
 NUMBER = re.compile(r"-\d+(\.\d+)?")
 COUNTS = [keys_of(GroupRow)[field.name] for field in fields(GroupRow) if field.type is int]
-REPORT_COLUMNS = [*keys_of(DisparityRow).values(), *COUNTS, *PUBLISHED_RATES, "sample"]
+KEYS = [key for key in keys_of(DisparityRow).values() if key != "estimates"]
+REPORT_COLUMNS = [*KEYS, *COUNTS, *PUBLISHED_RATES, "sample"]
+MORE_COLUMNS = ["estimate", "reference_estimate", "weighted_value", *MEANS]
+"""Only where a row has them."""
 REPLAY_COLUMNS = [
     *("model", "metric", "attribute", "groups", "versions", "severity"),
     *("opened_at", "resolved_at", "ending", "summary", "sample"),
@@ -72,7 +75,13 @@ def balance_document(report: Report, *, current: bool = True) -> Row:
 
 def report_sheet(report: Report) -> str:
     """One row per disparity, followed by its group's counts and rates."""
-    return to_csv(REPORT_COLUMNS, sheet_rows(report))
+    return disparity_sheet(REPORT_COLUMNS, sheet_rows(report))
+
+
+def disparity_sheet(columns: Sequence[str], rows: Iterable[Row]) -> str:
+    rows = list(rows)
+    more = dict.fromkeys(name for name in MORE_COLUMNS if any(name in each for each in rows))
+    return to_csv([*columns, *more], (more | each for each in rows))
 
 
 def replay_sheet(report: Report) -> str:
@@ -98,19 +107,31 @@ def row(record: Any) -> Row:
     return {name: iso(value) if isinstance(value, datetime) else value for name, value in values}
 
 
+def disparity_row(disparity: DisparityRow) -> Row:
+    flat = row(disparity)
+    flat |= flat.pop("estimates") or {}
+    return flat | dict.fromkeys(("hits", "reference_hits") * METRICS[disparity.metric].of_amounts)
+
+
 def _disparity_rows(report: Report, model: ModelReport) -> Iterator[Row]:
     """Those of a model with accepted gaps say whether theirs is one."""
     for each in model.disparities:
         if not model.settings.accepted:
-            yield row(each)
+            yield disparity_row(each)
             continue
         gap = model.settings.acceptance(each.metric, each.attribute, each.group)
-        yield row(each) | {"accepted": gap is not None and report.evaluated_at < gap.ends}
+        yield disparity_row(each) | {"accepted": gap is not None and report.evaluated_at < gap.ends}
 
 
 def group_row(group: GroupRow) -> Row:
     counts = row(group)
     del counts["rates"]
+    if (
+        group.predictions
+        and "mean_amount" in group.rates
+        and group.rates["favourable_rate"] is None
+    ):
+        counts["favourable"] = None  # An amount stands in for the decision.
     return counts | dict(group.rates)
 
 
@@ -122,7 +143,7 @@ def incident_row(report: Report, incident: Incident) -> Row:
         "worsened_at": [*map(iso, incident.worsened_at)],
         "group_severities": dict(incident.group_severities),
         "summary": wording.headline(incident, settings) if settings else wording.title(incident),
-        "evidence": [row(disparity) for disparity in incident.evidence],
+        "evidence": [disparity_row(disparity) for disparity in incident.evidence],
     }
 
 
@@ -188,7 +209,7 @@ def sheet_rows(report: Report) -> Iterator[Row]:
         groups = {(g.version, g.window, g.attribute, g.group): group_row(g) for g in model.groups}
         for d in model.disparities:
             counts = groups[d.version, d.window, d.attribute, d.group]
-            yield row(d) | counts | {"sample": model.settings.sample}
+            yield disparity_row(d) | counts | {"sample": model.settings.sample}
 
 
 def _cell(value: object) -> object:

@@ -18,11 +18,11 @@ from monitor.present import words
 from monitor.present.document import (
     REPORT_COLUMNS,
     Row,
+    disparity_sheet,
     document,
     incident_row,
     iso,
     sheet_rows,
-    to_csv,
 )
 from monitor.present.pages import TEMPLATES, Axis, check_axis
 from monitor.present.summary import WORST_FIRST, CheckRows, Level, model_status, sections
@@ -187,7 +187,7 @@ def history_sheet(history: History) -> str:
         for period in history.periods
         for row in sheet_rows(history.report_of(period.report))
     )
-    return to_csv(["period", *REPORT_COLUMNS], rows)
+    return disparity_sheet(["period", *REPORT_COLUMNS], rows)
 
 
 def history_page(history: History, *, models: tuple[str, ...] = ()) -> str:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
@@ -14,7 +14,7 @@ from prometheus_client.core import Metric as MetricFamily
 
 from monitor.config.root import Config
 from monitor.health import EventCounts, Health, StreamHealth
-from monitor.metrics import METRICS, PUBLISHED_RATES
+from monitor.metrics import MEANS, METRICS, PUBLISHED_RATES
 from monitor.notify.messages import link_roots
 from monitor.present.document import live_balance
 from monitor.present.summary import failing_levels, status_in, window_data
@@ -46,9 +46,12 @@ FAMILIES: Mapping[str, Family] = {
         "Predictions with an outcome, in the window moved back by the delay.", (*GROUP, "cell")
     ),
     **{f"fairness_{rate.name}": Family(rate.formula, GROUP) for rate in PUBLISHED_RATES.values()},
+    **{f"fairness_{rate.name}": Family(rate.formula, GROUP) for rate in MEANS.values()},
     **{
         metric.gauge: Family(
-            f"The group's {metric.rates[0].title} over its reference's."
+            f"{metric.meaning}."
+            if metric.of_amounts
+            else f"The group's {metric.rates[0].title} over its reference's."
             if metric.is_ratio
             else f"For {metric.name}, the group's rate minus its reference's.",
             GROUP,
@@ -172,6 +175,7 @@ class _Collector:
                 series[name].append((labels, value))
         checked = {check.metric for model in self.config.models.values() for check in model.checks}
         unused = {m.gauge for m in METRICS.values() if not (m.always or m.name in checked)}
+        unused |= {f"fairness_{name}" for name in MEANS.keys() - _means(checked)}
         owned = self._owned()
         for name, (meaning, label_names, kind) in FAMILIES.items():
             if name in unused:
@@ -275,17 +279,24 @@ def _thresholds(model: ModelReport) -> Iterator[Sample]:
             yield "fairness_accepted_until_timestamp_seconds", labels, gap.ends.timestamp()
 
 
+def _means(metrics: Iterable[str]) -> set[str]:
+    """A mean is a gauge only where a check compares it."""
+    return MEANS.keys() & {rate.name for metric in metrics for rate in METRICS[metric].rates}
+
+
 def _groups(model: ModelReport) -> Iterator[Sample]:
+    settings = model.settings
+    exported = {*PUBLISHED_RATES, *_means(check.metric for check in settings.checks)}
     for row in model.groups:
         if row.version in model.retired or row.window not in model.settings.export_windows:
             continue
         labels = (row.model, row.version, row.window, row.attribute, row.group)
         yield "fairness_window_predictions", labels, row.predictions
-        if model.settings.outcomes:
+        if settings.result and settings.predictions.decides:
             for cell in ("tp", "fp", "fn", "tn"):
                 yield "fairness_window_confusion", (*labels, cell), getattr(row, cell)
         for rate, value in row.rates.items():
-            yield f"fairness_{rate}", labels, value
+            yield f"fairness_{rate}", labels, value if rate in exported else None
 
 
 def _checks(model: ModelReport) -> Iterator[Sample]:
@@ -294,7 +305,8 @@ def _checks(model: ModelReport) -> Iterator[Sample]:
         if row.version in model.retired:
             continue
         where = (row.model, row.version, row.window, row.attribute)
-        if row.window in model.settings.export_windows:
+        has_gauge = METRICS[row.metric].always or model.settings.check(row.metric, row.attribute)
+        if has_gauge and row.window in model.settings.export_windows:
             yield METRICS[row.metric].gauge, (*where, row.group), row.value
         if row.status:
             labels = (*where, row.group, row.metric)

@@ -196,7 +196,7 @@ def _one_sided(model: ModelReport, window: str) -> str:
     counts, predictions = model.counts, model.settings.predictions
     position = [each.name for each in counts.windows].index(window)
     decisions = counts.totals.recent[-1, 0, position].sum(axis=0)
-    if decisions.all() or not decisions.any():
+    if decisions.all() or not decisions.any() or not predictions.decides:
         return ""
     side = "favourable" if decisions[FAVOURABLE] else "unfavourable"
     advice = "Check which values are favourable."
@@ -358,6 +358,8 @@ def _check_rows(
     rows = tuple(row for row in disparities if row.metric == check.metric)
     references = {row.reference for row in rows if row.reference}
     match model.reference(attribute):
+        case _ if METRICS[check.metric].rates[0].alone:
+            against = "what was predicted for each group"
         case "rest":
             against = "everyone else"
         case "best" if len(references) == 1:

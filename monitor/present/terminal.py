@@ -9,7 +9,7 @@ from rich.text import Text
 
 from monitor import wording
 from monitor.config.model import Model
-from monitor.metrics import ACCURACY, FPR, METRICS, TPR
+from monitor.metrics import ACCURACY, AMOUNT, FPR, METRICS, OBSERVED, TPR
 from monitor.present import words
 from monitor.present.outline import MARK, Outline
 from monitor.present.summary import (
@@ -160,20 +160,28 @@ def _finding(row: DisparityRow, model: Model, overall: ModelStatus) -> Text:
 def _section(model: Model, section: AttributeRows, scope: str) -> Iterator[RenderableType]:
     yield ""
     yield text(f"By {section.attribute}{scope}", "bold underline")
-    rates = RATES if model.outcomes else {}
+    decides, means = model.predictions.decides, words.means(model, section.attribute)
+    rates = RATES if model.result and decides else {}
+    if rates:  # There is no room for all.
+        means = {name: means[name] for name in (AMOUNT.name, OBSERVED.name) if name in means}
+    outcomes = bool(model.outcomes)
+    heads = ["Group", "Predictions", *["Favourable"] * decides, *["Outcomes"] * outcomes]
     yield table(
-        ["Group", "Predictions", "Favourable", *["Outcomes"] * bool(rates), *rates],
+        [*heads, *rates, *means.values()],
         (
             [
                 row.group,
                 f"{row.predictions:,}",
-                words.percent(row.rates["favourable_rate"]),
-                *[f"{row.outcomes:,}"] * bool(rates),
+                *[words.percent(row.rates["favourable_rate"])] * decides,
+                *[f"{row.outcomes:,}"] * outcomes,
                 *(words.percent(row.rates[rate]) for rate in rates.values()),
+                *(words.mean(row.rates[name]) for name in means),
             ]
             for row in section.groups
         ),
     )
+    if note := words.estimation(model, section.attribute):
+        yield text(note, "dim")
     if section.pooled:
         yield text(f"(other) pools the {section.pooled:,} smallest groups.", "dim")
     for checked in section.checks if section.groups else ():
@@ -239,7 +247,7 @@ def _key(report: Report) -> Iterator[str]:
     yield "OK: within the threshold, with 95% confidence."
     for model in (model.settings for model in report.models):
         yield f"A group needs {model.min_group_size:,} cases to be judged, short of a breach."
-        if model.outcomes:
+        if model.result and model.predictions.decides:
             yield f"TPR and FPR: true and false positive rates, positive being {model.positive}."
     yield "--format json, csv and html hold every rate and disparity."
     yield words.NOT_PROOF

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from monitor import wording
 from monitor.config.checks import Check
 from monitor.config.model import MISSING, UNNAMED, Attribute, Model
-from monitor.config.streams import Sides, StreamName
+from monitor.config.streams import Amount, Sides, StreamName
 from monitor.config.values import format_duration
 from monitor.health import EventCounts, Gap, StreamHealth
-from monitor.metrics import METRICS, RATES
+from monitor.metrics import MEANS, METRICS, RATES
 from monitor.present.summary import Level, ModelStatus, why_unknown
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 
@@ -33,6 +33,13 @@ SCORING = (
     "The share of each group on the favourable side of the whole sample's median score, and its "
     "ratio to the highest share, as New York City's Local Law 144 defines them. No threshold "
     "applies, and a group that is too small has no ratio."
+)
+PROBABLE = (
+    "Groups are only probable, and counts are the expected ones. Rates and values come from a "
+    "regression, which assumes that the probabilities are right for these people, and that name "
+    "and place do not sway decisions within a group; its interval covers neither. The weighted "
+    "value mixes the groups, so it understates a gap. The truth is usually between the two, and "
+    "a page needs both."
 )
 NOT_PROOF = "A passed check is no proof of fairness, or of compliance with any law."
 
@@ -71,10 +78,42 @@ def cases(row: DisparityRow) -> str:
     if row.value is None and row.reason == "selective_outcomes":
         return UNDEFINED
     fraction = f"{row.hits:,} of {row.trials:,}"
+    if (estimate := (row.estimates or {}).get("estimate")) is not None:
+        fraction = _estimated(row, estimate)
+    elif row.estimates:
+        fraction = f"{row.trials:,}"
     if len(METRICS[row.metric].rates) == 1:
         return fraction
     # The reference stands behind both rates, and either alone would mislead.
     return "" if row.group == row.reference else f"{RATES[row.rate].short} {fraction}"
+
+
+def _estimated(row: DisparityRow, estimate: float) -> str:
+    assert row.estimates, "Only such a row has an estimate."
+    if RATES[row.rate].amount:
+        return f"mean {wording.mean(estimate)} of {row.trials:,}"
+    if "weighted_value" not in row.estimates:
+        return f"{percent(estimate)} weighted, of {row.trials:,}"
+    weighted = figure(row.estimates["weighted_value"], row.metric)
+    other = f"; weighted value {weighted}" * (row.group != row.reference)
+    return f"{percent(estimate)}, worth {row.trials:,}{other}"
+
+
+def means(model: Model, attribute: str) -> dict[str, str]:
+    """The heads of the columns of means, by their names in a group's `rates`."""
+    shown = () if model.is_probable(attribute) else filter(model.has, MEANS.values())
+    return {rate.name: rate.short for rate in shown}
+
+
+def mean(value: float | None) -> str:
+    return UNDEFINED if value is None else wording.mean(value)
+
+
+def estimation(model: Model, attribute: str) -> str:
+    """How an attribute's rates come about, if they are not its counts' quotients."""
+    if model.is_probable(attribute):
+        return PROBABLE
+    return "Rates are weighted, and counts are not." if model.predictions.weight else ""
 
 
 def unnamed(groups: Sequence[GroupRow]) -> str:
@@ -84,7 +123,7 @@ def unnamed(groups: Sequence[GroupRow]) -> str:
 
 def allowed(check: Check) -> str:
     if not METRICS[check.metric].is_ratio:
-        return f"within ±{check.max:g}"
+        return f"within ±{check.max:g}{' standard deviations' * METRICS[check.metric].of_amounts}"
     if check.min and check.max:
         return f"{check.min:g} to {check.max:g}"
     return f"at least {check.min:g}" if check.min else f"at most {check.max:g}"
@@ -273,10 +312,16 @@ def _streams(model: Model) -> Iterator[tuple[str, str]]:
         yield "Decision", _sides(decision)
     elif (score := model.predictions.score) and score.cutoff is not None:
         yield "Decision", f"{score.field}: favourable {score.rule}"
+    if amount := model.predictions.amount:
+        yield "Amount", f"{_amount(amount)}: favourable {amount.favourable}"
+    if weight := model.predictions.weight:
+        yield "Sampling weight", weight
     if outcomes := model.outcomes:
+        if outcomes.amount:
+            yield "Actual amount", _amount(outcomes.amount)
         if outcomes.result:
             yield "Outcome", _sides(outcomes.result)
-        yield "Positive side", model.positive
+            yield "Positive side", model.positive
         if model.delay:
             yield "Outcome delay", format_duration(model.delay)
         if assumed := outcomes.if_missing:
@@ -284,6 +329,10 @@ def _streams(model: Model) -> Iterator[tuple[str, str]]:
     for name, stream in model.streams.items():
         for field, values in stream.where.items():
             yield f"Only {name} where", f"{field} is {' or '.join(values)}"
+
+
+def _amount(amount: Amount) -> str:
+    return amount.field + (f", capped at {amount.cap:,.15g}" if amount.cap else "")
 
 
 def _sides(sides: Sides) -> str:
@@ -294,11 +343,13 @@ def _sides(sides: Sides) -> str:
 
 def _attribute(attribute: Attribute) -> str:
     parts = [f"{'one-hot fields' if attribute.one_hot else 'field'} {attribute.field}"]
+    if attribute.probabilities:
+        parts = [attribute.field]
     if attribute.bins:
         parts.append(f"bins {', '.join(attribute.bin_names)}")
     if attribute.range:
         parts.append("{} outside {:.15g} to {:.15g}".format(MISSING, *attribute.range))
-    if attribute.unknown is None:
+    if attribute.unknown is None and not attribute.probabilities:
         parts.append(f"{MISSING} includes the usual words for unknown")
     elif attribute.unknown:
         parts.append(f"{MISSING} includes {', '.join(attribute.unknown)}")
