@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from operator import not_
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from monitor.config.checks import Severity
 from monitor.config.model import Model
@@ -25,6 +28,7 @@ Reason = Literal[
     "little_overlap",
     "no_baseline",
 ]
+Estimates = Mapping[str, float | None]
 Ending = Literal["recovered", "unproven", "no_data", "retired", "unchecked"]
 
 
@@ -90,7 +94,7 @@ class DisparityRow:
     """In an audit: two-sided, for no difference, and not corrected for other comparisons."""
     segment: str | None = None
     """`product=auto` or `(adjusted for product)`; None for the pool."""
-    estimates: Mapping[str, float | None] | None = None
+    estimates: Annotated[Estimates | None, Field(exclude_if=not_)] = None
     """Where the counts do not give the two sides' rates or means: `estimate` and
     `reference_estimate`, and for probable groups the `weighted_value`."""
 

@@ -40,13 +40,19 @@ class Family(NamedTuple):
     kind: Literal["gauge", "counter"] = "gauge"
 
 
+def _means(metrics: Iterable[str]) -> list[str]:
+    """A mean is a gauge only where a check compares it."""
+    compared = {rate.name for metric in metrics for rate in METRICS[metric].rates}
+    return [name for name in MEANS if name in compared]
+
+
 FAMILIES: Mapping[str, Family] = {
     "fairness_window_predictions": Family("Predictions in the window.", GROUP),
     "fairness_window_confusion": Family(
         "Predictions with an outcome, in the window moved back by the delay.", (*GROUP, "cell")
     ),
     **{f"fairness_{rate.name}": Family(rate.formula, GROUP) for rate in PUBLISHED_RATES.values()},
-    **{f"fairness_{rate.name}": Family(rate.formula, GROUP) for rate in MEANS.values()},
+    **{f"fairness_{name}": Family(MEANS[name].formula, GROUP) for name in _means(METRICS)},
     **{
         metric.gauge: Family(
             f"{metric.meaning}."
@@ -277,11 +283,6 @@ def _thresholds(model: ModelReport) -> Iterator[Sample]:
             labels = (model.name, gap.metric, gap.attribute, gap.group)
             yield "fairness_accepted_value", labels, gap.at
             yield "fairness_accepted_until_timestamp_seconds", labels, gap.ends.timestamp()
-
-
-def _means(metrics: Iterable[str]) -> set[str]:
-    """A mean is a gauge only where a check compares it."""
-    return MEANS.keys() & {rate.name for metric in metrics for rate in METRICS[metric].rates}
 
 
 def _groups(model: ModelReport) -> Iterator[Sample]:
