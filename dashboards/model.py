@@ -7,7 +7,7 @@ from dashboards.fleet import STATUS, incidents, model_status
 from monitor.metrics import METRICS, RATES
 
 MODEL = 'model="$model"'
-GROUPS = f'{MODEL}, attribute="$attribute", group=~"$group"'
+GROUPS = f'{MODEL}, attribute="$attribute", group=~"$group", segment=""'
 CHECKS = f'{GROUPS}, version="$version", window="$window"'
 COUNTS = f'{GROUPS}, version="$version", window="$counts_window"'
 IMPACT = 'metric="disparate_impact"'

@@ -67,9 +67,10 @@ class ModelRunner:
 
 def _raised(state: AlertState) -> set[tuple[str, ...]]:
     return {
-        (incident.metric, incident.attribute, version, group, severity)
+        (incident.metric, incident.attribute, version, segment, group, severity)
         for incident in state.incidents
         for version in incident.versions
+        for segment in ("", *incident.segments)
         for group, severity in incident.group_severities.items()
     }
 

@@ -1,5 +1,6 @@
 """`fairmon audit` and `fairmon replay`."""
 
+from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated
 
@@ -59,6 +60,15 @@ def audit(
         raise typer.Exit(1)
 
 
+def step_length(step: str | timedelta) -> timedelta:
+    from monitor.config.values import parse_window
+
+    try:
+        return parse_window(step).length
+    except ValueError as error:
+        raise ConfigError(f"--step: {error}") from None
+
+
 def replay(
     config: o.ConfigFile,
     chosen: o.Selection,
@@ -70,15 +80,11 @@ def replay(
     Exits with 2 if over 1% of the rows were rejected.
     """
     from monitor.cli.inputs import open_dataset, progress_bar
-    from monitor.config.values import parse_window
     from monitor.health import too_many_rejected
     from monitor.offline.replay import replay_report
     from monitor.present.output import write_replay
 
-    try:
-        length = parse_window(step).length
-    except ValueError as error:
-        raise ConfigError(f"--step: {error}") from None
+    length = step_length(step)
     with progress_bar("Replaying") as progress:
         dataset = open_dataset(
             chosen,

@@ -14,7 +14,10 @@ from monitor.cli.options import FIRST_LOOK
 from monitor.errors import ConfigError
 
 if TYPE_CHECKING:
+    from monitor.investigate.explain import Explanation
+    from monitor.investigate.whatif import WhatIf
     from monitor.offline.dataset import Dataset
+    from monitor.report import Report
 
 QUIET_SECONDS = 3
 
@@ -107,31 +110,28 @@ class Inquiry:
         )
         return _with_score(dataset, self.score, self.config) if self.score else dataset
 
+    def explained(
+        self,
+        chosen: o.Selection,
+        groups: Groups,
+        by: By,
+        given: Given,
+        progress: Callable[[str, float], None] = lambda step, share: None,
+    ) -> tuple["Explanation", "Report"]:
+        from monitor.config.values import fold
+        from monitor.investigate.explain import explain as investigate
+        from monitor.offline.investigation import gather
 
-def explain(
-    inquiry: Inquiry,
-    chosen: o.Selection,
-    groups: Groups = None,
-    by: By = None,
-    given: Given = None,
-) -> None:
-    """Find where a disparity comes from: proxies, use of the attribute, strata and slices."""
-    from monitor.config.values import fold
-    from monitor.investigate.explain import explain as investigate
-    from monitor.offline.investigation import gather
-    from monitor.present.explain import write_explanation
-
-    with _showing_progress() as progress:
-        dataset = inquiry.dataset(chosen, progress)
+        dataset = self.dataset(chosen, progress)
         evidence = gather(
             dataset,
-            attributes=inquiry.only_attributes,
-            features=_listed(inquiry.features),
-            without=_listed(inquiry.without),
+            attributes=self.only_attributes,
+            features=_listed(self.features),
+            without=_listed(self.without),
             by=by,
-            version=inquiry.version,
+            version=self.version,
             as_of=chosen.as_of,
-            seed=inquiry.seed,
+            seed=self.seed,
             progress=progress,
         )
         found = investigate(
@@ -143,7 +143,60 @@ def explain(
             given=given,
             progress=progress,
         )
-    write_explanation(found, evidence.report, inquiry.format, chosen.output)
+        return found, evidence.report
+
+    def remedied(
+        self,
+        chosen: o.Selection,
+        cost: Cost,
+        retrain: bool,
+        inverse_penalty: float,
+        progress: Callable[[str, float], None] = lambda step, share: None,
+    ) -> tuple["WhatIf", "Report"]:
+        from monitor.investigate.whatif import check_possible, what_if
+        from monitor.offline.investigation import gather
+
+        if not 0 < inverse_penalty <= 1e9:
+            raise ConfigError(
+                "--inverse-penalty must be above 0 and at most 1e9, such as 0.001 or 1."
+            )
+        dataset = self.dataset(chosen, progress)
+        check_possible(dataset.model, retrain)
+        evidence = gather(
+            dataset,
+            attributes=self.only_attributes,
+            features=_listed(self.features) if retrain else None,
+            without=_listed(self.without),
+            version=self.version,
+            as_of=chosen.as_of,
+            seed=self.seed,
+            progress=progress,
+        )
+        found = what_if(
+            evidence.study,
+            evidence.report.models[0],
+            evidence.attributes,
+            retrain=retrain,
+            c=inverse_penalty,
+            cost=cost,
+            progress=progress,
+        )
+        return found, evidence.report
+
+
+def explain(
+    inquiry: Inquiry,
+    chosen: o.Selection,
+    groups: Groups = None,
+    by: By = None,
+    given: Given = None,
+) -> None:
+    """Find where a disparity comes from: proxies, use of the attribute, strata and slices."""
+    from monitor.present.explain import write_explanation
+
+    with _showing_progress() as progress:
+        found, report = inquiry.explained(chosen, groups, by, given, progress)
+    write_explanation(found, report, inquiry.format, chosen.output)
 
 
 def whatif(
@@ -157,35 +210,11 @@ def whatif(
 
     It changes no live decision.
     """
-    from monitor.investigate.whatif import check_possible, what_if
-    from monitor.offline.investigation import gather
     from monitor.present.whatif import write_what_if
 
-    if not 0 < inverse_penalty <= 1e9:
-        raise ConfigError("--inverse-penalty must be above 0 and at most 1e9, such as 0.001 or 1.")
     with _showing_progress() as progress:
-        dataset = inquiry.dataset(chosen, progress)
-        check_possible(dataset.model, retrain)
-        evidence = gather(
-            dataset,
-            attributes=inquiry.only_attributes,
-            features=_listed(inquiry.features) if retrain else None,
-            without=_listed(inquiry.without),
-            version=inquiry.version,
-            as_of=chosen.as_of,
-            seed=inquiry.seed,
-            progress=progress,
-        )
-        found = what_if(
-            evidence.study,
-            evidence.report.models[0],
-            evidence.attributes,
-            retrain=retrain,
-            c=inverse_penalty,
-            cost=cost,
-            progress=progress,
-        )
-    write_what_if(found, evidence.report, inquiry.format, chosen.output)
+        found, report = inquiry.remedied(chosen, cost, retrain, inverse_penalty, progress)
+    write_what_if(found, report, inquiry.format, chosen.output)
 
 
 def _listed(options: Sequence[str] | None) -> list[str]:

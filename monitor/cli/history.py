@@ -1,11 +1,16 @@
 """`fairmon history`."""
 
 from enum import StrEnum
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monitor.cli import options as o
+
+if TYPE_CHECKING:
+    from monitor.config.root import Config
+    from monitor.present import history as periods
 
 
 class By(StrEnum):
@@ -25,10 +30,17 @@ def history(
     output: o.Output = None,
 ) -> None:
     """Report on what the agent has counted and raised, period by period, while it runs or not."""
-    from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config
-    from monitor.offline.history import read_history
     from monitor.present.output import write_history
 
-    settings = load_config(config, ignore=tuple({*AGENT_KEYS, *KAFKA_KEYS} - {"state_dir"}))
-    found = read_history(settings.state_dir, *settings.choose(model), since, until, by.value)
-    write_history(found, format.value, output)
+    write_history(history_of(config, model, since, until, by.value), format.value, output)
+
+
+def history_of(
+    config: "Path | Config", model: str | None, since: o.Since, until: o.Until, by: "periods.By"
+) -> "periods.History":
+    from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config
+    from monitor.offline.history import read_history
+
+    if isinstance(config, Path):
+        config = load_config(config, ignore=tuple({*AGENT_KEYS, *KAFKA_KEYS} - {"state_dir"}))
+    return read_history(config.state_dir, *config.choose(model), since, until, by)

@@ -20,16 +20,17 @@ from monitor.config.flags import (
     score_setting,
 )
 from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config, parse_config
+from monitor.config.model import Model
 from monitor.config.root import Config, Files
 from monitor.config.streams import OPPOSITES, Stream
 from monitor.config.values import fold, fold_side
 from monitor.errors import ConfigError
 from monitor.events.fields import read_columns, text_column
 from monitor.events.records import read_records
-from monitor.offline.dataset import Dataset
+from monitor.offline.dataset import Dataset, Table
 from monitor.onboarding.fields import read_events
-from monitor.sources.base import Rows
-from monitor.sources.files.source import read_file
+from monitor.sources.base import Records, Rows
+from monitor.sources.files.source import read_file, read_frame
 
 MOST_LABELS = 1000
 """A field with more holds no decisions, so there is no point in reading on."""
@@ -39,12 +40,17 @@ MOST_LABELS = 1000
 class Preview:
     """A look into the file, for flags whose meaning depends on what it holds."""
 
-    path: Path
+    table: Table
     files: Files
+
+    def _parts(self, fields: set[str] | None) -> Iterator[Records | Rows]:
+        if isinstance(self.table, Path):
+            return read_file(self.table, self.files, fields=fields, times=())
+        return read_frame(self.table, fields=fields, times=(), decimal=self.files.decimal)
 
     @cached_property
     def _fields(self) -> set[str]:
-        part = next(read_file(self.path, self.files, fields=None, times=()))
+        part = next(self._parts(None))
         if isinstance(part, Rows):
             return set(map(fold, part.table.column_names))
         return {fold(name) for event in read_events([part], Stream(), None) for name in event}
@@ -62,7 +68,7 @@ class Preview:
         return seen
 
     def _distinct(self, field: str) -> Iterator[list[str]]:
-        for part in read_file(self.path, self.files, fields={field}, times=()):
+        for part in self._parts({field}):
             if isinstance(part, Rows):
                 events = read_columns(part, [field], ())
             else:
@@ -71,7 +77,7 @@ class Preview:
 
 
 def first_look(
-    file: Path,
+    file: Table,
     name: str,
     decision: str,
     outcome: str | None,
@@ -103,6 +109,17 @@ def first_look(
         for field, bins in (read_attribute(each, preview.has) for each in attributes)
     }
     return parse_config(settings | {"models": {name: model}})
+
+
+def with_segments(config: Config, name: str, given: Sequence[str], file: "Table | None") -> Config:
+    """`product`, or `income=20000,50000` for a field and its bins."""
+    model = config.models[name]
+    exists = Preview(file, config.files).has if file is not None else lambda _: False
+    fields = dict(read_attribute(each, exists, "--segment") for each in given)
+    added = {field: {"field": field, "bins": bins} for field, bins in fields.items()}
+    own = {Model.model_fields[k].alias or k: getattr(model, k) for k in model.model_fields_set}
+    settings = own | {"segments": added | model.segments}
+    return parse_config(dict(config) | {"models": {name: settings}})
 
 
 def _rule(flag: str, given: str, preview: Preview) -> Criterion:
@@ -144,7 +161,7 @@ def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
 
 def open_dataset(
     chosen: Selection,
-    config_file: Path | None,
+    config_file: Path | Config | None,
     *,
     decision: str | None = None,
     outcome: str | None = None,
@@ -152,17 +169,22 @@ def open_dataset(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Dataset:
     file, model, output, encoding = chosen.file, chosen.model, chosen.output, chosen.encoding
-    inputs = [
-        path.resolve() for path in (file, config_file, chosen.outcomes, chosen.people) if path
-    ]
+    given = (file, config_file, chosen.outcomes, chosen.people)
+    inputs = [path.resolve() for path in given if isinstance(path, Path)]
     if output and output.resolve() in inputs:
         raise ConfigError(f"-o would overwrite {output}, which is being read. Name another file.")
     if config_file:
         if decision or outcome or attributes:
             raise ConfigError("--decision, --outcome and --attribute replace -c. Use one way.")
-        config = load_config(config_file, ignore=AGENT_KEYS + (KAFKA_KEYS if file else ()))
-    elif file and decision and attributes:
-        config = first_look(file, model or file.stem, decision, outcome, attributes, encoding)
+        ignore = AGENT_KEYS + (() if file is None else KAFKA_KEYS)
+        config = (
+            load_config(config_file, ignore=ignore)
+            if isinstance(config_file, Path)
+            else config_file
+        )
+    elif file is not None and decision and attributes:
+        name = model or (file.stem if isinstance(file, Path) else "model")
+        config = first_look(file, name, decision, outcome, attributes, encoding)
     else:
         raise ConfigError(
             "Give a config with -c, or for a first look a file and its columns: "
@@ -178,6 +200,8 @@ def open_dataset(
     if encoding:
         files = dict(config.files) | {"encoding": encoding}
         config = parse_config(dict(config) | {"files": files})
+    if chosen.segments:
+        config = with_segments(config, name, chosen.segments, file)
     return Dataset(
         config, name, file, chosen.outcomes, chosen.people, chosen.since, chosen.until, progress
     )

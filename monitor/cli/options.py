@@ -89,6 +89,12 @@ Count = Annotated[
     str | None,
     Option("--count", metavar="FIELD", help="How many decisions a row stands for, or 1."),
 ]
+Segments = Annotated[
+    list[str] | None,
+    Option(
+        "--segment", metavar="FIELD", help="Also compare within each of its values. Repeatable."
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -105,6 +111,7 @@ class Selection:
     output: Output = None
     encoding: Encoding = None
     count: Count = None
+    segments: Segments = None
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:

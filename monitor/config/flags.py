@@ -63,7 +63,9 @@ def read_labels(given: str, seen: Container[str]) -> list[str]:
     return labels
 
 
-def read_attribute(given: str, exists: Exists) -> tuple[str, list[float]]:
+def read_attribute(
+    given: str, exists: Exists, flag: str = "--attribute"
+) -> tuple[str, list[float]]:
     """`sex`, or `age=25,45` for a field and its bins."""
     field, sign, bins = given.rpartition("=")
     if not sign or exists(given):
@@ -71,7 +73,7 @@ def read_attribute(given: str, exists: Exists) -> tuple[str, list[float]]:
     edges = [_number(edge) for edge in bins.split(",") if edge]
     if None in edges or not field:
         raise ConfigError(
-            f"--attribute takes a field, or one with its bins: age=25,45. {given!r} is neither."
+            f"{flag} takes a field, or one with its bins: age=25,45. {given!r} is neither."
         )
     return field, [edge for edge in edges if edge is not None]
 

@@ -9,14 +9,14 @@ from monitor.counts import Ints
 from monitor.fairness.comparison import best_treated
 from monitor.investigate.estimates import (
     Estimate,
-    adjusted_difference,
-    adjusted_ratio,
+    adjusted,
     critical,
     difference,
 )
 from monitor.investigate.features import Feature
 from monitor.investigate.study import Bools, Study, generator
 from monitor.keys import keys
+from monitor.metrics import DIFFERENCE, RATIO
 
 MOST_CONTRASTS = 4
 RANGES, VALUES = 10, 100
@@ -190,19 +190,19 @@ def stratify(contrast: Contrast, by: Feature) -> Conditional:
                     difference(tables[level], design_effect) if enough else None,
                 )
             )
-    pooled, adjusted = contrast.gap().gap, adjusted_difference(tables, design_effect)
+    pooled, within = contrast.gap().gap, adjusted(tables, DIFFERENCE, design_effect)
     reverses = (
-        adjusted is not None
-        and adjusted.value * pooled.value < 0
-        and min(abs(adjusted.value), abs(pooled.value)) >= SMALLEST
+        within is not None
+        and within.value * pooled.value < 0
+        and min(abs(within.value), abs(pooled.value)) >= SMALLEST
     )
     return Conditional(
         *contrast.names,
         by.name,
         tuple(rows),
         pooled,
-        adjusted,
-        adjusted_ratio(tables, design_effect),
+        within,
+        adjusted(tables, RATIO, design_effect),
         reverses,
-        contrast.proves(adjusted, 0),
+        contrast.proves(within, 0),
     )

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.counts import Floats, Ints
-from monitor.fairness.evidence import Proportion
+from monitor.fairness.evidence import Proportion, mirror
 from monitor.fairness.intervals import Z_95, fixed_sample_upper, wilson
+from monitor.fairness.stratified import mantel_haenszel
 from monitor.keys import keys
-from monitor.metrics import DIFFERENCE
+from monitor.metrics import DIFFERENCE, RATIO, Scale
 
 FALSE_FINDINGS = 0.01
 """The chance that a section reports something in data where there is nothing."""
@@ -75,29 +76,31 @@ def difference(table: Ints | Floats, design_effect: float = 1) -> Estimate:
     return Estimate(float(rate - their_rate), -mirrored, upper)
 
 
-def adjusted_difference(tables: Ints, design_effect: float = 1) -> Estimate | None:
-    """The Mantel-Haenszel difference across strata. Sato's variance allows for tiny ones."""
-    a, n, b, m = _shared(tables)
-    if not len(a):
+def adjusted(tables: Ints, scale: Scale, design_effect: float = 1) -> Estimate | None:
+    """Mantel-Haenszel's ratio or difference across strata, as an audit's adjusted row has it."""
+    ours, theirs = (Proportion(*tables[:, side].T / 1) for side in (0, 1))
+    both = mantel_haenszel(ours, theirs, (design_effect, design_effect))
+    rates, sizes, _ = np.hstack(both)
+    if not sizes.all() or (scale == RATIO and not rates.all()):
         return None
-    weight = (n * m / (n + m)).sum()
-    value = ((a * m - b * n) / (n + m)).sum() / weight
+    sides = Proportion(rates * sizes, sizes)
+    upper, swapped = fixed_sample_upper(scale, sides, sides.at([1, 0])).tolist()
+    value = rates[0] / rates[1] if scale == RATIO else rates[0] - rates[1]
+    return Estimate(float(value), float(mirror(scale, swapped)), upper)
+
+
+def binned_difference(tables: Ints, design_effect: float = 1) -> Estimate | None:
+    """The adjusted difference with Sato's variance, which is far smaller where the strata all but
+    determine the hits, as a score's bins do.
+    """
+    if not (estimate := adjusted(tables, DIFFERENCE)):
+        return None
+    a, n, b, m = tables[tables[..., 1].min(axis=1) > 0].reshape(-1, 4).T.astype(float)
     p = ((n**2 * b - m**2 * a + n * m * (m - n) / 2) / (n + m) ** 2).sum()
     q = ((a * (m - b) + b * (n - a)) / (2 * (n + m))).sum()
     # Where nothing varies within any stratum, the formula would claim certainty.
-    variance = max(value * p + q, 0.5) / weight**2
-    return around(float(value), math.sqrt(variance * design_effect))
-
-
-def adjusted_ratio(tables: Ints, design_effect: float = 1) -> Estimate | None:
-    """The Mantel-Haenszel ratio across strata, with Greenland and Robins's variance."""
-    a, n, b, m = _shared(tables)
-    own, theirs = float((a * m / (n + m)).sum()), float((b * n / (n + m)).sum())
-    if not (own and theirs):
-        return None
-    variance = ((n * m * (a + b) - a * b * (n + m)) / (n + m) ** 2).sum() / (own * theirs)
-    spread = math.exp(Z_95 * math.sqrt(variance * design_effect))
-    return Estimate(own / theirs, own / theirs / spread, own / theirs * spread)
+    variance = max(estimate.value * p + q, 0.5) / (n * m / (n + m)).sum() ** 2
+    return around(estimate.value, math.sqrt(variance * design_effect))
 
 
 def auc(scores: Floats, hits: Ints, misses: Ints, design_effect: float = 1) -> Estimate | None:
@@ -124,9 +127,3 @@ def auc_of_rows(
     scores: Floats, hit: NDArray[np.bool_], design_effect: float = 1
 ) -> Estimate | None:
     return auc(scores, hit.astype(np.int64), (~hit).astype(np.int64), design_effect)
-
-
-def _shared(tables: Ints) -> Floats:
-    """The four counts of each stratum that holds both sides."""
-    shared: Floats = tables[tables[..., 1].min(axis=1) > 0].reshape(-1, 4).T.astype(float)
-    return shared

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.counts import FAVOURABLE, NO_OUTCOME, Floats
 from monitor.investigate.contrasts import Contrast, Pair
-from monitor.investigate.estimates import Estimate, adjusted_difference, auc_of_rows, proportion
+from monitor.investigate.estimates import Estimate, auc_of_rows, binned_difference, proportion
 from monitor.investigate.features import Feature, number
 from monitor.investigate.study import Bools, Study
 from monitor.keys import keys
@@ -95,7 +95,7 @@ def score_gap(contrast: Contrast, score: Feature) -> ScoreGap:
     auc_gap = own.less(theirs) if own and theirs else None
     # In wide bins, a group with lower scores would look miscalibrated when it is not.
     bins = score.coarse(FINE_BINS)
-    gap = adjusted_difference(
+    gap = binned_difference(
         known.tables(good, bins.codes[known.rows], bins.levels), study.design_effect
     )
     return ScoreGap(

@@ -26,7 +26,7 @@ from monitor.ledger.schema import Tables
 from monitor.ledger.windows import Period, Periods, flat_place, running_sum
 
 DesignEffects = dict[tuple[str, str, str], Floats]
-"""By attribute, version and group: those of the recent windows, then the matured."""
+"""By attribute, version or segment, and group: those of the recent windows, then the matured."""
 
 
 def measure_repeats(tables: Tables, periods: Periods, counts: Counts) -> DesignEffects:
@@ -45,25 +45,32 @@ def measure_repeats(tables: Tables, periods: Periods, counts: Counts) -> DesignE
         FROM ({_repeaters(tables)}) GROUP BY ALL
         """,
     )
+    scopes = [(text(ALL_VERSIONS), counts), ("version", counts)][: len(counts.versions)]
+    scopes += [(_segment_name(tables, name, of), of) for name, of in counts.segments.items()]
     summed = ", ".join(f"sum(m{index})::DOUBLE AS m{index}" for index in range(len(spans)))
     pairs = ", ".join(f"sum(m{index} * (m{index} - 1))" for index in range(len(spans)))
     effects = {}
-    for attribute, of in counts.attributes.items():
-        sizes = _sizes(of)[0]
-        for version in (text(ALL_VERSIONS), "version")[: len(counts.versions)]:
+    for version, scope in scopes:
+        for attribute, of in scope.attributes.items():
+            sizes = _sizes(of)[0]
             for row in db.rows(f"""
                 SELECT shown, name, {pairs} FROM (
                     SELECT subject, {version} AS shown,
                         {group_name(tables.model, attribute)} AS name, {summed}
                     FROM subjects GROUP BY ALL
                 ) WHERE list_contains([{texts(of.groups)}]::VARCHAR[], name)
-                    AND shown IN ({texts(counts.versions)})
+                    AND shown IN ({texts(scope.versions)})
                 GROUP BY ALL
             """):
-                size = sizes[counts.versions.index(row[0]), :, of.groups.index(row[1])]
+                size = sizes[scope.versions.index(row[0]), :, of.groups.index(row[1])]
                 effects[attribute, row[0], row[1]] = _design_effect(np.array(row[2:]), size)
     db.forget("subjects")
     return effects
+
+
+def _segment_name(tables: Tables, name: str, of: Counts | Sums) -> str:
+    values = [each.removeprefix(f"{name}=") for each in of.versions[1:]]
+    return f"{text(name + '=')} || {shown_group(tables.model, name, values)}"
 
 
 def with_repeats(counts: Counts, effects: DesignEffects) -> Counts:
@@ -75,7 +82,8 @@ def with_repeats(counts: Counts, effects: DesignEffects) -> Counts:
             for g, group in enumerate(of.groups):
                 found[0, v, :, g] = effects.get((attribute, version, group), 1)
         attributes[attribute] = _scaled(of, found)
-    return replace(counts, attributes=attributes)
+    segments = {name: with_repeats(each, effects) for name, each in counts.segments.items()}
+    return replace(counts, attributes=attributes, segments=segments)
 
 
 class Pairs:
@@ -103,12 +111,19 @@ class Pairs:
         return 2 * running_sum(times, self._shape, self._place[near], entries, exits)
 
 
-def pairs_over_time(tables: Tables, sums: Sums) -> dict[str, Pairs]:
-    """Per attribute. Of all the events in `tables`, this leaves only the latest."""
+def pairs_over_time(tables: Tables, sums: Sums) -> dict[str, dict[str, Pairs]]:
+    """By segment ("" for none) and attribute. Of the events in `tables`, it leaves the latest."""
     keep_latest(tables, "predictions")
     keep_latest(tables, "outcomes")
     tables.db.keep("repeaters", _repeaters(tables))
-    version = f"list_position([{texts(sums.versions[1:])}]::VARCHAR[], {version_name()})"
+    return {"": _pairs(tables, sums, version_name())} | {
+        name: _pairs(tables, each, _segment_name(tables, name, each))
+        for name, each in sums.segments.items()
+    }
+
+
+def _pairs(tables: Tables, sums: Sums, named: str) -> dict[str, Pairs]:
+    version = f"list_position([{texts(sums.versions[1:])}]::VARCHAR[], {named})"
     pairs = {}
     for name, groups in sums.groups.items():
         shown = shown_group(tables.model, name, groups)
@@ -124,13 +139,18 @@ def pairs_over_time(tables: Tables, sums: Sums) -> dict[str, Pairs]:
     return pairs
 
 
-def with_pairs(counts: Counts, periods: Periods, pairs: Mapping[str, Pairs]) -> Counts:
+def with_pairs(
+    counts: Counts, periods: Periods, pairs: Mapping[str, Mapping[str, Pairs]]
+) -> Counts:
+    if not pairs:
+        return counts
+    segments = {n: with_pairs(each, periods, {"": pairs[n]}) for n, each in counts.segments.items()}
     attributes, both = dict(counts.attributes), (*periods.recent, *periods.matured)
-    for name, each in pairs.items():
+    for name, each in pairs[""].items():
         found = np.stack([each.within(counts.times, period) for period in both], axis=2)
         of = attributes[name]
         attributes[name] = _scaled(of, _design_effect(found, _sizes(of)))
-    return replace(counts, attributes=attributes)
+    return replace(counts, attributes=attributes, segments=segments)
 
 
 def design_effect_of(subjects: Ints) -> float:

@@ -27,7 +27,7 @@ from monitor.present.outline import (
     points,
     ranged,
 )
-from monitor.present.output import OutlineFormat, write_outline
+from monitor.present.output import OutlineFormat, outline_document, write_outline
 from monitor.present.words import NOT_PROOF, inputs, percent
 from monitor.report import Report
 from monitor.wording import some
@@ -56,12 +56,16 @@ KEY = (
 def write_explanation(
     found: Explanation, report: Report, format: OutlineFormat, path: Path | None
 ) -> None:
-    laid_out = _outline(found, report.models[0].settings, inputs(report))
-    proven = [plain(finding) for finding in findings(found)]
-    write_outline(laid_out, found, format, path, findings=proven)
+    outline = explanation_outline(found, report)
+    write_outline(outline, explanation_document(outline, found), format, path)
 
 
-def _outline(found: Explanation, model: Model, read: Sequence[str]) -> Outline:
+def explanation_document(outline: Outline, found: Explanation) -> dict[str, object]:
+    return outline_document(outline, found, findings=plain(findings(found)))
+
+
+def explanation_outline(found: Explanation, report: Report) -> Outline:
+    model, read = report.models[0].settings, inputs(report)
     sections = [*_comparisons(found), *_scores(found, model)] if found.gaps else []
     about = (
         "Each gap is the first group's measure less the second's. Parity is the mean difference."

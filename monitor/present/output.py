@@ -50,17 +50,20 @@ def write_history(history: History, format: Format, path: Path | None) -> None:
 
 
 def write_outline(
-    outline: Outline, found: object, format: OutlineFormat, path: Path | None, **more: object
+    outline: Outline, found: object, format: OutlineFormat, path: Path | None
 ) -> None:
-    """As JSON it is the record `found` that the outline lays out, with `more` before it."""
+    """As JSON it is the record `found` that the outline lays out."""
     match format:
         case "table":
             write_text(to_text(outline_parts(outline), plain=path is not None), path)
         case "json":
-            data = {"summary": outline.summary, **more, **plain(found), "notes": outline.notes}
-            write_text(to_json(data, indent=2), path)
+            write_text(to_json(outline_document(outline, found), indent=2), path)
         case "html":
             write_text(outline_page(outline), path)
+
+
+def outline_document(outline: Outline, found: object, **more: object) -> dict[str, object]:
+    return {"summary": outline.summary, **more, **plain(found), "notes": outline.notes}
 
 
 def _write(

@@ -49,11 +49,11 @@ KEY = (
 
 
 def write_what_if(found: WhatIf, report: Report, format: OutlineFormat, path: Path | None) -> None:
-    laid_out = _outline(found, report.models[0].settings, inputs(report))
-    write_outline(laid_out, found, format, path)
+    write_outline(what_if_outline(found, report), found, format, path)
 
 
-def _outline(found: WhatIf, model: Model, read: Sequence[str]) -> Outline:
+def what_if_outline(found: WhatIf, report: Report) -> Outline:
+    model, read = report.models[0].settings, inputs(report)
     sections = [
         Section(f"By {today.attribute}", "", list(_blocks(found, today, model)))
         for today in found.current

@@ -3,7 +3,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.contingency_tables import StratifiedTable
 
-from monitor.investigate.estimates import adjusted_difference, adjusted_ratio, auc_of_rows
+from monitor.investigate.estimates import adjusted, auc_of_rows, binned_difference
+from monitor.metrics import DIFFERENCE, RATIO
 
 
 def covered(estimates, truth):
@@ -35,17 +36,20 @@ def test_the_auc_interval_covers():
 def test_the_adjusted_ratio_matches_statsmodels():
     tables = strata(np.random.default_rng(0), [0.2, 0.4, 0.6] * 5, [0.3, 0.5, 0.8] * 5)
     cells = [np.c_[table[:, 0], table[:, 1] - table[:, 0]] for table in tables]
-    assert adjusted_ratio(tables).value == pytest.approx(StratifiedTable(cells).riskratio_pooled)
+    assert adjusted(tables, RATIO).value == pytest.approx(StratifiedTable(cells).riskratio_pooled)
 
 
 def test_adjusted_intervals_cover_with_many_tiny_strata():
     random, rates = np.random.default_rng(0), np.linspace(0.2, 0.9, 40)
-    gaps = [adjusted_difference(strata(random, rates - 0.15, rates)) for _ in range(600)]
-    ratios = [adjusted_ratio(strata(random, rates * 0.7, rates)) for _ in range(600)]
-    assert 0.92 < covered(gaps, -0.15) < 0.975
-    assert 0.92 < covered(ratios, 0.7) < 0.975
+    gaps = [adjusted(strata(random, rates - 0.15, rates), DIFFERENCE) for _ in range(600)]
+    ratios = [adjusted(strata(random, rates * 0.7, rates), RATIO) for _ in range(600)]
+    binned = [binned_difference(strata(random, rates - 0.15, rates)) for _ in range(600)]
+    assert 0.92 < covered(binned, -0.15) < 0.975
+    # These take the spread between strata for noise too, so they are a little wide.
+    assert 0.94 < covered(gaps, -0.15) < 0.99
+    assert 0.94 < covered(ratios, 0.7) < 0.99
 
 
 def test_nothing_is_adjusted_where_no_stratum_holds_both_groups():
     apart = np.array([[[5, 10], [0, 0]], [[0, 0], [5, 10]]])
-    assert (adjusted_difference(apart), adjusted_ratio(apart)) == (None, None)
+    assert (adjusted(apart, DIFFERENCE), adjusted(apart, RATIO)) == (None, None)

@@ -150,3 +150,12 @@ def test_days_expire_by_the_ledgers_clock_and_not_by_a_wrong_one(tmp_path):
         writer.write_all(now + 9999 * DAY, 6 * DAY)
         writer.close()
     assert read_history(tmp_path, "loans", model, by="day").periods[0].name == "2025-12-22"
+
+
+def test_history_from_python(kept):
+    directory, _, predictions, _ = kept
+    result = monitor.history({"state_dir": str(directory), "models": {"loans": SETTINGS}})
+    assert result.periods["period"].tolist() == ["2025-12", "2026-01"]
+    pooled = result.groups.query("version == '(all)' and attribute == 'sex'")
+    assert pooled["predictions"].sum() == len(predictions)
+    assert "2026-01" in result.to_html()

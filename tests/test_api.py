@@ -63,3 +63,44 @@ def test_what_is_no_table_or_no_date_is_named():
         monitor.audit(pl.Series(COLUMNS["g"]), CONFIG)
     with pytest.raises(monitor.FairmonError, match="`until` is '03/04/2026'"):
         monitor.audit(pa.table(COLUMNS), CONFIG, until="03/04/2026")
+
+
+def test_a_first_look_at_a_frame_needs_no_config():
+    result = monitor.audit(pd.DataFrame(COLUMNS), decision="d=1", attributes="g")
+    row = result.disparities.query("group == 'a' and metric == 'disparate_impact'")
+    assert (result.status, row["value"].item()) == ("breach", pytest.approx(1 / 3))
+    assert "Fairness audit of model" in result.to_html()
+
+
+def test_a_notebook_shows_the_page_in_a_frame_that_names_cannot_leave():
+    frame = pd.DataFrame(COLUMNS).replace({"a": '"><script>'})
+    shown = monitor.audit(frame, CONFIG)._repr_html_()
+    assert shown.startswith("<iframe sandbox")
+    assert (shown.count("<"), shown.count('"')) == (2, 4)
+
+
+def test_a_replay_lists_its_incidents():
+    result = monitor.replay(pd.concat([pd.DataFrame(COLUMNS)] * 10), CONFIG, step="1h")
+    assert result.status == "critical"
+    assert result.incidents.query("metric == 'disparate_impact'")["groups"].item() == ["a"]
+    assert "Replay of m" in result.to_html()
+
+
+def test_explain_and_whatif_give_frames():
+    frame = pd.DataFrame(COLUMNS).assign(
+        s=lambda rows: rows.d + np.arange(200) % 50 / 100, k=["x", "y"] * 100
+    )
+    explained = monitor.explain(frame, decision="d=1", attributes=["g"], features="s", by="k")
+    assert explained.status == "breach"
+    assert explained.gaps["gap.value"].item() == pytest.approx(-0.4)
+    assert explained.conditional["adjusted_ratio.value"].item() == pytest.approx(1 / 3)
+    remedies = monitor.whatif(frame, decision="s>=1", attributes="g")
+    assert remedies.current["disparities.disparate_impact"].item() == pytest.approx(1 / 3)
+    assert "what a remedy would cost" in remedies.to_html()
+
+
+def test_a_wrong_argument_is_named():
+    with pytest.raises(monitor.FairmonError, match="`by` is 'year'"):
+        monitor.history(CONFIG, by="year")
+    with pytest.raises(TypeError, match="'outcomez'"):
+        monitor.audit(pd.DataFrame(COLUMNS), CONFIG, outcomez="x")
