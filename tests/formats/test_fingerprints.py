@@ -98,7 +98,8 @@ JOBS = {"plain": "4ce2fc5af2", "full": "d9e0f5a41c"}
 def test_a_released_config_keeps_its_fingerprints(name):
     model = Model.model_validate(MODELS[name])
     attribute = list(model.parts)[-1]
-    digests = [settings_digest(model, check, attribute, 0.8, "best") for check in model.checks]
+    checks = (model.check(metric, attribute) for metric in ("disparate_impact", "equalized_odds"))
+    digests = [settings_digest(model, check, attribute, 0.8, "best") for check in checks]
     assert (digests, job_id(model)) == (DIGESTS[name], JOBS[name])
 
     layout = Layout.of(model)
@@ -115,7 +116,10 @@ def test_a_setting_that_leaves_values_out_changes_an_alerts_digest():
         {"outcomes": plain["outcomes"] | {"result": result}},
     ):
         model = Model.model_validate(plain | change)
-        assert settings_digest(model, model.checks[1], "age", 0.8, "best") != DIGESTS["plain"][1]
+        assert (
+            settings_digest(model, model.check("equalized_odds", "age"), "age", 0.8, "best")
+            != DIGESTS["plain"][1]
+        )
 
 
 @pytest.mark.parametrize(
@@ -130,4 +134,7 @@ def test_a_later_setting_that_is_given_changes_the_digest(path, setting):
     changed = deepcopy(MODELS["plain"])
     changed[path[0]][path[1]] |= setting
     model = Model.model_validate(changed)
-    assert settings_digest(model, model.checks[1], "age", 0.8, "best") != DIGESTS["plain"][1]
+    assert (
+        settings_digest(model, model.check("equalized_odds", "age"), "age", 0.8, "best")
+        != DIGESTS["plain"][1]
+    )
