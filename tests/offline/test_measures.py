@@ -1,0 +1,158 @@
+"""Weights, amounts and probable groups through the alerts, and in what people read."""
+
+import csv
+import io
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from monitor import wording
+from monitor.alerts.lifecycle import settings_digest
+from monitor.offline.audit import audit_report
+from monitor.offline.replay import replay_report
+from monitor.present.document import document, report_sheet
+from monitor.present.pages import audit_page
+from monitor.present.prometheus import value_samples
+from monitor.present.terminal import report_parts, to_text
+from tests.support.measures import (
+    ACTUAL,
+    DECIDES,
+    NEED,
+    PRICE,
+    PROBABLE,
+    START,
+    applicants,
+    dataset,
+)
+
+TIMED = {"id": "id", "time": "at"}
+DAY = timedelta(days=1)
+CALIBRATION = [{"metric": "calibration", "min": 0.8, "max": 1.25}]
+RACE = {"attributes": {"race": PROBABLE}, "checks": [{"metric": "disparate_impact", "min": 0.8}]}
+
+
+def harmed(column, *by_day, per_day=5000):
+    """On each day, b's column is so many times what it would be. Approvals are thinned."""
+    frame = applicants(per_day * len(by_day), days=len(by_day))
+    factor = np.where(frame.g == "b", np.repeat(by_day, per_day), 1)
+    if column == "ok":
+        return frame.assign(ok=frame.ok & (np.random.default_rng(1).random(len(frame)) < factor))
+    return frame.assign(**{column: frame[column] * factor})
+
+
+def incidents(frame, predictions, **settings):
+    history = dataset(frame, TIMED | predictions, windows=["3h", "24h"], **settings)
+    return replay_report(history, timedelta(minutes=30), None).incidents
+
+
+FAULTS = {
+    "weights": ("ok", 0.3, DECIDES | {"weight": "w"}, {"checks": RACE["checks"]}),
+    "probable groups": ("ok", 0.3, DECIDES, RACE),
+    "amount_ratio": ("amount", 2, PRICE, {}),
+    "residual_parity": ("actual", 2, NEED, {"outcomes": ACTUAL}),
+    "calibration": ("actual", 2, NEED, {"outcomes": ACTUAL, "checks": CALIBRATION}),
+}
+
+
+@pytest.mark.parametrize(("column", "by", "predictions", "settings"), FAULTS.values(), ids=FAULTS)
+def test_a_fault_pages_once_and_ends_after_its_fix(column, by, predictions, settings):
+    [incident] = incidents(harmed(column, 1, by, 1, 1), predictions, **settings)
+    assert (incident.severity, incident.groups) == ("critical", ("b",))
+    assert DAY < incident.opened_at - START < 2 * DAY < incident.resolved_at - START
+    assert incident.ending in ("recovered", "unproven")
+    assert incident.evidence[0].status == "breach"
+
+
+def test_the_regression_alone_only_warns():
+    history = dataset(harmed("ok", 0.7, 0.7, per_day=40_000), TIMED | DECIDES, **RACE)
+    report = replay_report(history, timedelta(hours=1), None)
+    assert [incident.severity for incident in report.incidents] == ["warning"]
+    proven = [row for row in report.models[0].disparities if row.status == "breach"]
+    assert proven[-1].upper < 0.8 < proven[-1].estimates["weighted_value"]
+
+
+def test_calibration_only_warns_on_few_events():
+    frame = harmed("actual", 4, 4, per_day=600)
+    [incident] = incidents(frame, NEED, outcomes=ACTUAL, checks=CALIBRATION)
+    assert incident.severity == "warning"
+
+
+def test_a_price_warns_at_one_limit_pages_at_another_and_worsens():
+    checks = [
+        {"metric": "amount_ratio", "max": 1.1, "severity": "warning"},
+        {"metric": "amount_ratio", "max": 1.6},
+    ]
+    [warning] = incidents(harmed("amount", 1.4, 1.4), PRICE, checks=checks)
+    [page] = incidents(harmed("amount", 2.2, 2.2, 5), PRICE, checks=checks)
+    assert (warning.severity, page.severity) == ("warning", "critical")
+    assert page.worsened_at[0] - START > 2 * DAY
+
+
+def test_an_accepted_price_pages_only_once_it_grows():
+    gap = {"metric": "amount_ratio", "attribute": "g", "group": "b", "at": 1.6}
+    accepted = [gap | {"until": "2026-01-01", "by": "Risk", "reason": "Collateral"}]
+    [incident] = incidents(harmed("amount", 1.6, 1.6, 3), PRICE, accepted=accepted)
+    assert incident.opened_at - START > 2 * DAY
+
+
+@pytest.mark.parametrize(
+    ("predictions", "settings"), [(PRICE, {}), (DECIDES, RACE)], ids=["amounts", "probable"]
+)
+def test_retries_are_told_without_a_rate_or_a_rest(predictions, settings):
+    def effect(times):
+        frame = pd.concat([applicants(5000)] * times, ignore_index=True).drop(columns="id")
+        report = audit_report(dataset(frame, {"time": "at"} | predictions, **settings), None)
+        return max(report.models[0].design_effects.values())
+
+    assert effect(1) < 1.5
+    assert effect(5) > 4
+
+
+def test_an_alert_knows_when_a_new_setting_took_its_evidence_away():
+    def digest(predictions, **settings):
+        model = dataset(None, predictions, **settings).model
+        return settings_digest(model, model.checks[-1], next(iter(model.parts)), 1, "best")
+
+    swapped = {"race": {"probabilities": {"a": "pb", "b": "pa"}}}
+    digests = [
+        *map(digest, (DECIDES, DECIDES | {"weight": "w"}, DECIDES | {"count": "n"}, PRICE, NEED)),
+        digest({"amount": PRICE["amount"] | {"cap": 5}}),
+        *(digest(NEED, outcomes={"amount": {"field": "actual", "cap": cap}}) for cap in (1, 2)),
+        *(digest(DECIDES, attributes=each) for each in (RACE["attributes"], swapped)),
+    ]
+    assert len(set(digests)) == len(digests)
+
+
+SAID = {
+    "weights": ("% weighted) against", "Rates are weighted"),
+    "probable groups": ("if weighted by the probabilities", "which assumes that"),
+    "amount_ratio": ("has a mean amount at 2", "Mean amount"),
+    "residual_parity": ("standard deviations above that of", "within ±0.3 standard deviations"),
+    "calibration": ("% of what was predicted, limit 125%", "was expected"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_every_output_says_what_was_measured(name):
+    column, by, predictions, settings = FAULTS[name]
+    report = audit_report(dataset(harmed(column, by), predictions, **settings), None)
+    for text in (to_text(report_parts(report), plain=True), audit_page(report)):
+        said = " ".join(text.split())
+        assert [words for words in SAID[name] if words not in said] == []
+        assert ("Favourable" in said) == ("decision" in predictions)
+        assert "Every decision is" not in said
+    sheet, rows = csv.DictReader(io.StringIO(report_sheet(report))), document(report)["disparities"]
+    assert [float(row["estimate"]) for row in sheet] == [row["estimate"] for row in rows]
+    [model] = report.models
+    assert all(wording.disparity(row, model.settings) for row in model.disparities)
+
+
+def test_an_amount_is_a_gauge_only_where_it_is_checked():
+    history = dataset(applicants(), TIMED | NEED, outcomes=ACTUAL)
+    samples = value_samples(replay_report(history, DAY, None), balance=True)
+    names = {name.removeprefix("fairness_") for name, _, value in samples if value is not None}
+    assert {"amount_ratio", "residual_parity_difference", "mean_amount", "mean_residual"} <= names
+    assert not names & {"amount_difference", "calibration", "mean_actual", "favourable_rate"}
+    assert not names & {"window_confusion", "balance", "disparate_impact"}
