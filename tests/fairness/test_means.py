@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from fairlearn.metrics import MetricFrame
-from pytest import approx
 from scipy import stats
 from sklearn.metrics import mean_absolute_error
 
@@ -35,7 +34,7 @@ def contrast(ours, theirs, *variances, freedom):
 
 def test_the_evidence_that_a_mean_is_under_four_fifths():
     means = contrast(650, 1000, 750**2 / 900, 750**2 / 9000, freedom=99_998)
-    assert means.evidence(RATIO, 0.8) == approx([5.82], abs=0.005)
+    assert means.evidence(RATIO, 0.8) == pytest.approx([5.82], abs=0.005)
 
 
 @pytest.mark.parametrize("scale", [RATIO, DIFFERENCE])
@@ -43,7 +42,7 @@ def test_the_evidence_that_a_mean_is_under_four_fifths():
 def test_an_interval_ends_where_the_evidence_is_enough(scale, covariance):
     means = contrast(12, 10, 1, 0.5, covariance, freedom=40)
     lower, upper = means.interval(scale, 3)
-    assert [*means.evidence(scale, lower), *means.evidence(scale, upper)] == approx([-3, 3])
+    assert [*means.evidence(scale, lower), *means.evidence(scale, upper)] == pytest.approx([-3, 3])
 
 
 def test_a_reference_that_could_be_zero_gives_no_upper_end():
@@ -58,24 +57,24 @@ def test_estimates_agree_with_statsmodels_and_fairlearn():
     frame.loc[::7, "actual"] = np.nan
     model = audited(frame, NEED, outcomes=ACTUAL, attributes=AGAINST_A)
     means, both = frame.groupby("g").amount.mean(), frame.dropna()
-    assert gap(model, "b", "amount_ratio").value == approx(means.b / means.a)
+    assert gap(model, "b", "amount_ratio").value == pytest.approx(means.b / means.a)
     for metric, values in (
         ("amount_difference", "amount"),
         ("residual_parity", "I(actual-amount)"),
     ):
         fit = smf.ols(f"{values} ~ g", frame).fit()
-        assert gap(model, "b", metric).value == approx(fit.params["g[T.b]"] / fit.scale**0.5)
+        assert gap(model, "b", metric).value == pytest.approx(fit.params["g[T.b]"] / fit.scale**0.5)
     errors = MetricFrame(
         metrics=mean_absolute_error,
         y_true=both.actual,
         y_pred=both.amount,
         sensitive_features=both.g,
     ).by_group
-    assert gap(model, "b", "absolute_error_ratio").value == approx(errors.b / errors.a)
+    assert gap(model, "b", "absolute_error_ratio").value == pytest.approx(errors.b / errors.a)
     sums = both[both.g == "b"][["actual", "amount"]].sum()
     row = gap(model, "b", "calibration")
     assert row.value == rates(model, "b")["observed_over_expected"]
-    assert (row.value, row.reference) == (approx(sums.actual / sums.amount), "expected")
+    assert (row.value, row.reference) == (pytest.approx(sums.actual / sums.amount), "expected")
 
 
 def test_with_equal_spreads_the_test_is_students():
@@ -83,9 +82,9 @@ def test_with_equal_spreads_the_test_is_students():
     frame = pd.DataFrame({"g": [*"a" * 60, *"b" * 60], "amount": [*values, *values + 2]})
     row = gap(audited(frame, NEED, attributes=AGAINST_A), "b", "amount_difference")
     student = stats.ttest_ind(values + 2, values)
-    assert row.p_value == approx(student.pvalue, rel=1e-3)
+    assert row.p_value == pytest.approx(student.pvalue, rel=1e-3)
     ends = np.array(student.confidence_interval()) / values.std(ddof=1)
-    assert (row.lower, row.upper) == approx(ends, rel=1e-3)
+    assert (row.lower, row.upper) == pytest.approx(ends, rel=1e-3)
 
 
 def test_skewed_amounts_prove_nothing_where_welchs_test_would():
@@ -138,7 +137,7 @@ def test_a_probability_is_calibrated_against_the_result_on_its_high_side(end):
     model = audited(frame, DECIDES | score, outcomes=REPAID, checks=checks)
     own = frame[frame.g == "b"]
     observed = (own.repaid == (end == "high")).sum()
-    assert gap(model, "b", "calibration").value == approx(observed / own.chance.sum())
+    assert gap(model, "b", "calibration").value == pytest.approx(observed / own.chance.sum())
     assert [gap(model, group, "calibration").status for group in "ab"] == ["ok", "breach"]
 
 
@@ -150,7 +149,7 @@ def test_a_price_is_adjusted_for_a_segment_as_by_regression():
     assert gap(model, "b", "amount_ratio").status == "breach"
     row = gap(model, "b", "amount_ratio", "(adjusted for product)")
     fitted = smf.ols("amount ~ g + product", frame).fit().params["g[T.b]"]
-    assert row.estimates["estimate"] - row.estimates["reference_estimate"] == approx(fitted)
+    assert row.estimates["estimate"] - row.estimates["reference_estimate"] == pytest.approx(fitted)
     assert row.status == "ok"
 
 

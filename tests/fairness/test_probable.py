@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from pytest import approx
 
 from monitor.fairness.evaluate import evaluate
 from tests.support.measures import (
@@ -34,13 +33,13 @@ def test_two_neighbourhoods_give_both_estimates():
     frame = pd.DataFrame(table, columns=["pa", "ok", "n"]).eval("pb = 1 - pa")
     model = audited(frame, DECIDES | {"count": "n"}, attributes=RACE)
     row, weighted = gap(model, "a"), (464 / 1200) / (1796 / 3800)
-    assert (row.value, row.reference, row.status) == (approx(0.6), "b", "breach")
-    assert row.estimates == approx(
+    assert (row.value, row.reference, row.status) == (pytest.approx(0.6), "b", "breach")
+    assert row.estimates == pytest.approx(
         {"estimate": 0.3, "reference_estimate": 0.5, "weighted_value": weighted}
     )
     assert [(each.group, each.predictions) for each in model.groups] == [("a", 1200), ("b", 3800)]
     [(_, [rule])] = evaluate(model.settings, model.counts).compare("disparate_impact", "race")
-    assert rule.weighed[0][0, 0, 0, 0] == approx(4.17, abs=0.005)
+    assert rule.weighed[0][0, 0, 0, 0] == pytest.approx(4.17, abs=0.005)
 
 
 @pytest.mark.parametrize("reference", ["a", "rest", "best"])
@@ -48,8 +47,10 @@ def test_the_regression_agrees_with_statsmodels(reference):
     frame = marked_down(5000, 0.9)
     model = audited(frame, DECIDES, attributes={"race": PROBABLE | {"reference": reference}})
     fit, row = regression(frame), gap(model, "b", "demographic_parity")
-    assert [rates(model, group)["favourable_rate"] for group in "ab"] == approx([*fit.params])
-    assert (row.lower, row.upper) == approx(fit.t_test([-1, 1]).conf_int()[0], abs=5e-4)
+    assert [rates(model, group)["favourable_rate"] for group in "ab"] == pytest.approx(
+        [*fit.params]
+    )
+    assert (row.lower, row.upper) == pytest.approx(fit.t_test([-1, 1]).conf_int()[0], abs=5e-4)
 
 
 def test_the_regression_finds_the_true_rates_and_the_weighted_value_understates():
@@ -77,11 +78,14 @@ def test_intersections_segments_and_the_missing_have_their_own_rows():
     )
     known = frame.dropna()
     women, cards = (regression(known.query(q)).params for q in ("sex=='f'", "product=='card'"))
-    assert rates(model, "f*b")["favourable_rate"] == approx(women.pb)
-    assert gap(model, "b", segment="product=card").value == approx(cards.pb / cards.pa)
+    assert rates(model, "f*b")["favourable_rate"] == pytest.approx(women.pb)
+    assert gap(model, "b", segment="product=card").value == pytest.approx(cards.pb / cards.pa)
     adjusted = gap(model, "b", segment="(adjusted for product)")
-    assert (adjusted.value, adjusted.status) == (approx(gap(model, "b").value, abs=0.01), "breach")
-    assert rates(model, "(missing)")["favourable_rate"] == approx(frame.ok[:100].mean())
+    assert (adjusted.value, adjusted.status) == (
+        pytest.approx(gap(model, "b").value, abs=0.01),
+        "breach",
+    )
+    assert rates(model, "(missing)")["favourable_rate"] == pytest.approx(frame.ok[:100].mean())
     assert {row.attribute for row in model.disparities if row.metric == "amount_ratio"} == {"sex"}
 
 

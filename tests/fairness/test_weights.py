@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
+import pytest
 from fairlearn import metrics as fairlearn
-from pytest import approx
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 from monitor.fairness.weights import Weights, divisor, least_divisor
@@ -16,18 +16,18 @@ def weights(records, weight):
 
 
 def test_the_divisor_follows_the_heavy_side():
-    assert divisor(weights([30], [10]), weights([700], [1])) == approx([7.3])
+    assert divisor(weights([30], [10]), weights([700], [1])) == pytest.approx([7.3])
 
 
 def test_a_group_without_heavy_records_borrows_the_divisor_of_all():
     hits, misses = weights([30, 0], [10, 10]), weights([660, 40], [1, 1])
     assert divisor(hits, misses)[1] == 1
-    assert least_divisor(hits, misses) == approx([7.3, 7.3])
+    assert least_divisor(hits, misses) == pytest.approx([7.3, 7.3])
 
 
 def test_a_minority_that_was_sampled_in_full_keeps_its_records():
     each = weights([500, 500], [100, 1])
-    assert least_divisor(each, each) == approx([100, 1])
+    assert least_divisor(each, each) == pytest.approx([100, 1])
 
 
 def test_rates_are_fairlearns_and_counts_stay_whole():
@@ -35,14 +35,16 @@ def test_rates_are_fairlearns_and_counts_stay_whole():
     model = audited(frame, WEIGHED, outcomes=REPAID)
     for group, own in frame.groupby("g"):
         given = {"y_true": own.repaid, "y_pred": own.ok, "sample_weight": own.w}
-        assert rates(model, group)["favourable_rate"] == approx(fairlearn.selection_rate(**given))
+        assert rates(model, group)["favourable_rate"] == pytest.approx(
+            fairlearn.selection_rate(**given)
+        )
         for name in ("true_positive_rate", "false_positive_rate"):
-            assert rates(model, group)[name] == approx(getattr(fairlearn, name)(**given))
+            assert rates(model, group)[name] == pytest.approx(getattr(fairlearn, name)(**given))
         assert (gap(model, group).hits, gap(model, group).trials) == (own.ok.sum(), len(own))
     ratio = fairlearn.demographic_parity_ratio(
         frame.repaid, frame.ok, sensitive_features=frame.g, sample_weight=frame.w
     )
-    assert min(gap(model, group).value for group in "ab") == approx(ratio)
+    assert min(gap(model, group).value for group in "ab") == pytest.approx(ratio)
 
 
 def test_the_interval_is_that_of_the_effective_counts():
@@ -53,7 +55,7 @@ def test_the_interval_is_that_of_the_effective_counts():
     ends = confint_proportions_2indep(
         *[300 / 7.3, 1000 / 7.3] * 2, compare="ratio", method="score", correction=True
     )
-    assert (row.lower, row.upper) == approx(ends, rel=1e-4)
+    assert (row.lower, row.upper) == pytest.approx(ends, rel=1e-4)
 
 
 def test_equal_weights_change_nothing():
@@ -64,7 +66,7 @@ def test_equal_weights_change_nothing():
     for ours, theirs in zip(weighted.all_disparities, plain.all_disparities, strict=True):
         assert (ours.status, ours.reason) == (theirs.status, theirs.reason)
         ends = (theirs.value, theirs.lower, theirs.upper)
-        assert (ours.value, ours.lower, ours.upper) == approx(ends, abs=1e-6)
+        assert (ours.value, ours.lower, ours.upper) == pytest.approx(ends, abs=1e-6)
 
 
 def test_a_group_that_weighs_nothing_is_neither_judged_nor_the_reference():
