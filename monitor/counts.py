@@ -13,6 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.config.baselines import Baseline
 from monitor.config.values import Window
 
 Ints = NDArray[np.int64]
@@ -107,6 +108,8 @@ class GroupCounts:
 
     Each decision's probabilities add up to 1, so the sum over the last axis is that of p[g].
     """
+    held: Mapping[Baseline, Ints] = field(default_factory=dict)
+    """[time, window or 1, group, decision]: counts from elsewhere, in the place of `baselines`."""
 
     def at(self, recent: slice, matured: slice) -> Self:
         return replace(
@@ -117,6 +120,7 @@ class GroupCounts:
             matured_repeats=self.matured_repeats[matured],
             history=self.history[matured],
             baselines=None if self.baselines is None else self.baselines[recent],
+            held={baseline: each[recent] for baseline, each in self.held.items()},
             measures={name: each.at(recent, matured) for name, each in self.measures.items()},
             products=self.products and self.products.at(recent, matured),
         )
@@ -157,12 +161,15 @@ class Counts:
         """Every prediction, to be summed over groups. What concerns the whole model reads this."""
         return self.everyone or next(iter(self.attributes.values()))
 
-    def at(self, time: int, attribute: str | None = None, *, matured: int | None = None) -> Self:
-        """The counts at one position in `times`, of all attributes or of one.
+    def at(
+        self, time: int | slice, attribute: str | None = None, *, matured: int | None = None
+    ) -> Self:
+        """The counts at one position, or some, in `times`, of all attributes or of one.
 
         With `matured`, the matured windows are those at that other position.
         """
-        now, then = (slice(i, i + 1) for i in (time, time if matured is None else matured))
+        now = time if isinstance(time, slice) else slice(time, time + 1)
+        then = now if matured is None else slice(matured, matured + 1)
         names = self.attributes if attribute is None else [attribute]
         return replace(
             self,

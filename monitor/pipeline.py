@@ -15,19 +15,20 @@ each id in a model's tables: the agent's ledger, or a scratch one. The rest is b
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 import numpy as np
 
-from monitor.alerts.incidents import AlertState, advance
+from monitor.alerts.baselines import advance_holding, with_held
+from monitor.alerts.incidents import AlertState
 from monitor.config.model import Model
 from monitor.config.streams import StreamName
-from monitor.counts import NEVER, Counts, Ints
-from monitor.fairness.dependence import Series, blocks_read, estimate
+from monitor.counts import ALL_VERSIONS, NEVER, Counts, Ints
+from monitor.fairness.dependence import Series, blocks_read, estimate_all, with_estimates
 from monitor.fairness.evaluate import Evaluation, evaluate
 from monitor.ledger.database import to_minute
-from monitor.ledger.groups import MOST_VERSIONS, Columns
+from monitor.ledger.groups import MOST_VERSIONS, Columns, Sums
 from monitor.ledger.measures import shared_measures
 from monitor.ledger.repeats import (
     DesignEffects,
@@ -52,6 +53,9 @@ class Pipeline:
     def run(self, now: datetime, unobserved: Sequence[Span] = ()) -> ModelReport:
         """The whole path once, without alerts."""
         counts = self.count(now, unobserved)
+        if (model := self._tables.model).baselines and not self._periods.baselines:
+            self._periods = self._periods.with_baselines(model, counts.earliest)
+            counts = self.count(now, unobserved)
         self.measure_repeats(counts)
         return self.evaluate(counts).report
 
@@ -74,10 +78,10 @@ class Pipeline:
         sums = sums_now(self._tables, self._periods, int(times[0]), blocks)
         effects: DesignEffects = {}
         for name, groups in sums.groups.items():
-            series = _series(model, sums.attributes[name], len(groups))
-            found = np.hstack(estimate(model, series, counts.windows, times, latest))[0]
-            for version in counts.versions:
-                effects |= {(name, version, g): found[:, i] for i, g in enumerate(groups)}
+            for scope, each in estimate_all(model, _all_series(model, sums, name), counts).items():
+                found = np.hstack(each)[0]
+                for version in counts.versions if scope == ALL_VERSIONS else [scope]:
+                    effects |= {(name, version, g): found[:, i] for i, g in enumerate(groups)}
         return effects
 
     def evaluate(self, counts: Counts, behind: frozenset[StreamName] = frozenset()) -> Evaluation:
@@ -93,8 +97,9 @@ class Pipeline:
         now: datetime,
         elapsed: timedelta,
     ) -> tuple[ModelReport, AlertState]:
-        evaluation = self.evaluate(counts, behind)
-        return evaluation.report, advance(state, evaluation, elapsed, now)[0]
+        model, judge = self._tables.model, partial(self.evaluate, behind=behind)
+        evaluation, after = advance_holding(state, model, counts, judge, elapsed, now)
+        return evaluation.report, after
 
 
 class Timeline:
@@ -109,11 +114,8 @@ class Timeline:
         sums = sums_over_time(tables, self._periods)
         self._windows = Windows(tables.model, sums, self._periods, unobserved)
         self._pairs = pairs_over_time(tables, sums) if tables.model.predictions.subject else {}
-        self._series = {
-            name: _series(tables.model, sums.attributes[name], len(groups))
-            for name, groups in sums.groups.items()
-            if tables.model.estimates_repeats
-        }
+        estimated = sums.groups if tables.model.estimates_repeats else {}
+        self._series = {name: _all_series(tables.model, sums, name) for name in estimated}
         self.busy: Ints = self._windows.busy[0][1:]
         """The minutes that have predictions."""
         self.first, self.last = self._windows.earliest, int(self._windows.busy[0][-1])
@@ -121,21 +123,20 @@ class Timeline:
 
     def count(self, times: Ints) -> Counts:
         counts = with_pairs(self._windows.count(times), self._periods, self._pairs)
-        attributes = dict(counts.attributes)
         for name, series in self._series.items():
-            found = estimate(self._model, series, counts.windows, times, counts.latest[:, 0])
-            attributes[name] = found.applied(attributes[name])
-        return replace(counts, attributes=attributes)
+            counts = with_estimates(counts, name, estimate_all(self._model, series, counts))
+        return counts
 
-    def evaluate(self, counts: Counts) -> Evaluation:
+    def evaluate(self, counts: Counts, state: AlertState | None = None) -> Evaluation:
+        """With the baselines that `state` holds."""
+        counts = with_held(self._model, counts, state) if state else counts
         return evaluate(self._model, counts, name=self._name)
 
     def step(
         self, state: AlertState, times: Ints, elapsed: timedelta
     ) -> tuple[Evaluation, AlertState]:
         """Through many times at once, which lie `elapsed` apart."""
-        evaluation = self.evaluate(self.count(times))
-        return evaluation, advance(state, evaluation, elapsed)[0]
+        return advance_holding(state, self._model, self.count(times), self.evaluate, elapsed)
 
 
 def _series(model: Model, rows: Columns, groups: int) -> Series:
@@ -144,3 +145,15 @@ def _series(model: Model, rows: Columns, groups: int) -> Series:
         return Series.of(rows, groups)
     sums = {each.name: each.value([rows[n] for n in each.limbs]) for each in shared_measures(model)}
     return Series.of(rows, groups, (sums["predicted"], sums["predicted_squared"]))
+
+
+def _all_series(model: Model, sums: Sums, attribute: str) -> dict[str, Series]:
+    """The pool's, and those of each segment's values."""
+    groups = len(sums.groups[attribute])
+    series = {ALL_VERSIONS: _series(model, sums.attributes[attribute], groups)}
+    for segment in sums.segments.values():
+        rows = segment.attributes[attribute]
+        for position, value in enumerate(segment.versions[1:], 1):
+            own = rows["version"] == position
+            series[value] = _series(model, {name: each[own] for name, each in rows.items()}, groups)
+    return series

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from monitor.config.checks import Severity
 from monitor.config.model import Model
-from monitor.counts import Counts
+from monitor.counts import ALL_VERSIONS, Counts
 from monitor.health import EventCounts, Health
 from monitor.keys import keys
 
@@ -37,6 +37,12 @@ def adjusted_name(segment: str) -> str:
     return f"(adjusted for {segment})"
 
 
+def factor_of(segment: str | None) -> str:
+    """The segment's name in the config, from a row's `segment`; empty for the pool."""
+    name, is_value, _ = (segment or "").partition("=")
+    return name if is_value else name.removeprefix("(adjusted for ").removesuffix(")")
+
+
 @keys(
     "model version window attribute group predictions favourable matured outcomes tp fp fn tn",
     "rates segment",
@@ -61,6 +67,10 @@ class GroupRow:
     """Every name in `PUBLISHED_RATES`, and the model's `MEANS`; None where it is undefined."""
     segment: str | None = None
     """Such as `product=auto`; None for the pool."""
+
+    @property
+    def factor(self) -> str:
+        return factor_of(self.segment)
 
 
 @keys(
@@ -99,12 +109,20 @@ class DisparityRow:
     `reference_estimate`, and for probable groups the `weighted_value`."""
 
     @property
+    def factor(self) -> str:
+        return factor_of(self.segment)
+
+    @property
+    def is_adjusted(self) -> bool:
+        return self.segment == adjusted_name(self.factor)
+
+    @property
     def judged(self) -> bool:
         """Whether it was weighed against its limit, even if the evidence settles nothing."""
         return self.status not in (None, "unknown") or self.reason == "inconclusive"
 
 
-@keys("model attribute group scored above_median scoring_rate impact_ratio")
+@keys("model attribute group scored above_median scoring_rate impact_ratio version median")
 @dataclass(frozen=True, slots=True)
 class ScoringRow:
     """A group's scoring rate and impact ratio, as New York City's Local Law 144 defines them."""
@@ -114,10 +132,13 @@ class ScoringRow:
     group: str
     scored: int
     above_median: int
-    """Scores on the favourable side of the whole sample's median; one on it is not."""
+    """Scores on the favourable side of their version's median; one on it is not."""
     scoring_rate: float
     impact_ratio: float | None
-    """Against the highest rate among groups of `min_group_size`; None for other groups."""
+    """Against the highest rate among groups with at least 2%; None for other groups."""
+    version: str = ALL_VERSIONS
+    median: float | None = None
+    """None where several versions each have their own."""
 
 
 @keys(

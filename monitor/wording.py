@@ -47,19 +47,26 @@ ENDINGS: Mapping[Ending, str] = {
 def disparity(row: DisparityRow, model: Model) -> str:
     """Such as: "female" gets favourable decisions at 62% of the rate of "male", limit 80%."""
     if row.reference is None or (row.value is None and not _is_above(row)):
-        return f"{quote(row.group)} cannot be compared. {why_unknown(row)}"
+        return f"{who(row)} cannot be compared. {why_unknown(row)}"
     if METRICS[row.metric].of_amounts:
         return _of_amounts(row, model) + accepted(row, model)
     rate, side = RATES[row.rate], sides(model.positive)
-    who, hits = quote(row.group), rate.phrase.format(**side)
+    whom, hits = who(row), rate.phrase.format(**side)
     if outcome := rate.given(model.positive):
-        who = f"Among those whose outcome was {outcome}, {who}"
+        whom = f"Among those whose outcome was {outcome}, {whom}"
     elif rate.trials.decision:
-        who = f"Among those whose decision was {side[rate.trials.decision]}, {who}"
+        whom = f"Among those whose decision was {side[rate.trials.decision]}, {whom}"
     if row.value is None:
-        return f"{who} {hits}, and {_reference(row, model)} never does."
+        return f"{whom} {hits}, and {_reference(row, model)} never does."
     limit = _limit(row, model)
     size = _percent(abs(row.value), apart_from=limit)
+    if (check := model.check(row.metric, row.attribute)) and check.baseline:
+        then = printable(str(check.baseline))
+        allowed = "" if limit is None else f", limit {100 * limit:g}%"
+        return (
+            f"Against {_reference(row, model)}, {whom} {hits} at {size}% of its ratio in "
+            f"{then}{allowed}.{accepted(row, model)}"
+        )
     if METRICS[row.metric].is_ratio:
         comparison, unit = f"at {size}% of the rate of", "%"
     elif row.value:
@@ -68,7 +75,7 @@ def disparity(row: DisparityRow, model: Model) -> str:
     else:
         comparison, unit = "as often as", " points"
     allowed = "" if limit is None else f", limit {100 * limit:g}{unit}"
-    return f"{who} {hits} {comparison} {_reference(row, model)}{allowed}.{accepted(row, model)}"
+    return f"{whom} {hits} {comparison} {_reference(row, model)}{allowed}.{accepted(row, model)}"
 
 
 def _of_amounts(row: DisparityRow, model: Model) -> str:
@@ -77,13 +84,13 @@ def _of_amounts(row: DisparityRow, model: Model) -> str:
     what = rate.phrase.replace("amount", printable(amount.field)) if amount else rate.phrase
     whose = "what was predicted" if rate.alone else f"that of {_reference(row, model)}"
     if row.value is None:
-        return f"{quote(row.group)} {what} above zero, and {whose} is zero."
+        return f"{who(row)} {what} above zero, and {whose} is zero."
     if METRICS[row.metric].is_ratio:
         allowed = "" if limit is None else f", limit {100 * limit:g}%"
-        return f"{quote(row.group)} {what} at {_percent(row.value, limit)}% of {whose}{allowed}."
+        return f"{who(row)} {what} at {_percent(row.value, limit)}% of {whose}{allowed}."
     size = f"{abs(row.value):.{2 if round(abs(row.value), 2) != limit else 4}f}"
     way, allowed = "above" if row.value > 0 else "below", f", limit {limit}" * bool(limit)
-    return f"{quote(row.group)} {what} {size} standard deviations {way} {whose}{allowed}."
+    return f"{who(row)} {what} {size} standard deviations {way} {whose}{allowed}."
 
 
 def mean(value: float | None) -> str:
@@ -91,6 +98,14 @@ def mean(value: float | None) -> str:
     if value is None:
         return "undefined"
     return f"{value:z,.0f}" if abs(value) >= 1000 else f"{round(value, 9):z.4g}"
+
+
+def who(row: DisparityRow) -> str:
+    """Such as: "female" in "product=auto"."""
+    if not row.segment:
+        return quote(row.group)
+    where = printable(row.segment) if row.is_adjusted else f"in {quote(row.segment)}"
+    return f"{quote(row.group)} {where}"
 
 
 def accepted(row: DisparityRow, model: Model) -> str:
@@ -113,7 +128,8 @@ def why_unknown(row: DisparityRow) -> str:
 
 def evidence(row: DisparityRow, model: Model) -> str:
     """The counts, interval and window behind a disparity, and whether they are a sample."""
-    parts = [_grounds(row), _interval(row), _weighted(row), _window(row, model)]
+    grounds = _grounds(row) + " before adjusting" * (row.is_adjusted and not row.estimates)
+    parts = [grounds, _interval(row), _weighted(row), _window(row, model)]
     if model.predictions.version:
         parts.append(versions([row.version]))
     if model.sample < 1:

@@ -92,7 +92,7 @@ def _usual_alarms(model: Model, counts: Counts) -> dict[tuple[str, str, str], np
 def _interval_is_past(rule: Rule, cells: tuple[np.ndarray, ...]) -> np.ndarray:
     comparison, limit = rule.comparison, rule.limit
     references = comparison.reference[*cells[:3], 0]
-    low, high = comparison.tested.at(cells), rule.reference_at(cells, references)
+    low, high = comparison.tested.at(cells), comparison.reference_at(cells, references)
     if rule.side == "above":
         low, high, limit = high, low, mirror(comparison.scale, limit)
     if comparison.scale == RATIO:

@@ -30,7 +30,16 @@ LEAST_REASSURING_FIRST: tuple[Ending, ...] = (
 )
 
 
-@keys("alerts incidents ended notified")
+class Held(NamedTuple):
+    """One group's counts in a baseline that the ledger may no longer give."""
+
+    key: str
+    group: str
+    decisions: tuple[tuple[int, ...], ...]
+    """[window or 1, decision]"""
+
+
+@keys("alerts incidents ended notified baselines")
 class AlertState(BaseModel):
     """All that one model's alerts remember. It names groups and windows, never positions."""
 
@@ -43,6 +52,7 @@ class AlertState(BaseModel):
     """Those that the last step ended."""
     notified: tuple[tuple[Gap, float], ...] = ()
     """The estimate of each paging group that on-call last heard of."""
+    baselines: tuple[Held, ...] = ()
 
 
 class Transition(NamedTuple):

@@ -358,6 +358,7 @@ def settings_digest(model: Model, check: Check, attribute: str, limit: float, ag
         [predictions.subject, model.repeats, model.sample, model.false_page_every],
     ]
     given = {
+        "baseline": check.baseline and str(check.baseline),
         "pending": outcomes and outcomes.result and outcomes.result.given_pending,
         **{f"unknown {part.field}": part.unknown for part in parts},
         **{

@@ -1,8 +1,9 @@
 """`fairmon audit` and `fairmon replay`."""
 
+from dataclasses import replace
 from datetime import timedelta
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -23,6 +24,10 @@ class FailOn(StrEnum):
 Failing = Annotated[
     FailOn, typer.Option("--fail-on", help="Exit with 1 at this status or a worse one.")
 ]
+Standard = Annotated[
+    Literal["ll144"] | None,
+    typer.Option("--standard", help="Print New York City's Local Law 144 tables, with no verdict."),
+]
 
 
 def audit(
@@ -34,6 +39,7 @@ def audit(
     outcome: o.Outcome = None,
     attributes: o.Attributes = None,
     fail_on: Failing = FailOn.suspect,
+    standard: Standard = None,
 ) -> None:
     """Measure and check a file, or a period of the topics.
 
@@ -41,7 +47,10 @@ def audit(
     judged or over 1% of the rows were rejected.
     """
     from monitor.cli.inputs import open_dataset, progress_bar
+    from monitor.health import too_many_rejected
+    from monitor.ll144 import with_categories
     from monitor.offline.audit import audit_report
+    from monitor.present.ll144 import write_ll144
     from monitor.present.output import write_report
     from monitor.present.summary import audit_fails
 
@@ -54,7 +63,15 @@ def audit(
             attributes=attributes,
             progress=progress,
         )
+        if standard:
+            models = {dataset.name: with_categories(dataset.config.models[dataset.name])}
+            dataset = replace(dataset, config=dataset.config.but(models=models))
         report = audit_report(dataset, chosen.as_of)
+    if standard:
+        write_ll144(report, format.value, chosen.output)
+        if problem := too_many_rejected(report.events):
+            raise InputError(problem)
+        return
     write_report(report, format.value, chosen.output)
     if audit_fails(report, fail_on.value):
         raise typer.Exit(1)

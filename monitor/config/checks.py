@@ -3,10 +3,11 @@
 import math
 import re
 from datetime import UTC, date, datetime, time, timedelta
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from monitor.config.baselines import USUAL, BaselineSetting
 from monitor.config.values import Duration, Name, Settings, Several, Value
 from monitor.metrics import METRICS
 
@@ -44,6 +45,8 @@ class Check(Settings):
     page_on: Literal["evidence", "estimate"] = "evidence"
     hold: Duration | None = Field(None, alias="for")
     """With `page_on: estimate`: how long the estimate must stay past the threshold."""
+    baseline: BaselineSetting | None = None
+    """For a change: `28d` (the default), `{from, to}` or `{version: v1}`."""
 
     @property
     def needs_outcomes(self) -> bool:
@@ -57,7 +60,7 @@ class Check(Settings):
 
     def limits(self, reference: str, *, lowest_is_best: bool) -> Limits:
         """The bounds that apply: nobody is on the far side of the best-treated group."""
-        if reference != "best":
+        if reference != "best" or self.baseline:
             return self.bounds
         least, most = self.bounds
         return Limits(most=most) if lowest_is_best else Limits(least=least)
@@ -66,6 +69,7 @@ class Check(Settings):
         ours, theirs = self.bounds, paging.bounds
         same_sides = [*map(math.isfinite, ours)] == [*map(math.isfinite, theirs)]
         stricter = ours.least >= theirs.least and ours.most <= theirs.most and ours != theirs
+        stricter &= self.baseline == paging.baseline
         return same_sides and stricter and self.page_on == paging.page_on == "evidence"
 
     def covers(self, attribute: str) -> bool:
@@ -75,6 +79,15 @@ class Check(Settings):
         """Whether `except_groups` names the group, or a part of it in an intersection."""
         names = {group, *(name for _, name in parts_of(attribute, group))}
         return not names.isdisjoint(self.except_groups)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_change_only_warns(cls, given: Any) -> Any:
+        """By default, since a changed mix of applicants moves it too."""
+        metric = METRICS.get(str(given.get("metric"))) if isinstance(given, dict) else None
+        if not (metric and metric.is_change):
+            return given
+        return {"severity": "warning", **given, "baseline": given.get("baseline") or USUAL}
 
     @model_validator(mode="after")
     def _bounds_fit_the_metric(self) -> Self:
@@ -98,6 +111,8 @@ class Check(Settings):
             raise ValueError(
                 f"{self.metric} is a ratio, so `max` must be at least 1. Did you mean `min`?"
             )
+        if self.baseline and not metric.is_change:
+            raise ValueError("`baseline` is for a change, such as disparate_impact_change.")
         if self.hold is not None and self.page_on != "estimate":
             raise ValueError("`for` applies only with `page_on: estimate`. Add that, or remove it.")
         return self

@@ -3,11 +3,12 @@
 import re
 from datetime import timedelta
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise, starmap
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from monitor.config.baselines import USUAL, Baseline
 from monitor.config.checks import Acceptance, Check, Limits, split_by_severity
 from monitor.config.needs import amount_checks, lacking
 from monitor.config.streams import (
@@ -336,7 +337,18 @@ class Model(Settings):
     @property
     def retention(self) -> timedelta:
         """How long a prediction is kept."""
-        return self.delay + self.windows[-1].length + DAY
+        longest = self.windows[-1].length
+        reaches = (longest + b.length if b.length else USUAL for b in self.baselines if not b.span)
+        return max([self.delay + longest, *reaches]) + DAY
+
+    @cached_property
+    def baselines(self) -> tuple[Baseline, ...]:
+        return tuple(dict.fromkeys(check.baseline for check in self.checks if check.baseline))
+
+    def baseline_slots(self, windows: int) -> dict[Baseline, slice]:
+        """Where each lies among the counted baselines. A sliding one has a period per window."""
+        ends = [0, *accumulate(windows if each.length else 1 for each in self.baselines)]
+        return dict(zip(self.baselines, starmap(slice, pairwise(ends)), strict=True))
 
     @property
     def retire_after(self) -> timedelta:
@@ -404,6 +416,8 @@ class Model(Settings):
         if len({name.lower() for name in self.factors}) < len(self.attributes) + len(self.segments):
             raise ValueError("segments: One has the name of an attribute or another. Rename it.")
         for name, segment in self.segments.items():
+            if "=" in name:
+                raise ValueError(f"segments.{name}: `=` parts a segment from its value. Rename it.")
             if segment.probabilities or segment.reference != "best":
                 raise ValueError(f"segments.{name}: It takes no `probabilities` or `reference`.")
         probable = {name for name, of in self.attributes.items() if of.probabilities}
@@ -481,6 +495,12 @@ class Model(Settings):
                     f"{check.metric} cannot be estimated by {probable[0]}, which has "
                     "`probabilities`. List the others as the check's `attributes`."
                 )
+        if check.baseline:
+            parts = (self.attributes[part] for name in covered for part in self.parts[name])
+            if self.predictions.weight or any(part.probabilities for part in parts):
+                return f"{check.metric} takes no `weight` and no attribute with `probabilities`."
+            if check.baseline.version and not self.predictions.version:
+                return "A baseline of a version needs `predictions.version`. Name its field."
         for other in self.given_checks or ():
             if (
                 other is check

@@ -13,7 +13,7 @@ import numpy as np
 
 from monitor.config.model import Model
 from monitor.config.values import MINUTE, Window, minutes
-from monitor.counts import FAVOURABLE, Floats, GroupCounts, Ints
+from monitor.counts import ALL_VERSIONS, FAVOURABLE, Counts, Floats, GroupCounts, Ints
 
 BLOCKS = (1, 10, 60, 180)
 """Lengths in minutes, aligned with the clock."""
@@ -105,6 +105,30 @@ def estimate(
 
     found = [before(ends) for ends in _ends(model, times, latest)]
     return Dependence(found[0], found[-1])
+
+
+def estimate_all(
+    model: Model, series: Mapping[str, Series], counts: Counts
+) -> dict[str, Dependence]:
+    """For the pool and for segments. A segment may have retries of its own, which the pool
+    dilutes, or too little traffic to show those of all. So it takes the larger estimate.
+    """
+    at = counts.windows, counts.times, counts.latest[:, 0]
+    found = {scope: estimate(model, each, *at) for scope, each in series.items()}
+    pool = found[ALL_VERSIONS]
+    return {scope: Dependence(*map(np.maximum, own, pool)) for scope, own in found.items()}
+
+
+def with_estimates(counts: Counts, attribute: str, found: Mapping[str, Dependence]) -> Counts:
+    def within(segment: Counts) -> Counts:
+        of, each = segment.attributes[attribute], [found[value] for value in segment.versions]
+        recent, matured = (np.stack(effects, axis=1) for effects in zip(*each, strict=True))
+        of = replace(of, recent_repeats=recent, matured_repeats=matured)
+        return replace(segment, attributes={**segment.attributes, attribute: of})
+
+    pool = found[ALL_VERSIONS].applied(counts.attributes[attribute])
+    segments = {name: within(segment) for name, segment in counts.segments.items()}
+    return replace(counts, attributes={**counts.attributes, attribute: pool}, segments=segments)
 
 
 def _ends(model: Model, times: Ints, latest: Ints) -> Iterator[Ints]:

@@ -68,7 +68,8 @@ class Evaluation:
         for comparison, _ in self.compare(metric, attribute):
             if not comparison.judged.any():
                 # The longest window of the pool has the most data, so its reason is the real one.
-                found = comparison.reason[:, 0, -1, comparison.checked].ravel().tolist()
+                checked = np.broadcast_to(comparison.checked, comparison.reason.shape[1:])[0, 0]
+                found = comparison.reason[:, 0, -1, checked].ravel().tolist()
                 reasons.update(REASONS[code] or "no_trials" for code in found or [0])
         return reasons
 

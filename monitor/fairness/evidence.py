@@ -59,8 +59,8 @@ def evidence(scale: Scale, low: Proportion, high: Proportion, limit: Limit) -> F
         fitted_high = _fit_gap(low, high, -limit)
         fitted_low = fitted_high + limit
         allowed = limit + high.hits / high.trials
-    deviance = _deviance(low, fitted_low) + _deviance(high, fitted_high)
-    return np.copysign(np.sqrt(np.maximum(deviance, 0)), allowed - low.hits / low.trials)
+    both = deviance(low, fitted_low) + deviance(high, fitted_high)
+    return np.copysign(np.sqrt(np.maximum(both, 0)), allowed - low.hits / low.trials)
 
 
 def fit_ratio(low: Proportion, high: Proportion, ratio: Limit) -> Floats:
@@ -82,15 +82,15 @@ def _fit_gap(low: Proportion, high: Proportion, gap: Limit) -> Floats:
     return _clip(root, np.maximum(gap, 0), np.minimum(1 + gap, 1))
 
 
-def _deviance(sample: Proportion, rate: Floats) -> Floats:
+def deviance(sample: Proportion, rate: Floats) -> Floats:
     expected = sample.trials * _clip(rate, EDGE, 1 - EDGE)
     misses = sample.trials - sample.hits
     # The floor makes 0 ln 0 come out as 0.
-    deviance: Floats = 2 * (
+    doubled: Floats = 2 * (
         sample.hits * np.log(np.maximum(sample.hits / expected, 1e-300))
         + misses * np.log(np.maximum(misses / (sample.trials - expected), 1e-300))
     )
-    return deviance
+    return doubled
 
 
 def _clip(values: Floats, least: Limit, most: Limit) -> Floats:

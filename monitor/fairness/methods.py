@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from monitor.fairness.change import Change
 from monitor.fairness.comparison import Comparison
 from monitor.fairness.eligibility import EvaluationContext
 from monitor.fairness.means import Calibration, Means
@@ -13,6 +14,7 @@ from monitor.metrics import METRICS
 
 METHODS: Mapping[str, type[Comparison]] = {
     "rates": Comparison,
+    "change": Change,
     "means": Means,
     "calibration": Calibration,
 }

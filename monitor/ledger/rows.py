@@ -1,17 +1,19 @@
 """The latest predictions, one by one, for what counts alone cannot tell."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 import pyarrow as pa
 
-from monitor.config.model import UNNAMED
-from monitor.counts import FAVOURABLE, UNFAVOURABLE, Counts
+from monitor.counts import ALL_VERSIONS, FAVOURABLE, UNFAVOURABLE, Counts
 from monitor.events.batch import ORDER
 from monitor.ledger.cells import placed_on_record
-from monitor.ledger.database import name
+from monitor.ledger.database import name, text
 from monitor.ledger.groups import decision_side, result_side, shown_group, version_name
 from monitor.ledger.schema import Tables
 from monitor.ledger.windows import Periods, Span
+from monitor.ll144 import impact_ratios
 from monitor.report import ScoringRow
 
 PLACE = [each for each in ORDER if each not in ("micros", "record_ms")]
@@ -58,44 +60,41 @@ def with_features(tables: Tables, rows: str, features: pa.Table) -> pa.Table:
 
 
 def scoring_rows(model_name: str, tables: Tables, rows: str, counts: Counts) -> list[ScoringRow]:
-    """Each group's share that scores better than the whole sample's median."""
+    """Each group's share that scores better than the median. Versions' scales may differ."""
     db, score = tables.db, tables.model.predictions.score
     # The median and the rates would take each row for one person.
     if score is None or {"count", "weight"} & tables.model.predictions.numbers.keys():
         return []
     groups = ", ".join(name(f"group:{attribute}") for attribute in counts.attributes)
+    better = ">" if score.favourable == "high" else "<"
     db.keep(
         "scored",
-        f"SELECT score, {groups} FROM ({rows}) WHERE score IS NOT NULL",
+        f"""
+        SELECT version, {groups}, median, score {better} median AS above
+        FROM ({rows}) JOIN (SELECT version, median(score) AS median FROM ({rows}) GROUP BY version)
+        USING (version) WHERE score IS NOT NULL
+        """,
     )
-    better = ">" if score.favourable == "high" else "<"
-    median = f"TRY_CAST('{db.value('SELECT median(score) FROM scored')!r}' AS DOUBLE)"
-    scoring = []
-    for attribute, of in counts.attributes.items():
-        found = {
-            group: (scored, above)
-            for group, scored, above in db.rows(f"""
-                SELECT {name(f"group:{attribute}")}, count(*),
-                    count(*) FILTER (score {better} {median})
-                FROM scored GROUP BY ALL
-            """)
-        }
-        rates = {group: above / scored for group, (scored, above) in found.items()}
-        large = [
-            g for g in found if g not in UNNAMED and found[g][0] >= tables.model.min_group_size
-        ]
-        best = max((rates[group] for group in large), default=0) if len(large) > 1 else 0
-        scoring += [
-            ScoringRow(
-                model_name,
-                attribute,
-                group,
-                *found[group],
-                scoring_rate=rates[group],
-                impact_ratio=rates[group] / best if best and group in large else None,
-            )
-            for group in of.groups
-            if group in found
-        ]
+    medians = dict(db.rows("SELECT DISTINCT version, median FROM scored"))
+    scopes = {ALL_VERSIONS: next(iter(medians.values())) if len(medians) == 1 else None}
+    scopes |= {
+        each: medians[each] for each in counts.versions if each in medians and len(medians) > 1
+    }
+    found: dict[tuple[str, str], dict[str, tuple[int, int]]] = defaultdict(dict)
+    for attribute in counts.attributes:
+        for version, group, scored, above in db.rows(f"""
+            SELECT scope, {name(f"group:{attribute}")}, count(*), count(*) FILTER (above)
+            FROM (SELECT *, unnest([{text(ALL_VERSIONS)}, version]) AS scope FROM scored)
+            GROUP BY ALL
+        """):
+            found[version, attribute][group] = scored, above
     db.forget("scored")
+    scoring = []
+    for (version, median), (attribute, of) in product(scopes.items(), counts.attributes.items()):
+        own = found[version, attribute]
+        ratios = impact_ratios(own)
+        for group in filter(own.__contains__, of.groups):
+            scored, above = own[group]
+            figures = scored, above, above / scored, ratios.get(group)
+            scoring.append(ScoringRow(model_name, attribute, group, *figures, version, median))
     return scoring

@@ -4,13 +4,14 @@ A prediction enters a period at one age and leaves it at another, but neither be
 So a period's count is a running sum of entries, less a running sum of exits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from monitor.config.baselines import USUAL
 from monitor.config.model import Model
 from monitor.config.values import Window, minutes
 from monitor.counts import (
@@ -82,6 +83,7 @@ class Periods:
             within=within,
             smallest=model.min_group_size,
             most_versions=most_versions,
+            baselines=tuple(_baselines(model, lengths)),
         )
 
     @classmethod
@@ -91,6 +93,14 @@ class Periods:
         matured = Period(minutes(model.delay), FOREVER) if model.delay else every
         return cls((WHOLE,), (every,), (matured,), matured, every, within, smallest, MOST_VERSIONS)
 
+    def with_baselines(self, model: Model, earliest: int) -> Self:
+        """For an audit, in which a sliding baseline is the start of what is audited."""
+        spans = (
+            Span(*each.span or (earliest, earliest + minutes(each.length or USUAL)))
+            for each in model.baselines
+        )
+        return replace(self, baselines=tuple(spans))
+
     def span(self, period: Period | Span, minute: int) -> Span:
         """The minutes that a period holds at one time."""
         if isinstance(period, Span):
@@ -98,6 +108,15 @@ class Periods:
         else:
             start, end = minute + 1 - period.leaves, minute + 1 - period.enters
         return Span(max(start, self.within.start), min(end, self.within.end))
+
+
+def _baselines(model: Model, windows: Sequence[int]) -> Iterator[Period | Span]:
+    """In the order of `Model.baseline_slots`."""
+    for each in model.baselines:
+        if each.length:
+            yield from (Period(length, length + minutes(each.length)) for length in windows)
+        else:
+            yield Span(*each.span) if each.span else Period(0, minutes(USUAL))
 
 
 class Windows:

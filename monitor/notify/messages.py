@@ -96,6 +96,9 @@ class Composer:
             details.append(wording.listing("Groups:", groups, first, incident.evidence, 20))
         if model.predictions.version:
             details.append(f"Seen in {wording.versions(incident.versions)}.")
+        if incident.segments:
+            named = [*map(wording.quote, incident.segments)]
+            details.append(f"Seen in the segments {wording.some(named)}.")
         details.append(f"{incident.severity.title()} since {wording.moment(incident.opened_at)}.")
         if incident.worsened_at:
             details.append(f"Worse since {wording.moment(incident.worsened_at[-1])}.")
@@ -161,6 +164,9 @@ class Composer:
         # A version comes from an event, and quoting would not tame a line break or an escape.
         if row.version != ALL_VERSIONS and row.version.isprintable():
             options["--version"] = row.version
+        for name, segment in model.segments.items():
+            if row.segment and row.factor == name and segment.given_field:
+                options["--by"] = segment.given_field
         if outcome := RATES[row.rate].given(model.positive):
             options["--given"] = outcome
         return shlex.join(["fairmon", "explain", *(w for pair in options.items() for w in pair)])

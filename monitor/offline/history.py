@@ -7,12 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from monitor.alerts.baselines import by_group
 from monitor.config.model import Model
+from monitor.config.values import minutes
 from monitor.counts import Counts
 from monitor.errors import ConfigError, InputError
 from monitor.fairness.evaluate import evaluate
 from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.days import DAY, unpack, within
+from monitor.ledger.groups import Sums
 from monitor.ledger.windows import ALWAYS, Periods, Span, Windows
 from monitor.present.history import By, History, PeriodReport
 from monitor.store import history, journal, sqlite
@@ -41,6 +44,8 @@ def read_history(
         )
     with sqlite.reading(directory, history.MIGRATIONS, history.FILE) as db:
         days = history.read(db, name, asked.start // DAY, asked.end // DAY)
+        # A baseline may lie outside what is asked for.
+        every = history.read(db, name, *(m // DAY for m in ALWAYS)) if model.baselines else days
         updated_at = history.updated_at(db).get(name) or datetime.now(UTC)
     with sqlite.reading(directory) as db:
         entries = journal.read(db, name)
@@ -50,11 +55,12 @@ def read_history(
             f"That is {len(spans):,} periods, and a report holds {MOST_PERIODS}. "
             "Choose a longer --by, or give --from and --to."
         )
-    sums, periods = unpack(model, (day.sums for day in days)), []
+    sums, periods = unpack(model, (day.sums for day in every)), []
     for label, span in spans:
         windows = Windows(model, within(sums, span, smallest), Periods.whole(model, span), ())
         own = [day for day in days if span.start <= day.day * DAY < span.end]
         counts = _with_design_effects(windows.count(np.array([to_minute(updated_at)])), own)
+        counts = _with_baselines(counts, model, sums, span)
         losses = tuple({loss for day in own for loss in day.losses})
         report = evaluate(model, replace(counts, losses=losses), name=name).report
         periods.append(PeriodReport(label, from_minute(span.start), from_minute(span.end), report))
@@ -105,6 +111,23 @@ def _period_of(day: date, by: By) -> tuple[str, date]:
     return label, date(day.year + years, month + 1, 1)
 
 
+def _with_baselines(counts: Counts, model: Model, sums: Sums, period: Span) -> Counts:
+    """A sliding one is the whole days before the period. A champion is read from the period."""
+    attributes = dict(counts.attributes)
+    for baseline in (each for each in model.baselines if not each.version):
+        start = (period.start - minutes(baseline.length or timedelta(0))) // DAY * DAY
+        span = Span(*baseline.span or (start, period.start))
+        then = Windows(model, within(sums, span), Periods.whole(model, span), ()).count(
+            counts.times
+        )
+        for name, of in attributes.items():
+            before = then.attributes[name]
+            known = dict(zip(before.groups, before.recent[0, 0, 0], strict=True))
+            held = {**of.held, baseline: by_group(of.groups, known, 1)[None]}
+            attributes[name] = replace(of, held=held)
+    return replace(counts, attributes=attributes)
+
+
 def _with_design_effects(counts: Counts, days: Sequence[history.Day]) -> Counts:
     """Each group's mean over the days, so that retries prove no more here than they did live."""
     attributes, size = dict(counts.attributes), sum(day.predictions for day in days)
@@ -113,4 +136,5 @@ def _with_design_effects(counts: Counts, days: Sequence[history.Day]) -> Counts:
             means = [1 + sum(n * (e.get(g, 1) - 1) for n, e in stored) / size for g in of.groups]
             effects = np.broadcast_to(means, of.recent_repeats.shape)
             attributes[name] = replace(of, recent_repeats=effects, matured_repeats=effects)
-    return replace(counts, attributes=attributes)
+    segments = {name: _with_design_effects(each, days) for name, each in counts.segments.items()}
+    return replace(counts, attributes=attributes, segments=segments)

@@ -50,7 +50,7 @@ def replay_report(
     replay.plan(first, max(last, matured))
     # The end of a file is not a silence: checks on decisions stop with the last of them.
     on_decisions = [each for each in replay.run(last) if not _on_outcomes(dataset, each)]
-    decided = replay.last_time
+    decided, held = replay.last_time, replay.state
     on_outcomes = [each for each in replay.run(matured) if _on_outcomes(dataset, each)]
     end = replay.last_time
     closing = replay.timeline.count(np.array([decided, end])).at(0, matured=1)
@@ -65,7 +65,7 @@ def replay_report(
     )
     return Report(
         evaluated_at=from_minute(end + 1),
-        models=(replay.timeline.evaluate(closing).report,),
+        models=(replay.timeline.evaluate(closing, held).report,),
         events=replay.ingest.events,
         incidents=tuple(sorted(on_decisions + on_outcomes, key=lambda each: each.opened_at)),
         period=(from_minute(first), from_minute(replay.timeline.last)),

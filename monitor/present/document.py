@@ -42,7 +42,7 @@ def document(report: Report, *, current: bool = True) -> Row:
         "models": [*(_model(report, model) for model in models), *_failing_models(report)],
         "incidents": [incident_row(report, incident) for incident in report.incidents],
         "blind_alerts": [row(alert) for alert in report.health_alerts],
-        "groups": [group_row(group) for model in models for group in model.groups],
+        "groups": [group_row(group) for model in models for group in model.all_groups],
         "disparities": [each for model in models for each in _disparity_rows(report, model)],
         "scoring": [row(scoring) for scoring in report.scoring],
         "windows": [window for model in models for window in _windows(report, model)],
@@ -115,7 +115,7 @@ def disparity_row(disparity: DisparityRow) -> Row:
 
 def _disparity_rows(report: Report, model: ModelReport) -> Iterator[Row]:
     """Those of a model with accepted gaps say whether theirs is one."""
-    for each in model.disparities:
+    for each in model.all_disparities:
         if not model.settings.accepted:
             yield disparity_row(each)
             continue
@@ -140,6 +140,7 @@ def incident_row(report: Report, incident: Incident) -> Row:
     return row(incident) | {
         "groups": list(incident.groups),
         "versions": list(incident.versions),
+        "segments": list(incident.segments),
         "worsened_at": [*map(iso, incident.worsened_at)],
         "group_severities": dict(incident.group_severities),
         "summary": wording.headline(incident, settings) if settings else wording.title(incident),
@@ -206,10 +207,14 @@ def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
 
 def sheet_rows(report: Report) -> Iterator[Row]:
     for model in report.models:
-        groups = {(g.version, g.window, g.attribute, g.group): group_row(g) for g in model.groups}
-        for d in model.disparities:
-            counts = groups[d.version, d.window, d.attribute, d.group]
-            yield disparity_row(d) | counts | {"sample": model.settings.sample}
+        groups = {
+            (g.version, g.window, g.attribute, g.group, g.segment): group_row(g)
+            for g in model.all_groups
+        }
+        for d in model.all_disparities:
+            segment = None if d.is_adjusted else d.segment
+            counts = groups[d.version, d.window, d.attribute, d.group, segment]
+            yield counts | disparity_row(d) | {"sample": model.settings.sample}
 
 
 def _cell(value: object) -> object:

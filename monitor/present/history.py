@@ -25,7 +25,7 @@ from monitor.present.document import (
     sheet_rows,
 )
 from monitor.present.pages import TEMPLATES, Axis, check_axis
-from monitor.present.summary import WORST_FIRST, CheckRows, Level, model_status, sections
+from monitor.present.summary import WORST_FIRST, CheckRows, Level, label, model_status, sections
 from monitor.present.terminal import badge, hanging, table, text
 from monitor.report import DisparityRow, Incident, ModelReport, Report
 from monitor.store.journal import Entry
@@ -60,10 +60,12 @@ class Trend:
     check: Check
     attribute: str
     periods: list[CheckRows | None]
+    segment: str = ""
 
     @property
     def title(self) -> str:
-        return wording.finding(self.check.metric, self.attribute).capitalize()
+        within = f", within each {self.segment}" * bool(self.segment)
+        return wording.finding(self.check.metric, self.attribute).capitalize() + within
 
     @cached_property
     def groups(self) -> dict[str, list[DisparityRow | None]]:
@@ -71,7 +73,7 @@ class Trend:
         found: dict[str, list[DisparityRow | None]] = {}
         for index, checked in enumerate(self.periods):
             for row in checked.rows if checked else ():
-                found.setdefault(row.group, [None] * len(self.periods))[index] = row
+                found.setdefault(label(row), [None] * len(self.periods))[index] = row
 
         def badness(group: str) -> tuple[int, int]:
             statuses = Counter(row.status for row in found[group] if row)
@@ -132,14 +134,15 @@ class History:
 
     @cached_property
     def trends(self) -> list[Trend]:
-        trends: dict[tuple[str, str], Trend] = {}
+        trends: dict[tuple[str, str, str], Trend] = {}
         for index, period in enumerate(self.periods):
             for section in sections(
                 period.report, ALL_VERSIONS, period.report.counts.windows[0].name
             ):
                 for checked in section.checks:
-                    empty = Trend(checked.check, section.attribute, [None] * len(self.periods))
-                    place = checked.check.metric, section.attribute
+                    blank: list[CheckRows | None] = [None] * len(self.periods)
+                    empty = Trend(checked.check, section.attribute, blank, section.segment)
+                    place = checked.check.metric, section.attribute, section.segment
                     trends.setdefault(place, empty).periods[index] = checked
         return [*trends.values()]
 
@@ -205,7 +208,7 @@ def history_parts(history: History) -> Iterator[RenderableType]:
             [history.by.capitalize(), "Worst group", "Against", "Value", "95% interval", "Status"],
             (
                 [
-                    *(period.name, row.group, row.reference or ""),
+                    *(period.name, label(row), row.reference or ""),
                     words.figure(row.value, row.metric, trend.check),
                     words.interval(row, trend.check),
                     badge(row.status or "unknown"),

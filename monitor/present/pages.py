@@ -24,8 +24,10 @@ from monitor.present.summary import (
     Level,
     ModelStatus,
     Outage,
+    deciding,
     distinct_versions,
     failing_levels,
+    label,
     level_of,
     outages,
     role,
@@ -136,8 +138,8 @@ class Overview:
 
 def status_page(config: Config, overview: Overview, view: View) -> bytes:
     model, overall = overview.models[view.model]
-    in_version = [row for row in model.disparities if row.version == view.version]
-    in_window = [row for row in model.disparities if row.window == view.window]
+    in_version = [row for row in deciding(model) if row.version == view.version]
+    in_window = [row for row in deciding(model) if row.window == view.window]
     return _render(
         "status.html",
         config,
@@ -301,6 +303,7 @@ TEMPLATES.globals.update(
     wording=wording,
     words=words,
     role=role,
+    label=label,
     check_axis=check_axis,
     sections=sections,
     status_in=status_in,

@@ -22,7 +22,8 @@ from monitor.report import ModelReport, Report
 
 VERSION = version("fairness-monitor")
 ATTRIBUTE = ("model", "version", "window", "attribute")
-GROUP = (*ATTRIBUTE, "group")
+GROUP = (*ATTRIBUTE, "segment", "group")
+"""The pool's series have no `segment`."""
 CHECK = (*GROUP, "metric")
 STREAM = ("model", "stream")
 ACCEPTED = ("model", "metric", "attribute", "group")
@@ -56,7 +57,7 @@ FAMILIES: Mapping[str, Family] = {
     **{
         metric.gauge: Family(
             f"{metric.meaning}."
-            if metric.of_amounts
+            if metric.of_amounts or metric.is_change
             else f"The group's {metric.rates[0].title} over its reference's."
             if metric.is_ratio
             else f"For {metric.name}, the group's rate minus its reference's.",
@@ -69,7 +70,7 @@ FAMILIES: Mapping[str, Family] = {
     "fairness_check_upper": Family("The upper end of its interval, if it has one.", CHECK),
     "fairness_check_status": Family("-1 unknown, 0 ok, 1 suspect, 2 breach.", CHECK),
     "fairness_check_unknown_groups": Family(
-        "Groups that cannot be judged, by reason.", (*ATTRIBUTE, "metric", "reason")
+        "Groups that cannot be judged, by reason.", (*ATTRIBUTE, "segment", "metric", "reason")
     ),
     "fairness_check_threshold": Family(
         "A check's min or max, or a warning_min or warning_max ahead of it. "
@@ -288,10 +289,10 @@ def _thresholds(model: ModelReport) -> Iterator[Sample]:
 def _groups(model: ModelReport) -> Iterator[Sample]:
     settings = model.settings
     exported = {*PUBLISHED_RATES, *_means(check.metric for check in settings.checks)}
-    for row in model.groups:
+    for row in model.all_groups:
         if row.version in model.retired or row.window not in model.settings.export_windows:
             continue
-        labels = (row.model, row.version, row.window, row.attribute, row.group)
+        labels = (row.model, row.version, row.window, row.attribute, row.segment or "", row.group)
         yield "fairness_window_predictions", labels, row.predictions
         if settings.result and settings.predictions.decides:
             for cell in ("tp", "fp", "fn", "tn"):
@@ -302,10 +303,10 @@ def _groups(model: ModelReport) -> Iterator[Sample]:
 
 def _checks(model: ModelReport) -> Iterator[Sample]:
     unknown: Counter[tuple[str, ...]] = Counter()
-    for row in model.disparities:
+    for row in model.all_disparities:
         if row.version in model.retired:
             continue
-        where = (row.model, row.version, row.window, row.attribute)
+        where = (row.model, row.version, row.window, row.attribute, row.segment or "")
         has_gauge = METRICS[row.metric].always or model.settings.check(row.metric, row.attribute)
         if has_gauge and row.window in model.settings.export_windows:
             yield METRICS[row.metric].gauge, (*where, row.group), row.value

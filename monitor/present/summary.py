@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import groupby
+from itertools import groupby, product
 from typing import Literal, NamedTuple
 
 from monitor import wording
@@ -60,6 +60,7 @@ class ModelStatus:
         """How many groups are passed over, although a check cannot tell for them."""
         large = {(row.attribute, row.group) for row in self.unsettled}
         pooled = (row for row in self.having("unknown") if row.version == ALL_VERSIONS)
+        pooled = (row for row in pooled if not row.segment)
         unknown = (row for row in pooled if row.reason != "overlapping_versions")
         others = (row for row in unknown if (row.metric, row.attribute) not in self.unjudged)
         return len({(row.attribute, row.group) for row in others} - large)
@@ -92,7 +93,7 @@ def status_in(report: Report, model: ModelReport) -> ModelStatus:
 
 def model_status(model: ModelReport, incidents: Sequence[Incident] = ()) -> ModelStatus:
     serving = set(distinct_versions(model)) - model.retired
-    checked = [row for row in model.disparities if row.status and row.version in serving]
+    checked = [row for row in deciding(model) if row.status and row.version in serving]
     with_verdict = {row.window for row in checked if row.judged}
     windows = [window.name for window in reversed(model.counts.windows)]
     window = next((name for name in windows if name in with_verdict), windows[0])
@@ -105,6 +106,34 @@ def model_status(model: ModelReport, incidents: Sequence[Incident] = ()) -> Mode
     return ModelStatus(
         level, window, rows, unjudged, own, young, _one_sided(model, window), unsettled, unnamed
     )
+
+
+def deciding(model: ModelReport) -> Sequence[DisparityRow]:
+    """The rows behind its status. One adjusted for a legitimate segment replaces the crude ones."""
+    rows: Sequence[DisparityRow] = model.all_disparities
+    if model.settings.baselines:
+        rows = [row for row in rows if not _has_no_past(model.settings, row)]
+    legitimate = {name for name, each in model.settings.segments.items() if each.legitimate}
+    if not legitimate:
+        return rows
+    adjusted = [r for r in model.segment_disparities if r.is_adjusted and r.factor in legitimate]
+    judged = {(row.window, row.attribute, row.metric) for row in adjusted if row.judged}
+    replaced = {
+        (row.window, row.attribute, row.metric, row.group)
+        for row in adjusted
+        if (row.window, row.attribute, row.metric) in judged and (row.judged or not row.status)
+    }
+    return [
+        row
+        for row in rows
+        if row.segment or (row.window, row.attribute, row.metric, row.group) not in replaced
+    ]
+
+
+def _has_no_past(model: Model, row: DisparityRow) -> bool:
+    """Nothing can have changed before there is a time to compare with."""
+    check = model.check(row.metric, row.attribute) if row.reason == "no_baseline" else None
+    return bool(check and check.baseline and check.baseline.length)
 
 
 def audit_fails(report: Report, fail_on: FailOn = "suspect") -> bool:
@@ -173,10 +202,20 @@ def _unsettled(
     pooled = {row.metric for row in rows if row.version == ALL_VERSIONS}
     pooled -= {row.metric for row in rows if row.reason == "overlapping_versions"}
     alone = all(row.version == ALL_VERSIONS for row in rows)
+    parts = _segment_shares(model, window)
     for row in rows:
         speaks = alone or (row.version == ALL_VERSIONS) == (row.metric in pooled)
-        if speaks and row.status == "unknown" and shares[row.attribute, row.group] >= LEAST_SHARE:
+        share = parts.get((row.segment, row.attribute, row.group), shares[row.attribute, row.group])
+        if speaks and row.status == "unknown" and share >= LEAST_SHARE:
             yield row
+
+
+def _segment_shares(model: ModelReport, window: str) -> dict[tuple[str | None, str, str], float]:
+    """By segment, attribute and group: its part of all the model's predictions."""
+    position = [each.name for each in model.counts.windows].index(window)
+    total = max(int(model.counts.totals.recent[-1, 0, position].sum()), 1)
+    rows = (row for row in model.segment_groups if row.window == window)
+    return {(row.segment, row.attribute, row.group): row.predictions / total for row in rows}
 
 
 def _mostly_unnamed(model: ModelReport, window: str) -> Iterator[tuple[str, float]]:
@@ -207,11 +246,14 @@ def _one_sided(model: ModelReport, window: str) -> str:
 
 def _unjudged(model: Model, rows: Sequence[DisparityRow]) -> tuple[tuple[str, str], ...]:
     judged = {(row.metric, row.attribute) for row in rows if row.judged}
+    # A change that has no past or no challenger yet has no rows here, and is not missed.
+    present = {(row.metric, row.attribute) for row in rows}
     return tuple(
         (check.metric, attribute)
         for check in model.checks
         for attribute in model.parts
         if check.covers(attribute) and (check.metric, attribute) not in judged
+        if not check.baseline or (check.metric, attribute) in present
     )
 
 
@@ -301,12 +343,12 @@ class CheckRows:
         for row in self.rows:
             if row.status == "unknown" and row.reason:
                 why = why_unknown(row, self.too_young)
-                groups.setdefault(why, []).append(wording.quote(row.group))
+                groups.setdefault(why, []).append(wording.who(row))
         if len(groups) == 1 and not self.has_values:
             return [f"No group can be judged. {why}" for why in groups]
         lines = [f"Cannot tell for {wording.some(names)}. {why}" for why, names in groups.items()]
         noted = (row for row in self.rows if row.reason and row.status in ("breach", "suspect"))
-        if uneven := [wording.quote(row.group) for row in noted]:
+        if uneven := [wording.who(row) for row in noted if row.reason == "uneven_outcomes"]:
             lines.append(
                 f"Take care with {wording.some(uneven)}. {wording.REASONS['uneven_outcomes']}"
             )
@@ -321,27 +363,43 @@ class AttributeRows:
     disparities: tuple[DisparityRow, ...]
     """Those without a check too."""
     pooled: int
+    segment: str = ""
+    """The factor within whose values the rows are, or adjusted for which."""
+
+    @property
+    def title(self) -> str:
+        return f"By {self.attribute}" + f", within each {self.segment}" * bool(self.segment)
 
     @property
     def by_group(self) -> dict[str, list[DisparityRow]]:
-        return {name: [*rows] for name, rows in groupby(self.disparities, lambda row: row.group)}
+        return {name: [*rows] for name, rows in groupby(self.disparities, label)}
+
+
+def label(row: GroupRow | DisparityRow) -> str:
+    """At the head of a table's row."""
+    return f"{row.segment}: {row.group}" if row.segment else row.group
 
 
 def sections(model: ModelReport, version: str, window: str) -> list[AttributeRows]:
-    groups = [row for row in model.groups if (row.version, row.window) == (version, window)]
-    rows = [row for row in model.disparities if (row.version, row.window) == (version, window)]
+    """Each attribute, and then each within a segment."""
+    groups = [row for row in model.all_groups if (row.version, row.window) == (version, window)]
+    rows = [row for row in model.all_disparities if (row.version, row.window) == (version, window)]
+    factors = dict.fromkeys(["", *(row.factor for row in groups)])
     young = none_due(model, version, window)
     found = []
-    for attribute, counts in model.counts.attributes.items():
-        own = tuple(r for r in rows if r.attribute == attribute and r.group not in UNNAMED)
-        checks = (check for check in model.settings.checks if check.covers(attribute))
+    for factor, (attribute, counts) in product(factors, model.counts.attributes.items()):
+        named = (r for r in rows if r.factor == factor and r.group not in UNNAMED)
+        own = tuple(row for row in named if row.attribute == attribute)
+        checks = [check for check in model.settings.checks if check.covers(attribute)]
+        checks = [check for check in checks if not factor or METRICS[check.metric].by_segment]
         found.append(
             AttributeRows(
                 attribute,
-                tuple(row for row in groups if row.attribute == attribute),
+                tuple(r for r in groups if (r.attribute, r.factor) == (attribute, factor)),
                 tuple(_check_rows(model.settings, attribute, c, own, young) for c in checks),
                 own,
                 counts.pooled,
+                factor,
             )
         )
     return found
@@ -362,6 +420,9 @@ def _check_rows(
             against = "what was predicted for each group"
         case "rest":
             against = "everyone else"
+        case "best" if check.baseline:
+            named = map(wording.quote, sorted(references))
+            against = ", ".join(["the baseline's largest group", *named])
         case "best" if len(references) == 1:
             against = f"the best-treated group, {wording.quote(*references)}"
         case "best":

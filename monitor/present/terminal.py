@@ -18,6 +18,7 @@ from monitor.present.summary import (
     Level,
     ModelStatus,
     distinct_versions,
+    label,
     model_status,
     role,
     sections,
@@ -159,7 +160,7 @@ def _finding(row: DisparityRow, model: Model, overall: ModelStatus) -> Text:
 
 def _section(model: Model, section: AttributeRows, scope: str) -> Iterator[RenderableType]:
     yield ""
-    yield text(f"By {section.attribute}{scope}", "bold underline")
+    yield text(f"{section.title}{scope}", "bold underline")
     decides, means = model.predictions.decides, words.means(model, section.attribute)
     rates = RATES if model.result and decides else {}
     if rates:  # There is no room for all.
@@ -170,7 +171,7 @@ def _section(model: Model, section: AttributeRows, scope: str) -> Iterator[Rende
         [*heads, *rates, *means.values()],
         (
             [
-                row.group,
+                label(row),
                 f"{row.predictions:,}",
                 *[words.percent(row.rates["favourable_rate"])] * decides,
                 *[f"{row.outcomes:,}"] * outcomes,
@@ -200,7 +201,7 @@ def _check(checked: CheckRows) -> Iterator[RenderableType]:
         ["Group", "Value", "95% interval", "Cases", "Status"],
         (
             [
-                row.group,
+                label(row),
                 words.figure(row.value, row.metric, check),
                 words.interval(row, check) if row.group != row.reference else "",
                 words.cases(row),
@@ -223,7 +224,7 @@ def _scoring(report: Report) -> Iterator[RenderableType]:
         ["Group", "Scored", "Scoring rate", "Impact ratio"],
         (
             [
-                f"{row.attribute}: {row.group}",
+                f"{words.scored(row)}: {row.group}",
                 f"{row.scored:,}",
                 words.percent(row.scoring_rate),
                 words.figure(row.impact_ratio, "disparate_impact"),

@@ -7,10 +7,11 @@ from monitor.config.checks import Check
 from monitor.config.model import MISSING, UNNAMED, Attribute, Model
 from monitor.config.streams import Amount, Sides, StreamName
 from monitor.config.values import format_duration
+from monitor.counts import ALL_VERSIONS
 from monitor.health import EventCounts, Gap, StreamHealth
 from monitor.metrics import MEANS, METRICS, RATES
 from monitor.present.summary import Level, ModelStatus, why_unknown
-from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
+from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report, ScoringRow
 
 UNDEFINED = "\N{EN DASH}"
 LEVELS: Mapping[Level, str] = {
@@ -30,9 +31,9 @@ LOSSES = {
 }
 QUIET = "A quiet period is no proof of fairness: small groups rarely give enough evidence."
 SCORING = (
-    "The share of each group on the favourable side of the whole sample's median score, and its "
+    "The share of each group on the favourable side of its version's median score, and its "
     "ratio to the highest share, as New York City's Local Law 144 defines them. No threshold "
-    "applies, and a group that is too small has no ratio."
+    "applies, and a group with under 2% has no ratio."
 )
 PROBABLE = (
     "Groups are only probable, and counts are the expected ones. Rates and values come from a "
@@ -121,18 +122,39 @@ def unnamed(groups: Sequence[GroupRow]) -> str:
     return f"Never judged: {' and '.join(names)}." if names else ""
 
 
+def scored(row: ScoringRow) -> str:
+    return row.attribute + f", {wording.versions([row.version])}" * (row.version != ALL_VERSIONS)
+
+
 def allowed(check: Check) -> str:
     if not METRICS[check.metric].is_ratio:
         return f"within ±{check.max:g}{' standard deviations' * METRICS[check.metric].of_amounts}"
+    then = f" of the ratio in {check.baseline}" * bool(check.baseline)
     if check.min and check.max:
-        return f"{check.min:g} to {check.max:g}"
-    return f"at least {check.min:g}" if check.min else f"at most {check.max:g}"
+        return f"{check.min:g} to {check.max:g}{then}"
+    return f"at least {check.min:g}{then}" if check.min else f"at most {check.max:g}{then}"
 
 
 def verdict(model: ModelReport, overall: ModelStatus) -> str:
     """What the model's status rests on, and how much could not be judged."""
     sentences = _comparisons(model, overall), overall.one_sided, _repeats(model)
-    return " ".join(filter(None, sentences))
+    return " ".join(filter(None, (*sentences, _explained(model, overall))))
+
+
+def _explained(model: ModelReport, overall: ModelStatus) -> str:
+    """A crude breach that a legitimate segment keeps out of the status is still said."""
+    if not (names := [name for name, each in model.settings.segments.items() if each.legitimate]):
+        return ""
+    counted = set(overall.rows)
+    crude = (
+        r for r in model.disparities if (r.version, r.window) == (ALL_VERSIONS, overall.window)
+    )
+    if not (found := sum(row.status == "breach" and row not in counted for row in crude)):
+        return ""
+    return (
+        f"Warning: the crude pool is past a threshold in {count(found, 'comparison')}, but the "
+        f"status goes by the pool adjusted for {' and '.join(names)}, declared legitimate."
+    )
 
 
 def _repeats(model: ModelReport) -> str:
@@ -191,7 +213,7 @@ def _unsettled(overall: ModelStatus) -> list[str]:
     for row in overall.unsettled:
         if (row.metric, row.attribute) not in overall.unjudged:
             cause = METRICS[row.metric].title, why_unknown(row, overall.too_young)
-            groups.setdefault(cause, {})[f"{row.attribute} {wording.quote(row.group)}"] = None
+            groups.setdefault(cause, {})[f"{row.attribute} {wording.who(row)}"] = None
     return [
         f"No verdict on {title} for {wording.some([*names], 3)}. {why}"
         for (title, why), names in groups.items()
@@ -288,6 +310,9 @@ def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]
     yield from _streams(model)
     for name, attribute in model.attributes.items():
         yield f"Attribute {name}", _attribute(attribute)
+    for name, segment in model.segments.items():
+        read = _attribute(segment).rpartition("; against")[0]
+        yield f"Segment {name}", read + "; legitimate" * segment.legitimate
     if crossed := ["*".join(parts) for parts in model.intersections]:
         yield "Intersections", f"{', '.join(crossed)}; against {REFERENCES['best']}"
     for check in (*model.checks, *(() if audit else model.warning_checks)):

@@ -22,9 +22,9 @@ def test_the_median_is_the_whole_samples_and_a_score_on_it_is_not_above(end, sig
     rows = [{"sex": sex, "score": sign * score} for sex, own in scores.items() for score in own]
     score = {"field": "score", "favourable": end, "cutoff": 0}
     assert scoring(pd.DataFrame(rows), score, min_group_size=4) == {
-        "female": (4, 1, 0.5),
-        "male": (4, 2, 1),
-        "x": (1, 1, None),
+        "female": (4, 1, 0.25),
+        "male": (4, 2, 0.5),
+        "x": (1, 1, 1),
         "(missing)": (2, 0, None),
     }
 
@@ -32,7 +32,8 @@ def test_the_median_is_the_whole_samples_and_a_score_on_it_is_not_above(end, sig
 def test_compas_against_pandas():
     table = pd.read_csv(public("data/compas.csv"))
     rates = (table.decile_score < table.decile_score.median()).groupby(table.race).mean()
+    large = table.race.value_counts(normalize=True) >= 0.02
     score = {"field": "decile_score", "favourable": "low", "cutoff": 5}
     found = scoring(table, score, attributes={"race": "race"})
     for race in ("African-American", "Caucasian", "Hispanic"):
-        assert found[race.lower()][2] == pytest.approx(rates[race] / rates.max())
+        assert found[race.lower()][2] == pytest.approx(rates[race] / rates[large].max())

@@ -1,0 +1,155 @@
+"""Segments and the adjusted pool, from files and from the ledger."""
+
+import re
+from contextlib import closing
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.stats.contingency_tables import StratifiedTable
+
+import monitor
+from monitor.alerts.incidents import AlertState
+from monitor.alerts.lifecycle import Key
+from monitor.config.load import parse_config
+from monitor.fairness.evidence import Proportion, evidence
+from monitor.fairness.stratified import mantel_haenszel
+from monitor.ledger.windows import Periods
+from monitor.metrics import RATIO
+from monitor.notify.messages import Composer
+from monitor.pipeline import Pipeline
+from monitor.present.prometheus import exposition
+from monitor.report import Report
+from tests.support.ledger import Books
+from tests.support.scenes import START, config_of, events_of, people, stream
+
+WOMEN = [(89, 108), (17, 25), (202, 593), (131, 375), (94, 393), (24, 341)]
+MEN = [(512, 825), (353, 560), (120, 325), (138, 417), (53, 191), (22, 373)]
+BERKELEY = pd.concat(
+    people(name, *each, p=department)
+    for name, own in (("f", WOMEN), ("m", MEN))
+    for department, each in zip("abcdef", own, strict=True)
+)
+HIDDEN = pd.concat(
+    [
+        *(people("a", 270, 900, p="card"), people("b", 15, 100, p="card")),
+        *(people("a", 80, 100, p="auto"), people("b", 288, 900, p="auto")),
+    ]
+)
+ADJUSTED = "(adjusted for p)"
+
+
+def impact(result, group):
+    rows = result.disparities.query("metric == 'disparate_impact' and group == @group")
+    return rows.fillna({"segment": ""}).set_index("segment")
+
+
+def test_berkeley_agrees_with_statsmodels():
+    sides = (Proportion(*np.array(own, float).T) for own in (WOMEN, MEN))
+    ours, theirs = mantel_haenszel(*sides)
+    tables = [[[a, n - a], [b, m - b]] for (a, n), (b, m) in zip(WOMEN, MEN, strict=True)]
+    assert ours.rate / theirs.rate == pytest.approx(StratifiedTable(tables).riskratio_pooled)
+    assert [*ours.size, *theirs.size] == pytest.approx([1528.5, 1683.1], abs=0.05)
+    tested = (Proportion(side.rate * side.size, side.size) for side in (ours, theirs))
+    assert evidence(RATIO, *tested, 0.8) == pytest.approx(-5.50, abs=0.01)
+
+
+def test_each_segment_shows_what_the_pool_hides():
+    result = monitor.audit(HIDDEN, decision="d=1", attributes="g", segments="p")
+    rows = impact(result, "b")
+    values = {"": 303 / 350, ADJUSTED: 42.3 / 99, "p=auto": 0.4, "p=card": 0.5}
+    assert rows["value"].to_dict() == pytest.approx(values)
+    assert (rows["status"][""], result.status) == ("unknown", "breach")
+    assert "p=auto: b" in result.to_html()
+
+
+def test_a_model_without_segments_shows_none():
+    assert "segment" not in monitor.audit(HIDDEN, config_of(time=False)).to_html().lower()
+
+
+@pytest.mark.parametrize(("legitimate", "breach"), [(False, True), (True, False)])
+def test_a_legitimate_factor_replaces_the_crude_pool(legitimate, breach):
+    segments = {"p": {"field": "p", "legitimate": legitimate}}
+    checks = [{"metric": "disparate_impact", "min": 0.8}]
+    attributes = {"g": {"field": "g", "reference": "m"}}
+    config = config_of(time=False, segments=segments, attributes=attributes, checks=checks)
+    result = monitor.audit(BERKELEY, config)
+    rows = impact(result, "f")
+    assert rows.loc[ADJUSTED, ["lower", "upper"]].tolist() == pytest.approx(
+        [0.958, 1.169], abs=1e-3
+    )
+    assert (rows["status"][""], result.status == "breach") == ("breach", breach)
+    assert ("crude pool is past" in result.to_html()) == legitimate
+
+
+def test_the_adjusted_best_is_not_the_crude_one():
+    rows = impact(monitor.audit(BERKELEY, decision="d=1", attributes="g", segments="p"), "m")
+    assert rows["reference"][["", ADJUSTED]].tolist() == ["m", "f"]
+
+
+def test_no_adjusted_ok_where_many_have_nobody_to_compare_with():
+    shared = [people(group, 1000, 2000, p="both") for group in "ab"]
+    frame = pd.concat([*shared, people("b", 10, 600, p="alone")])
+    attributes = {"g": {"field": "g", "reference": "a"}}
+    config = config_of(time=False, segments={"p": "p"}, attributes=attributes)
+    row = impact(monitor.audit(frame, config), "b").loc[ADJUSTED]
+    assert row[["value", "status", "reason"]].tolist() == [1, "unknown", "little_overlap"]
+
+
+def one_bad_product(day, group, product):
+    return np.where((group == "b") & (product == "z") & (day > 1), 0.2, 0.5)
+
+
+def test_a_replay_names_the_segment():
+    result = monitor.replay(
+        stream(4, 4000, one_bad_product), config_of(segments={"p": "p"}), step="1h"
+    )
+    incident = result.incidents.query("metric == 'disparate_impact'").iloc[0]
+    assert (incident["severity"], "p=z" in incident["segments"]) == ("critical", True)
+    assert '"b" in "p=z" gets' in incident["summary"]
+
+
+@pytest.mark.parametrize(("legitimate", "severity"), [(False, "critical"), (True, "warning")])
+def test_a_gap_that_a_legitimate_factor_explains_only_warns(legitimate, severity):
+    frame = stream(2, 4000, lambda day, group, product: np.where(product == "z", 0.1, 0.7))
+    frame = frame[(frame.g == "b") == (frame.p == "z") | (frame.index % 4 == 0)]
+    config = config_of(segments={"p": {"field": "p", "legitimate": legitimate}})
+    assert monitor.replay(frame, config, step="1h").status == severity
+
+
+@pytest.mark.parametrize("subject", [None, "who"])
+def test_retries_within_one_segment_do_not_page(subject):
+    frame = stream(6, 3000, lambda *_: 0.3).assign(who=lambda rows: rows.index)
+    retried = frame[(frame.p == "z") & (frame.index % 4 == 0)]
+    frame = pd.concat([frame[frame.p != "z"], *[retried] * 12])
+    paged = [
+        monitor.replay(frame, config_of(segments={"p": "p"}, **more), step="30m").status
+        for more in ({"repeats": 1}, {"subject": subject})
+    ]
+    assert [status == "critical" for status in paged] == [True, False]
+
+
+@pytest.mark.parametrize("subject", [None, "id"])
+def test_live_gauges_and_messages(tmp_path, subject):
+    config = parse_config(config_of(segments={"p": "p"}, live=True, subject=subject))
+    model, now = config.models["m"], START + timedelta(days=3)
+    with closing(Books(tmp_path, model)) as books:
+        books.feed(now, predictions=events_of(stream(3, 3000, one_bad_product)))
+        pipeline = Pipeline("m", books.tables, Periods.sliding(model))
+        pipeline.measure_repeats(counts := pipeline.count(now))
+        report, state = pipeline.step(AlertState(), counts, frozenset(), now, timedelta(0))
+    assert AlertState.model_validate_json(state.model_dump_json()) == state
+    lines = exposition(config, Report(now, (report,), ()), current=True).decode()
+    series = re.findall(r'^fairness_disparate_impact{.*group="b".*window="24h"}', lines, re.M)
+    labels = [re.findall('segment="(.*?)"', each) for each in series]
+    assert labels == [[], [ADJUSTED], ["p=x"], ["p=y"], ["p=z"]]
+    message = Composer(config).incident(state.incidents[-1], now)
+    assert '"p=z"' in message.summary
+    assert message.explain.endswith("--by p")
+
+
+def test_a_stored_key_of_the_first_format_is_the_pools():
+    key = '["disparate_impact", "g", "favourable_rate", "below", "v1", "b"]'
+    [(read, _)] = AlertState.model_validate_json(f'{{"alerts": [[{key}, {{}}]]}}').alerts
+    assert read == Key("disparate_impact", "g", "favourable_rate", "below", "v1", "b", segment="")
