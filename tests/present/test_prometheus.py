@@ -7,14 +7,16 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.metrics import METRICS, PUBLISHED_RATES
+from monitor.metrics import MEANS, METRICS, PUBLISHED_RATES
 from monitor.present.prometheus import FAMILIES, exposition
 from tests.support.counts import NOW, cells, model_with, report_of
 from tests.support.prometheus import promtool
 from tests.support.reports import AWKWARD, FAIR, config_of, live, whole
 
 LIVE = live()
-OPTIONAL = {m.gauge for m in METRICS.values() if not (m.always or m.name.startswith("adverse"))}
+CHECKED = ("adverse_ratio", "adverse_error_ratio")
+OPTIONAL = {m.gauge for m in METRICS.values() if not (m.always or m.name in CHECKED)}
+OPTIONAL |= {f"fairness_{name}" for name in MEANS} & FAMILIES.keys()
 UNUSED = {
     name for name in FAMILIES if name.startswith(("fairness_accepted", "fairmon_alert_owner"))
 }
