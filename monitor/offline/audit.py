@@ -65,6 +65,12 @@ def audited(
                 f"Outcome rates leave out predictions younger than {format_duration(model.delay)} "
                 f"at {moment(as_of)}."
             )
+        notes += (
+            f"The baseline of a change is the first {format_duration(each.length)} of these "
+            "predictions, and the rest are compared with it."
+            for each in model.baselines
+            if each.length and dataset.has_times
+        )
         period = None
         if dataset.has_times and counts.earliest != NEVER:
             period = from_minute(counts.earliest), from_minute(int(counts.latest[0, 0]))

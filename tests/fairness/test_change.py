@@ -9,11 +9,13 @@ import pytest
 import statsmodels.api as sm
 
 import monitor
+from monitor.agent.history import HistoryWriter
 from monitor.alerts.incidents import AlertState
 from monitor.config.load import parse_config
 from monitor.fairness.change import FourRates
 from monitor.ledger.windows import Periods
 from monitor.pipeline import Pipeline
+from monitor.store.sqlite import Store
 from tests.support.ledger import Books
 from tests.support.scenes import START, config_of, events_of, people, stream
 
@@ -141,3 +143,18 @@ def test_the_ledger_keeps_a_sliding_baseline():
 def test_a_baseline_that_cannot_be_meant(check, problem):
     with pytest.raises(monitor.FairmonError, match=problem):
         parse_config(config_of(checks=[{"metric": CHANGE, "min": 0.9, **check}]))
+
+
+def test_history_has_changes_and_segments(tmp_path):
+    config = watching("2d", live=True, segments={"p": "p"}) | {"state_dir": str(tmp_path)}
+    model, frame = parse_config(config).models["m"], stream(3, 3000, drops(2))
+    with closing(Books(tmp_path, model)) as books, closing(Store(tmp_path)) as alerts:
+        books.feed(START + 3 * DAY, predictions=events_of(frame))
+        with closing(HistoryWriter(tmp_path, books.ledger, alerts)) as writer:
+            writer.write_all(START + 3 * DAY, 100 * DAY)
+    config["models"] = {"loans": config["models"]["m"]}
+    rows = monitor.history(config, since="2026-01-03", by="day").disparities.query("group == 'b'")
+    audited = monitor.audit(frame, watching("2d")).disparities.query("group == 'b'")
+    values = [each[each.metric == CHANGE]["value"].item() for each in (rows, audited)]
+    assert values[0] == pytest.approx(values[1]) == pytest.approx(0.6, abs=0.08)
+    assert {"p=x", "p=z", "(adjusted for p)"} < set(rows.segment)
