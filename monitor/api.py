@@ -57,6 +57,8 @@ class Chosen(TypedDict, total=False):
     as_of: When | None
     encoding: str | None
     count: str | None
+    weight: str | None
+    amount: str | None
     segments: Names
 
 

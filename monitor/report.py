@@ -104,7 +104,7 @@ class DisparityRow:
     """In an audit: two-sided, for no difference, and not corrected for other comparisons."""
     segment: str | None = None
     """`product=auto` or `(adjusted for product)`; None for the pool."""
-    estimates: Annotated[Estimates | None, Field(exclude_if=not_)] = None
+    estimates: Annotated[Estimates | None, Field(exclude_if=not_)] = field(default=None, hash=False)
     """Where the counts do not give the two sides' rates or means: `estimate` and
     `reference_estimate`, and for probable groups the `weighted_value`."""
 

@@ -64,6 +64,10 @@ def init(
         str | None,
         _in(ANSWERS, "--decision", "FIELD=GOOD", "Favourable decisions, or scores: 'p>=0.5'."),
     ] = None,
+    amount: Annotated[
+        str | None,
+        _in(ANSWERS, "--amount", "FIELD=END", "A price or limit, and its good end: apr=low."),
+    ] = None,
     outcome: Annotated[
         str | None, _in(ANSWERS, "--outcome", "FIELD=GOOD", "Favourable outcomes.")
     ] = None,
@@ -131,6 +135,7 @@ def init(
     wishes = Wishes(
         name=model or topic or (file.name.partition(".")[0] if file else "") or "model",
         decision=decision,
+        amount=amount,
         outcome=outcome,
         attributes=attributes or (),
         id=id_field,

@@ -14,16 +14,16 @@ from rich.progress import Progress
 from monitor.cli.options import Selection
 from monitor.config.flags import (
     Criterion,
+    read_amount,
     read_attribute,
     read_criterion,
     read_labels,
     score_setting,
 )
 from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config, parse_config
-from monitor.config.model import Model
 from monitor.config.root import Config, Files
 from monitor.config.streams import OPPOSITES, Stream
-from monitor.config.values import fold, fold_side
+from monitor.config.values import Settings, fold, fold_side
 from monitor.errors import ConfigError
 from monitor.events.fields import read_columns, text_column
 from monitor.events.records import read_records
@@ -79,10 +79,11 @@ class Preview:
 def first_look(
     file: Table,
     name: str,
-    decision: str,
+    decision: str | None,
     outcome: str | None,
     attributes: Sequence[str],
     encoding: str | None,
+    amount: str | None = None,
 ) -> Config:
     # The file's settings are checked like any config's, before the file is read with them.
     stand_in = {"predictions": {"score": score_setting(Criterion("score", "<", "0"))}}
@@ -90,14 +91,15 @@ def first_look(
     models = {name: stand_in | {"attributes": {"group": "group"}}}
     preview = Preview(file, parse_config(settings | {"models": models}).files)
 
-    rule = _rule("--decision", decision, preview)
-    deciding = (
-        {"decision": _sides(rule, preview)}
-        if rule.operator == "="
-        else {"score": score_setting(rule)}
-    )
+    deciding: dict[str, object] = {"amount": read_amount(amount)} if amount else {}
+    if decision and (rule := _rule("--decision", decision, preview)).operator == "=":
+        deciding["decision"] = _sides(rule, preview)
+    elif decision:
+        deciding["score"] = score_setting(rule)
     model: dict[str, Any] = {"predictions": deciding}
-    if outcome:
+    if outcome and amount and preview.has(outcome):
+        model["outcomes"] = {"amount": outcome}
+    elif outcome:
         rule = _rule("--outcome", outcome, preview)
         if rule.operator != "=":
             raise ConfigError(
@@ -117,9 +119,23 @@ def with_segments(config: Config, name: str, given: Sequence[str], file: "Table 
     exists = Preview(file, config.files).has if file is not None else lambda _: False
     fields = dict(read_attribute(each, exists, "--segment") for each in given)
     added = {field: {"field": field, "bins": bins} for field, bins in fields.items()}
-    own = {Model.model_fields[k].alias or k: getattr(model, k) for k in model.model_fields_set}
-    settings = own | {"segments": added | model.segments}
-    return parse_config(dict(config) | {"models": {name: settings}})
+    return _revised(config, name, segments=added | model.segments)
+
+
+def _with_numbers(config: Config, name: str, chosen: Selection) -> Config:
+    numbers: dict[str, object] = {"weight": chosen.weight} if chosen.weight else {}
+    numbers |= {"amount": read_amount(chosen.amount)} if chosen.amount else {}
+    return _revised(config, name, predictions=_given(config.models[name].predictions) | numbers)
+
+
+def _revised(config: Config, name: str, **settings: object) -> Config:
+    """With these settings of the model, checked like any others."""
+    return parse_config(dict(config) | {"models": {name: _given(config.models[name]) | settings}})
+
+
+def _given(settings: Settings) -> dict[str, Any]:
+    fields = type(settings).model_fields
+    return {fields[key].alias or key: getattr(settings, key) for key in settings.model_fields_set}
 
 
 def _rule(flag: str, given: str, preview: Preview) -> Criterion:
@@ -182,9 +198,9 @@ def open_dataset(
             if isinstance(config_file, Path)
             else config_file
         )
-    elif file is not None and decision and attributes:
+    elif file is not None and (decision or chosen.amount) and attributes:
         name = model or (file.stem if isinstance(file, Path) else "model")
-        config = first_look(file, name, decision, outcome, attributes, encoding)
+        config = first_look(file, name, decision, outcome, attributes, encoding, chosen.amount)
     else:
         raise ConfigError(
             "Give a config with -c, or for a first look a file and its columns: "
@@ -200,6 +216,8 @@ def open_dataset(
     if encoding:
         files = dict(config.files) | {"encoding": encoding}
         config = parse_config(dict(config) | {"files": files})
+    if chosen.weight or chosen.amount:
+        config = _with_numbers(config, name, chosen)
     if chosen.segments:
         config = with_segments(config, name, chosen.segments, file)
     return Dataset(

@@ -89,6 +89,13 @@ Count = Annotated[
     str | None,
     Option("--count", metavar="FIELD", help="How many decisions a row stands for, or 1."),
 ]
+Weight = Annotated[
+    str | None, Option("--weight", metavar="FIELD", help="A sampling weight, for the rates.")
+]
+Amount = Annotated[
+    str | None,
+    Option("--amount", metavar="FIELD=END", help="A price or limit, and its good end: apr=low."),
+]
 Segments = Annotated[
     list[str] | None,
     Option(
@@ -112,6 +119,8 @@ class Selection:
     encoding: Encoding = None
     count: Count = None
     segments: Segments = None
+    weight: Weight = None
+    amount: Amount = None
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:

@@ -78,6 +78,16 @@ def read_attribute(
     return field, [edge for edge in edges if edge is not None]
 
 
+def read_amount(given: str) -> dict[str, str]:
+    """`apr=low`, as the setting `amount`."""
+    field, _, end = (part.strip() for part in given.rpartition("="))
+    if not field or end.lower() not in ("high", "low"):
+        raise ConfigError(
+            "--amount takes a field and the end that is good for the person: apr=low or limit=high."
+        )
+    return {"field": field, "favourable": end.lower()}
+
+
 def _number(text: str) -> float | None:
     try:
         number = float(text)

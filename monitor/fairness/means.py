@@ -23,6 +23,8 @@ FEWEST_EVENTS = 1000
 """Calibration only warns until the pool has so many outcomes that are not zero."""
 PRECISION = 1e-12
 """Of a variance, relative to the squares whose difference it is."""
+MOST_SCALED = 4
+"""Without this bound, a group whose amounts are nearly all zero could never be proven low."""
 LONGEST = np.s_[..., -1:, :]
 
 
@@ -119,22 +121,37 @@ class Means(Contrasted):
     def unit(self) -> Floats:
         return super().unit if self.scale == RATIO else np.sqrt(self._variances[1])
 
+    @cached_property
+    def _relative_variance(self) -> Floats:
+        """Of one value, over the squared mean, in the longest window."""
+        own = self._moments.covariances(self.matrix.named)[1]
+        return over(own, self.level[LONGEST] ** 2)
+
     def contrast(self, cells: Cells, references: Ints, *, repeated: bool = True) -> Contrast:
-        of_totals = self._variances[0] * self.trials * (self.design_effect if repeated else 1)
-        sums = (self._moments.x, of_totals, self.trials)
-        unit = self.unit[cells]
-        total, variance, n = (each[cells] for each in sums)
-        if self.against == "rest":
-            theirs, their_variance, m = (self._of_reference(each)[cells] for each in sums)
-        else:
-            theirs, their_variance, m = (each[*cells[:3], references] for each in sums)
-        return Contrast(
-            over(total, n * unit),
-            over(theirs, m * unit),
-            over(variance, (n * unit) ** 2)[None],
-            over(their_variance, (m * unit) ** 2)[None],
-            freedom=_freedom(self, cells, repeated=repeated),
+        repeats = self.trials * (self.design_effect if repeated else 1)
+        spreads = (self._variances[0] * repeats, self._relative_variance * repeats)
+        sums, unit = (self.trials, self._moments.x, *spreads), self.unit[cells]
+
+        def side(*sums: np.ndarray) -> list[Floats]:
+            n, total, variance, relative = sums
+            return [over(total, n * unit), over(variance, (n * unit) ** 2), over(relative, n**2.0)]
+
+        ours, our_variance, our_relative = side(*(each[cells] for each in sums))
+        theirs, their_variance, their_relative = side(
+            *(self._of_reference(each)[cells] for each in sums)
+            if self.against == "rest"
+            else (each[*cells[:3], references] for each in sums)
         )
+        forms = [(our_variance, their_variance)]
+        if self.scale == RATIO:
+            # The longest window has no longer one to borrow from. So each side is also given the
+            # spread that it would have if its mean were on the limit.
+            as_theirs = np.minimum(theirs**2 * our_relative, MOST_SCALED * our_variance)
+            as_ours = np.minimum(ours**2 * their_relative, MOST_SCALED * their_variance)
+            forms += [(0 * ours, their_variance + as_theirs), (our_variance + as_ours, 0 * ours)]
+        freedom = _freedom(self, cells, repeated=repeated)
+        variances = np.array(forms)
+        return Contrast(ours, theirs, variances[:, 0], variances[:, 1], freedom=freedom)
 
 
 class Calibration(Contrasted):

@@ -17,6 +17,7 @@ from monitor.onboarding import roles
 from monitor.onboarding.document import YamlBlock
 from monitor.onboarding.fields import Field
 from monitor.onboarding.interview import Interview, describe, field_named, has_field
+from monitor.onboarding.measures import find_probabilities
 from monitor.onboarding.roles import FEW, Fields
 from monitor.present.words import count
 from monitor.wording import printable
@@ -30,15 +31,25 @@ MOST_IN_SEVERAL = 0.2
 
 
 def draft_attributes(
-    given: Sequence[str], fields: Fields, taken: set[str], interview: Interview, *, dated: bool
+    given: Sequence[str],
+    fields: Fields,
+    taken: set[str],
+    interview: Interview,
+    *,
+    dated: bool,
+    decides: bool = True,
 ) -> YamlBlock:
     """Only predictions that are `dated` have an age that follows from a date of birth."""
     free = {name: field for name, field in fields.items() if name not in taken}
-    one_hot = _one_hot(given, fields, free)
-    grouped = {name for groups in one_hot.values() for name in groups.values()}
+    one_hot, probable = _one_hot(given, fields, free), find_probabilities(free)
+    grouped = {name for of in (*one_hot.values(), *probable.values()) for name in of.values()}
+    wanted = (name for name in probable if not given or (name in given and name not in fields))
+    probable = {name: probable[name] for name in wanted if decides}
     free = {name: field for name, field in free.items() if name not in grouped}
     others = [field for field in roles.categories(free) if len(field.values) > 1][:6]
-    named_alone = (read_attribute(each, has_field(fields)) for each in given if each not in one_hot)
+    named_alone = (
+        read_attribute(each, has_field(fields)) for each in given if each not in one_hot | probable
+    )
     edges = {field_named(name, fields).name: list(map(_plain, bins)) for name, bins in named_alone}
     chosen = [_usable(name, fields) for name in edges]
     if not given:
@@ -46,7 +57,7 @@ def draft_attributes(
         chosen = roles.find_attributes({field.name: _known(field) for field in protected})
         if dated and not any(AGE & set(field.words) for field in chosen):
             chosen += [field for field in free.values() if _is_birth_date(field)][:1]
-    if not chosen and not one_hot:
+    if not (chosen or one_hot or probable):
         listed = "".join(f"\n  {printable(each.name)}  {describe(each)}" for each in others)
         chosen = interview.ask(
             "No field looks like a protected attribute. If they are kept in a topic of their own, "
@@ -70,6 +81,9 @@ def draft_attributes(
         block.set(_name(field.name, block), setting if len(setting) > 1 else field.name, comment)
     for start, groups in one_hot.items():
         block.set(_name(start, block), _one_hot_setting(groups, fields))
+    for name, groups in probable.items():
+        comment = "each person's chances of being in the groups; nobody is put in their likeliest"
+        block.set(_name(name, block), {"probabilities": groups}, comment)
     if others := [field for field in others if field.name not in named]:
         block.comment("Other fields with a few values:")
         for field in others:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
+
+from monitor.config.flags import read_amount
 from monitor.config.load import parse_config
 from monitor.config.model import Model
 from monitor.config.streams import (
@@ -20,11 +23,13 @@ from monitor.config.streams import (
 from monitor.config.values import format_duration, parse_duration
 from monitor.errors import ConfigError, InputError
 from monitor.events.records import OF_THE_CALL
+from monitor.metrics import METRICS
 from monitor.onboarding import roles, upstreams
 from monitor.onboarding.attributes import draft_attributes
 from monitor.onboarding.document import Items, YamlBlock
 from monitor.onboarding.fields import Field, profile, read_events
 from monitor.onboarding.interview import Interview, ask_decision, ask_result, describe, field_named
+from monitor.onboarding.measures import suggest_actual, suggest_measures
 from monitor.onboarding.roles import Fields, find_score
 from monitor.onboarding.sample import EventSample, Origins
 from monitor.onboarding.traffic import (
@@ -51,7 +56,7 @@ IMPACT = {"metric": "disparate_impact", "min": 0.8}
 ADVERSE = {"metric": "adverse_ratio", "max": 2}
 
 ONE_DECISION = "names one decision; of those that share it, the latest counts"
-ROLES = ("id", "time", "subject", "version", "decision", "score", "result")
+ROLES = ("id", "time", "subject", "version", "decision", "score", "result", "amount")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +74,7 @@ class Wishes:
     outcomes_where: Sequence[str] = ()
     columns: Sequence[str] = ()
     """The names of a request's columns."""
+    amount: str | None = None
 
 
 def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
@@ -85,7 +91,8 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
             outcomes.set("id", theirs.name, "holds the prediction's id")
     elif found := field_named(wishes.id, fields) if wishes.id else roles.find_row_id(fields):
         predictions.set("id", found.name, ONE_DECISION)
-    _describe_predictions(predictions, fields, origins, wishes.decision, interview)
+    _describe_predictions(predictions, fields, origins, wishes, interview)
+    suggest_measures(predictions, _without(fields, _fields_in(predictions)))
 
     if outcomes and outcome_fields:
         _set_time(outcomes, "outcomes", outcome_fields, origins)
@@ -96,13 +103,15 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
         if "id" in predictions.settings:
             outcomes.set("id", predictions.settings["id"])
     if outcomes and outcome_fields:
-        outcomes.set("result", ask_result(wishes.outcome, outcome_fields, interview))
+        _describe_outcomes(outcomes, predictions, outcome_fields, wishes, interview)
 
     model, taken = YamlBlock(), _fields_in(predictions)
     model.set("predictions", predictions)
     if outcomes:
         model.set("outcomes", outcomes)
         taken |= set() if origins.outcomes else _fields_in(outcomes)
+    elif wishes.amount and not wishes.decision:
+        suggest_actual(model, _without(fields, taken))
     else:
         option = "--outcomes-topic" if origins.is_live else "--outcome"
         model.comment(
@@ -114,8 +123,11 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
         taken = {name for name in taken if described.get(name) is fields.get(name)}
     elif wishes.columns:
         raise ConfigError("With topics, --columns is for a model server's requests.")
+    decides = bool(wishes.decision or not wishes.amount)
     dated = origins.is_live or "time" in predictions.settings
-    attributes = draft_attributes(wishes.attributes, described, taken, interview, dated=dated)
+    attributes = draft_attributes(
+        wishes.attributes, described, taken, interview, dated=dated, decides=decides
+    )
     model.set("attributes", attributes)
     if len(attributes.settings) > 1:
         model.suggest("intersections", [list(attributes.settings)[:2]])
@@ -142,8 +154,9 @@ def _add_observed(
     if origins.is_live and (between := cadence(seconds(predictions.recent))):
         comment = "predictions come in batches; windows and silence are judged by it"
         block.settings["predictions"].set("cadence", format_duration(between), comment)
+    checks = _usual_checks(model)
     if not model.outcomes:
-        block.set("checks", Items([IMPACT, ADVERSE]), USUAL)
+        block.set("checks", Items(checks), USUAL)
         return
     outcomes: YamlBlock = block.settings["outcomes"]
     decoded = decode(model, "outcomes", origins.sample(model, "outcomes"), origins.registry)
@@ -151,6 +164,9 @@ def _add_observed(
         if delay is None and (origins.is_live or (model.predictions.time and model.outcomes.time)):
             delay = _set_delay(outcomes, join, origins, interview)
         covered = join.coverage(delay or timedelta(0)).covered_side
+    if not model.result:
+        block.set("checks", Items(checks), USUAL)
+        return
     if len(decoded.every.group_by("result").aggregate([])) == 1:
         comment = "Every outcome went one way. If no report means that all went well:"
         outcomes.suggest("if_missing", {"result": "favourable"}, comment)
@@ -163,7 +179,17 @@ def _add_observed(
             f"cannot be known. {metric} needs only those."
         )
     errors = [] if covered else [{"metric": "adverse_error_ratio", "max": 2}]
-    block.set("checks", Items([IMPACT, ADVERSE, {"metric": metric, "max": 0.1}, *errors]), comment)
+    block.set("checks", Items([*checks, {"metric": metric, "max": 0.1}, *errors]), comment)
+
+
+def _usual_checks(model: Model) -> list[dict[str, Any]]:
+    """But for those of error rates, which depend on whose outcomes are known."""
+    of_amounts = [
+        check.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+        for check in model.checks
+        if METRICS[check.metric].of_amounts
+    ]
+    return [IMPACT, ADVERSE, *of_amounts] if model.predictions.decides else of_amounts
 
 
 def _set_delay(
@@ -276,14 +302,19 @@ def _ids(
 
 
 def _describe_predictions(
-    block: YamlBlock, fields: Fields, origins: Origins, decision: str | None, interview: Interview
+    block: YamlBlock, fields: Fields, origins: Origins, wishes: Wishes, interview: Interview
 ) -> None:
     _set_time(block, "predictions", fields, origins)
     if subject := roles.find_subject(fields, block.settings.get("id")):
         block.set("subject", subject.name, "one person's retries are not independent evidence")
     if version := roles.find_version(fields):
         block.set("version", version.name, "each version is measured, and all together")
-    [(key, setting)] = ask_decision(decision, fields, interview).items()
+    if wishes.amount:
+        amount = read_amount(wishes.amount)
+        block.set("amount", amount | {"field": field_named(amount["field"], fields).name})
+        if not wishes.decision:
+            return
+    [(key, setting)] = ask_decision(wishes.decision, fields, interview).items()
     if key == "score":
         block.set(key, setting, f"favourable is {Score(**setting).rule}")
     else:
@@ -291,6 +322,29 @@ def _describe_predictions(
     if key == "decision" and (score := find_score(fields, Sides(**setting))):
         comment = "Decisions follow this number. If it is the score, `explain` and `whatif` use it:"
         block.suggest("score", score, comment)
+        if np.nanmin(numbers := fields[score["field"]].numbers) >= 0 and np.nanmax(numbers) <= 1:
+            block.comment("If it is the result's chance, `probability: true` allows `calibration`.")
+
+
+def _describe_outcomes(
+    block: YamlBlock, predictions: YamlBlock, fields: Fields, wishes: Wishes, interview: Interview
+) -> None:
+    if wishes.amount and not wishes.decision:
+        actual = field_named(wishes.outcome, fields) if wishes.outcome else None
+        actual = actual or interview.ask(
+            "Which field holds the actual amount?",
+            lambda name: field_named(name, fields),
+            option="--outcome FIELD",
+        )
+        block.set("amount", actual.name)
+        return
+    block.set("result", ask_result(wishes.outcome, fields, interview))
+    if wishes.amount:
+        suggest_actual(block, _without(fields, _fields_in(block) | _fields_in(predictions)))
+
+
+def _without(fields: Fields, taken: set[str]) -> Fields:
+    return {name: field for name, field in fields.items() if name not in taken}
 
 
 def _people(

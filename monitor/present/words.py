@@ -92,7 +92,7 @@ def cases(row: DisparityRow) -> str:
 def _estimated(row: DisparityRow, estimate: float) -> str:
     assert row.estimates, "Only such a row has an estimate."
     if RATES[row.rate].amount:
-        return f"mean {wording.mean(estimate)} of {row.trials:,}"
+        return f"{row.trials:,}, with a mean of {wording.mean(estimate)}"
     if "weighted_value" not in row.estimates:
         return f"{percent(estimate)} weighted, of {row.trials:,}"
     weighted = figure(row.estimates["weighted_value"], row.metric)

@@ -101,6 +101,12 @@ def test_skewed_amounts_prove_nothing_where_welchs_test_would():
     }
 
 
+def test_a_group_that_nearly_always_gets_nothing_is_a_breach():
+    frame = applicants()
+    frame.loc[frame.index[frame.g == "b"][1:], "amount"] = 0
+    assert gap(audited(frame, NEED), "b", "amount_ratio").status == "breach"
+
+
 def test_one_wild_case_is_no_breach():
     frame = pd.concat([applicants(), applicants(1).assign(g="c", amount=1e6)])
     row = gap(audited(frame, PRICE), "c", "amount_ratio")

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import monitor
 from monitor import wording
 from monitor.alerts.lifecycle import settings_digest
+from monitor.errors import ConfigError
 from monitor.offline.audit import audit_report
 from monitor.offline.replay import replay_report
 from monitor.present.document import document, report_sheet
@@ -156,3 +158,18 @@ def test_an_amount_is_a_gauge_only_where_it_is_checked():
     assert {"amount_ratio", "residual_parity_difference", "mean_amount", "mean_residual"} <= names
     assert not names & {"amount_difference", "calibration", "mean_actual", "favourable_rate"}
     assert not names & {"window_confusion", "balance", "disparate_impact"}
+
+
+def test_a_first_look_takes_a_weight_or_an_amount():
+    frame = harmed("amount", 2)
+    means, sums = frame.groupby("g").amount.mean(), frame.eval("w = w * ok").groupby("g").w.sum()
+    priced = monitor.audit(frame, amount="amount=low", outcome="actual", attributes=["g"])
+    ratios = priced.disparities.query("metric == 'amount_ratio'").value
+    assert (priced.status, [*ratios]) == ("breach", pytest.approx([1, means.b / means.a]))
+    assert [*priced.groups.mean_actual] == pytest.approx([*frame.groupby("g").actual.mean()])
+    weighed = monitor.audit(frame, decision="ok=true", weight="w", attributes=["g"]).groups
+    assert [*weighed.favourable_rate] == pytest.approx([*sums / frame.groupby("g").w.sum()])
+    with pytest.raises(ConfigError, match="the end that is good for the person"):
+        monitor.audit(frame, amount="amount", attributes=["g"])
+    with pytest.raises(ConfigError, match="weighs only rates"):
+        monitor.audit(frame, amount="amount=low", weight="w", attributes=["g"])

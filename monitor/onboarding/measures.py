@@ -1,0 +1,92 @@
+"""Numbers in the events that invite a setting: counts, weights, amounts and probabilities."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from monitor.config.model import MOST_PROBABLE_GROUPS
+from monitor.events.measures import ROUNDING
+from monitor.offline.summaries import COUNTS
+from monitor.onboarding import roles
+from monitor.onboarding.document import YamlBlock, flow
+from monitor.onboarding.fields import Field
+from monitor.onboarding.roles import Fields
+
+WEIGHT = frozenset({"weight", "weights", "wt", "wgt", "fnlwgt", "pwgtp", "perwt"})
+OF_A_SAMPLE = frozenset({"sample", "sampling", "survey", "design", "person", "final", "case"})
+LOW = frozenset({"apr", "price", "premium", "fee", "interest", "deposit", "bail", "quote"})
+HIGH = frozenset({"limit", "salary", "offer", "wage", "bonus", "benefit", "payout", "valuation"})
+PREDICTED = frozenset({"predicted", "prediction", "pred", "expected", "estimated", "forecast"})
+ACTUAL = frozenset({"actual", "observed", "realised", "realized", "cost", "loss", "claims", "paid"})
+CHANCE = frozenset({"p", "pr", "prob", "proba", "probs", "probability", "probabilities", "pct"})
+SURNAMES = frozenset({"bisg", "bifsg"})
+RACES = frozenset({"white", "black", "hispanic", "asian"})
+
+
+def amount_check(favourable: str) -> dict[str, Any]:
+    return {"metric": "amount_ratio", **({"max": 1.25} if favourable == "low" else {"min": 0.8})}
+
+
+def suggest_measures(block: YamlBlock, fields: Fields) -> None:
+    """`fields` are those without a role. Only the user knows what a number means."""
+    numbers = _numbers(fields)
+    for field in numbers:
+        own = set(field.words)
+        if own & WEIGHT and own <= WEIGHT | OF_A_SAMPLE:
+            block.suggest("weight", field.name, "If the events are a sample, and this its weight:")
+        elif own <= COUNTS and "subject" not in block.settings and not np.nansum(field.numbers % 1):
+            block.suggest("count", field.name, "If an event stands for this many decisions:")
+    amounts = (field for field in numbers if _is_amount(field, LOW | HIGH | PREDICTED))
+    if "amount" not in block.settings and (amount := next(amounts, None)):
+        end = "low" if LOW & set(amount.words) else "high"
+        block.comment("If the model sets this amount, check which end is good for the person, and")
+        comment = f"add {flow(amount_check(end))} to `checks`:"
+        block.suggest("amount", {"field": amount.name, "favourable": end}, comment)
+
+
+def suggest_actual(block: YamlBlock, fields: Fields) -> None:
+    """In the outcomes, or as the whole of them."""
+    actual = (f for f in _numbers(fields) if _is_amount(f, ACTUAL) and not PREDICTED & {*f.words})
+    if field := next(actual, None):
+        comment = (
+            "If this is what `amount` predicts, add a check of residual_parity or calibration:"
+        )
+        if "result" in block.settings:
+            block.suggest("amount", field.name, comment)
+        else:
+            block.suggest("outcomes", {"amount": field.name}, comment)
+
+
+def find_probabilities(fields: Fields) -> dict[str, dict[str, str]]:
+    """Under the attribute's name: each group, with its field. Each event's add up to 1."""
+    alike: dict[tuple[str, ...], dict[str, Field]] = defaultdict(dict)
+    marks = CHANCE | SURNAMES | roles.PROTECTED
+    for field in _numbers(fields):
+        own = [word for word in field.words if word in marks]
+        group = "_".join(word for word in field.words if word not in marks)
+        if group and np.nanmax(field.numbers) <= 1 and np.nansum(field.numbers % 1):
+            alike[tuple(own)][group] = field
+    found = {}
+    for shared, members in alike.items():
+        named = [word for word in shared if word in roles.PROTECTED]
+        groups = {word for group in members for word in group.split("_")}
+        named += ["race"] * bool(SURNAMES & {*shared} or len(RACES & groups) > 1)
+        named += ["sex"] * (len(roles.SEXES & groups) > 1)
+        total = np.sum([field.numbers for field in members.values()], axis=0)
+        whole = (np.abs(total - 1) <= ROUNDING).sum() >= 0.9 * np.isfinite(total).sum() > 0
+        if named and whole and 1 < len(members) <= MOST_PROBABLE_GROUPS:
+            found[named[0]] = {group: field.name for group, field in members.items()}
+    return found
+
+
+def _numbers(fields: Fields) -> list[Field]:
+    usable = (field for field in fields.values() if field.words and field.mostly(field.numbers))
+    return [field for field in usable if np.nanmin(field.numbers) >= 0 and len(field.values) > 1]
+
+
+def _is_amount(field: Field, names: frozenset[str]) -> bool:
+    own = set(field.words)
+    return (
+        bool(own & names) and not own & (roles.SCORE | roles.ID) and len(field.values) > roles.FEW
+    )
