@@ -54,6 +54,10 @@ DELAY = "how long until an outcome is normally known"
 USUAL = "usual thresholds; choose your own"
 IMPACT = {"metric": "disparate_impact", "min": 0.8}
 ADVERSE = {"metric": "adverse_ratio", "max": 2}
+CHANGES = [
+    {"metric": "disparate_impact_change", "min": 0.9, "baseline": "28d", "severity": "warning"},
+    {"metric": "adverse_ratio_change", "max": 1.25, "baseline": "28d", "severity": "warning"},
+]
 
 ONE_DECISION = "names one decision; of those that share it, the latest counts"
 ROLES = ("id", "time", "subject", "version", "decision", "score", "result", "amount")
@@ -131,6 +135,9 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
     model.set("attributes", attributes)
     if len(attributes.settings) > 1:
         model.suggest("intersections", [list(attributes.settings)[:2]])
+    if segments := roles.find_segments(_without(fields, taken)):
+        comment = "A pool can hide a gap. To compare the groups within each value too:"
+        model.suggest("segments", {"_".join(each.words): each.name for each in segments}, comment)
     try:
         _add_observed(model, _parsed(wishes.name, model), origins, wishes.delay, interview)
     except InputError as doubt:
@@ -138,6 +145,8 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
             raise
         # Such as 03/04/2026: the setting that settles it belongs in this very config.
         interview.say(f"Before the config is used: {doubt}")
+    if dated and decides and "checks" in model.settings:
+        _add_changes(model, _parsed(wishes.name, model))
     _parsed(wishes.name, model)
     return _whole(origins, wishes.name, model)
 
@@ -180,6 +189,13 @@ def _add_observed(
         )
     errors = [] if covered else [{"metric": "adverse_error_ratio", "max": 2}]
     block.set("checks", Items([*checks, {"metric": metric, "max": 0.1}, *errors]), comment)
+
+
+def _add_changes(block: YamlBlock, model: Model) -> None:
+    known = [name for name in model.parts if not model.is_probable(name)]
+    only = {} if len(known) == len(model.parts) else {"attributes": known}
+    if known:
+        block.settings["checks"].extend(change | only for change in CHANGES)
 
 
 def _usual_checks(model: Model) -> list[dict[str, Any]]:

@@ -16,6 +16,17 @@ Fields = Mapping[str, Field]
 FEW = 12
 """The most values that a decision, a result or an unbinned number is expected to have."""
 NOT_OF_A_PERSON = THINGS | NOT_YEARS
+SEGMENTS = frozenset({"product", "segment", "channel", "region", "market", "department", "dept"})
+SEGMENTS |= {
+    "branch",
+    "program",
+    "programme",
+    "purpose",
+    "plan",
+    "tier",
+    "requisition",
+    "portfolio",
+}
 KIND = re.compile(r"\bmodel( name| id)?$|^type$|\b(event|ce) type$")
 
 EXPLAINS = 0.95
@@ -108,6 +119,11 @@ def find_kind(fields: Fields) -> Field | None:
     """A field that tells apart several models, or kinds of event, in one stream."""
     named = (field for field in categories(fields) if KIND.search(" ".join(field.words)))
     return next((field for field in named if len(field.values) > 1), None)
+
+
+def find_segments(fields: Fields) -> list[Field]:
+    named = (field for field in categories(fields) if SEGMENTS & set(field.words))
+    return [field for field in named if len(field.values) > 1][:2]
 
 
 def time_fields(fields: Fields) -> list[Field]:

@@ -58,7 +58,16 @@ def test_unfamiliar_events_need_only_their_favourable_sides(drafted):
         "gender": (),
         "age_years": (25, 40, 60),
     }
-    assert [c.metric for c in model.checks] == ["disparate_impact", "adverse_ratio", "ppv_parity"]
+    assert {c.metric: c.severity for c in model.checks} == {
+        **dict.fromkeys(["disparate_impact", "adverse_ratio", "ppv_parity"], "critical"),
+        **dict.fromkeys(["disparate_impact_change", "adverse_ratio_change"], "warning"),
+    }
+
+
+def test_a_segment_is_suggested_and_not_set(drafted, tmp_path):
+    events = [event | {"loanProduct": ["card", "auto"][event["id"] % 5 == 0]} for event in PLAIN]
+    assert not drafted(events, **APPROVE).segments
+    assert "# segments: {loan_product: loanProduct}" in (tmp_path / "c.yaml").read_text()
 
 
 def claims(score):
@@ -144,7 +153,7 @@ def test_odd_names_and_values_survive_the_file(drafted, field, good, bad):
 def test_outcomes_for_both_decisions_keep_equalized_odds(drafted):
     outcomes = [{"id": n, "repaid": n % 5 > 0} for n in range(60)]
     model = drafted(PLAIN, outcomes, **APPROVE, outcome="repaid=true", delay="0")
-    assert [c.metric for c in model.checks[2:]] == ["equalized_odds", "adverse_error_ratio"]
+    assert [c.metric for c in model.checks[2:4]] == ["equalized_odds", "adverse_error_ratio"]
 
 
 def test_a_delay_that_cannot_be_observed_is_asked_for(drafted):
