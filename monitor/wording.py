@@ -3,6 +3,7 @@
 Everything here is plain text on one line. Whoever shows it escapes it for their own medium.
 """
 
+import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
@@ -14,6 +15,7 @@ from monitor.metrics import METRICS, RATES, sides
 from monitor.report import DisparityRow, Ending, Incident, Reason
 
 LONGEST_NAME = 80
+JOINERS, FIRST_JOINING = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}", "\N{ARABIC NUMBER SIGN}"
 REASONS: Mapping[Reason, str] = {
     "too_few": "The group or its reference has too few cases to judge.",
     "no_trials": "There is nothing to divide by: a side has no cases, or the reference no hits.",
@@ -57,14 +59,14 @@ def disparity(row: DisparityRow, model: Model) -> str:
     elif rate.trials.decision:
         whom = f"Among those whose decision was {side[rate.trials.decision]}, {whom}"
     if row.value is None:
-        return f"{whom} {hits}, and {_reference(row, model)} never does."
+        return f"{whom} {hits}, and {reference(row, model)} never does."
     limit = _limit(row, model)
     size = _percent(abs(row.value), apart_from=limit)
     if (check := model.check(row.metric, row.attribute)) and check.baseline:
         then = printable(str(check.baseline))
         allowed = "" if limit is None else f", limit {100 * limit:g}%"
         return (
-            f"Against {_reference(row, model)}, {whom} {hits} at {size}% of its ratio in "
+            f"Against {reference(row, model)}, {whom} {hits} at {size}% of its ratio in "
             f"{then}{allowed}.{accepted(row, model)}"
         )
     if METRICS[row.metric].is_ratio:
@@ -75,14 +77,14 @@ def disparity(row: DisparityRow, model: Model) -> str:
     else:
         comparison, unit = "as often as", " points"
     allowed = "" if limit is None else f", limit {100 * limit:g}{unit}"
-    return f"{whom} {hits} {comparison} {_reference(row, model)}{allowed}.{accepted(row, model)}"
+    return f"{whom} {hits} {comparison} {reference(row, model)}{allowed}.{accepted(row, model)}"
 
 
 def _of_amounts(row: DisparityRow, model: Model) -> str:
     """Such as: "b" has a mean apr at 150% of that of "a", limit 125%."""
     rate, amount, limit = RATES[row.rate], model.predictions.amount, _limit(row, model)
     what = rate.phrase.replace("amount", printable(amount.field)) if amount else rate.phrase
-    whose = "what was predicted" if rate.alone else f"that of {_reference(row, model)}"
+    whose = "what was predicted" if rate.alone else f"that of {reference(row, model)}"
     if row.value is None:
         return f"{who(row)} {what} above zero, and {whose} is zero."
     if METRICS[row.metric].is_ratio:
@@ -225,13 +227,27 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 
 def quote(name: str) -> str:
-    """A name from an event, which may hold anything."""
-    return f'"{printable(name[:LONGEST_NAME])}{"…" * (len(name) > LONGEST_NAME)}"'
+    """A name from an event, which may hold anything. No two are shortened to the same."""
+    if len(name) > LONGEST_NAME:
+        digest, half = hashlib.sha256(ascii(name).encode()).hexdigest()[:6], LONGEST_NAME // 2
+        return f'"{printable(name[:half])}…{printable(name[-half:])}" #{digest}'
+    return f'"{printable(name)}"'
 
 
 def printable(text: str) -> str:
     """Line breaks, terminal escapes and direction marks are spelt out, so none can forge text."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    if text.isprintable():
+        return text
+    return "".join(
+        c if c.isprintable() or _joins(text, at) else c.encode("unicode_escape").decode()
+        for at, c in enumerate(text)
+    )
+
+
+def _joins(text: str, at: int) -> bool:
+    """Persian, the Indic scripts and emoji are spelt with joiners. After Latin, one only hides."""
+    before = text[at - 1 : at]
+    return text[at] in JOINERS and before >= FIRST_JOINING and before.isprintable()
 
 
 def moment(time: datetime) -> str:
@@ -253,7 +269,7 @@ def _is_above(row: DisparityRow) -> bool:
     return row.value > METRICS[row.metric].scale.parity
 
 
-def _reference(row: DisparityRow, model: Model) -> str:
+def reference(row: DisparityRow, model: Model) -> str:
     is_rest = model.reference(row.attribute) == "rest"
     return "everyone else" if is_rest else quote(row.reference or "")
 

@@ -13,6 +13,7 @@ from monitor.agent.evaluator import Evaluator
 from monitor.agent.history import HistoryWriter
 from monitor.agent.intake import remember
 from monitor.agent.intakes import Intakes, Sources
+from monitor.agent.recent import RecentReader
 from monitor.agent.reload import ConfigFiles, check_no_restart_needed, check_runnable, in_brief
 from monitor.agent.runner import Failures
 from monitor.agent.snapshots import Snapshotter
@@ -27,6 +28,7 @@ from monitor.ledger.ledger import Ledger
 from monitor.notify.dispatcher import Notifier
 from monitor.offline.history import read_history
 from monitor.present.history import By, History
+from monitor.present.recent import Recent, Story
 from monitor.present.server import Server
 from monitor.report import Report
 from monitor.sources.base import StreamKey, Subscription
@@ -56,11 +58,15 @@ def run_agent(
     *,
     files: ConfigFiles | None = None,
     once: Once | None = None,
+    tell: Callable[[], Story | None] = lambda: None,
 ) -> None:
-    """Run until `stop` is set. `files` are those that `config` was loaded from."""
+    """Run until `stop` is set. `files` are those that `config` was loaded from.
+
+    With `tell`, the status page says that this is a simulation.
+    """
     once = once or Once()
     check_runnable(config)
-    agent = Agent(config, sources, Cluster(once.move_to_cluster), files, stop)
+    agent = Agent(config, sources, Cluster(once.move_to_cluster), files, stop, tell)
     with ExitStack() as stack:
         stack.enter_context(locked(config.state_dir))
         # Serving and delivering start first: opening the ledger may mean a long recount.
@@ -111,8 +117,11 @@ class Agent:
         cluster: Cluster,
         files: ConfigFiles | None,
         stop: Event,
+        tell: Callable[[], Story | None] = lambda: None,
     ) -> None:
         self.report: Report | None = None
+        self.recent, self._tell = Recent(), tell
+        self.config_path = files.path if files else None
         self.watchdog, self.failures = Watchdog(config), Failures()
         self._sources, self._cluster, self._files = sources, cluster, files
         self._config, self._schedule = config, Schedule(stop)
@@ -120,6 +129,10 @@ class Agent:
         self._evaluation_failed = False
         self._woken = False
         self._ingest_due = 0.0
+
+    @property
+    def story(self) -> Story | None:
+        return self._tell()
 
     @property
     def stuck(self) -> bool:
@@ -143,6 +156,7 @@ class Agent:
         self._evaluator = Evaluator(self._config, ledger, notifier, None, self.failures)
         self._evaluated_at = time.monotonic()
         self._history = HistoryWriter(self._config.state_dir, ledger, notifier.store)
+        self._recent = RecentReader(ledger, notifier.store)
         with closing(self._intakes), closing(self._history):
             self._adopt(self._config, self._files.hash if self._files else "")
             self._keep_up(TIDY_EVERY, self._tidy, "tidy")
@@ -254,7 +268,10 @@ class Agent:
         elapsed, self._evaluated_at = timedelta(seconds=ticks - self._evaluated_at), ticks
         self._ledger.pass_time(now, elapsed)
         try:
-            self.report = self._evaluator.evaluate(self._streams(), now, elapsed)
+            report = self._evaluator.evaluate(self._streams(), now, elapsed)
+            # In this order, since a page is drawn once per report.
+            self.recent = self._recent.follow(report)
+            self.report = report
         except StateError:
             raise
         except Exception:

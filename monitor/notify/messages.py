@@ -115,7 +115,7 @@ class Composer:
             groups=groups,
             versions=incident.versions,
             evidence=shown,
-            explain=self._explain(shown[0], model, now) if shown else None,
+            explain=self.explain(shown[0], model, now) if shown else None,
             links=self._links(INCIDENT, "fairmon-model", incident.model),
         )
 
@@ -146,7 +146,8 @@ class Composer:
             update={"details": (*also, *message.details), "owner": dict(sorted(shared))}
         )
 
-    def _explain(self, row: DisparityRow, model: Model, now: datetime) -> str | None:
+    def explain(self, row: DisparityRow, model: Model, now: datetime) -> str | None:
+        """The command that investigates the row's window as it was at `now`."""
         window = next((window for window in model.windows if window.name == row.window), None)
         if window is None:  # The config has changed since this was proven.
             return None
@@ -183,7 +184,7 @@ class Composer:
 def one_per_cause(messages: Sequence[Message]) -> list[Message]:
     """Incidents' messages as people should get them: led by the simplest, with the rest listed."""
     causes: dict[tuple[str, str], list[Message]] = {}
-    for message in sorted(messages, key=_simplest_first):
+    for message in sorted(messages, key=_rank):
         if message.cause:
             causes.setdefault((message.labels["model"], message.cause), []).append(message)
     pages = [message for message in messages if not message.cause]
@@ -201,9 +202,13 @@ def one_per_cause(messages: Sequence[Message]) -> list[Message]:
     return pages
 
 
-def _simplest_first(message: Message) -> tuple[bool, int, int]:
-    metric, attribute = message.labels["metric"], message.labels["attribute"]
-    return message.severity != "critical", attribute.count("*"), [*METRICS].index(metric)
+def _rank(message: Message) -> tuple[bool, int, int]:
+    return simplest_first(message.severity, message.labels["metric"], message.labels["attribute"])
+
+
+def simplest_first(severity: Severity, metric: str, attribute: str) -> tuple[bool, int, int]:
+    """The order of a cause's incidents."""
+    return severity != "critical", attribute.count("*"), [*METRICS].index(metric)
 
 
 def link_roots(config: Config) -> dict[str, str]:

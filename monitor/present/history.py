@@ -15,6 +15,7 @@ from monitor.config.model import Model
 from monitor.counts import ALL_VERSIONS
 from monitor.metrics import METRICS
 from monitor.present import words
+from monitor.present.axes import Axis, check_axis
 from monitor.present.document import (
     REPORT_COLUMNS,
     Row,
@@ -24,7 +25,7 @@ from monitor.present.document import (
     iso,
     sheet_rows,
 )
-from monitor.present.pages import TEMPLATES, Axis, check_axis
+from monitor.present.pages import TEMPLATES
 from monitor.present.summary import WORST_FIRST, CheckRows, Level, label, model_status, sections
 from monitor.present.terminal import badge, hanging, table, text
 from monitor.report import DisparityRow, Incident, ModelReport, Report

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import partial
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, cast, get_args
 from wsgiref.types import StartResponse, WSGIEnvironment
 
@@ -15,8 +16,16 @@ from monitor.config.root import Config
 from monitor.errors import ConfigError
 from monitor.present.document import balance_document, document, to_json
 from monitor.present.history import By, History, history_document, history_page
-from monitor.present.pages import Overview, status_page, waiting_page
 from monitor.present.prometheus import exposition
+from monitor.present.recent import Recent, Story
+from monitor.present.status import (
+    SCRIPT_HASH,
+    Overview,
+    Page,
+    absent_page,
+    status_page,
+    waiting_page,
+)
 from monitor.present.web import WebServer
 from monitor.report import Report
 
@@ -29,11 +38,15 @@ HTML = "text/html; charset=utf-8"
 DOCUMENTS = {"/api/report": document, "/api/balance": balance_document}
 HISTORIES = ("/history", "/api/history")
 
+POLICY = (
+    f"default-src 'none'; script-src '{SCRIPT_HASH}'; connect-src 'self'; "
+    "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+)
 HEADERS = [
     ("Allow", "GET, HEAD"),
     ("Cache-Control", "no-store"),
     ("X-Content-Type-Options", "nosniff"),
-    ("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:"),
+    ("Content-Security-Policy", POLICY),
 ]
 
 
@@ -42,6 +55,12 @@ class Served(Protocol):
 
     @property
     def report(self) -> Report | None: ...
+    @property
+    def recent(self) -> Recent: ...
+    @property
+    def config_path(self) -> Path | None: ...
+    @property
+    def story(self) -> Story | None: ...
     @property
     def ready(self) -> bool: ...
     @property
@@ -94,7 +113,7 @@ class Routes:
     ) -> Answer:
         match path:
             case "/":
-                return Answer(self._page(report, query), HTML)
+                return self._page(report, query)
             case "/healthz":
                 return _probe(self._agent.alive, "The evaluation is stuck or failing. See the log.")
             case "/readyz":
@@ -124,13 +143,23 @@ class Routes:
             in_a_query = str(error).replace("--", "?")
             return Answer(f"{in_a_query}\n".encode(), TEXT, HTTPStatus.BAD_REQUEST)
 
-    def _page(self, report: Report | None, query: Mapping[str, str]) -> bytes:
-        current = self._agent.alive
-        if report and report.models and current:
-            overview = self._once(report, Overview, lambda: Overview(report))
-            view = overview.view(query)
-            return self._once(report, view, lambda: status_page(self._config, overview, view))
-        return waiting_page(self._config, report, current=current)
+    def _page(self, report: Report | None, query: Mapping[str, str]) -> Answer:
+        agent, name = self._agent, query.get("model")
+        page, current = (
+            Page(self._config, agent.config_path, agent.recent, agent.story),
+            agent.alive,
+        )
+        if name and name not in self._config.models:
+            return Answer(absent_page(page, report, name), HTML, HTTPStatus.NOT_FOUND)
+        if not (report and report.models and current):
+            return Answer(waiting_page(page, report, current=current), HTML)
+        overview = self._once(report, Overview, lambda: Overview(report))
+        if name and name not in overview.models:
+            return Answer(absent_page(page, report, name), HTML)
+        view = overview.view(query)
+        as_asked = all(query.get(part) in (None, "", of) for part, of in view._asdict().items())
+        draw = partial(status_page, page, overview, view, as_asked=as_asked)
+        return Answer(self._once(report, (view, as_asked), draw), HTML)
 
     def _metrics(self, report: Report | None, models: Names) -> bytes:
         def draw(current: bool = True, stuck: bool = False) -> bytes:

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 # All in seconds. Live traffic is far denser than the past's, so evidence builds as one watches.
 HISTORY, PAST_SPACING, LIVE_SPACING = 21 * 86_400, 20, 1 / 150
+LATELY, LATELY_SPACING = 3 * 3600, 0.5
+"""The last hours are dense enough for an incident's plot to show the fair version by the minute."""
 OUTCOME_LAG = 50 * 60
 ROLLOUT, ROLLBACK, CYCLE = 3, 45, 15 * 60
 CANARY_SHARE, PENALTY = 0.3, 1.35
@@ -27,6 +29,18 @@ RACES = {"white": 0.55, "black": 0.18, "hispanic": 0.17, "asian": 0.10}
 class Event(NamedTuple):
     time_ms: int
     value: bytes
+
+
+def news(start: float, now: float) -> list[tuple[float, str]]:
+    """What a lender that began at `start` does in the current cycle, and when the next begins."""
+    cycle = max(int((now - start) // CYCLE), 0)
+    began, new, following = start + cycle * CYCLE, f"v{cycle + 2}", f"v{cycle + 3}"
+    share = f"{CANARY_SHARE:.0%} of the traffic"
+    return [
+        (began + ROLLOUT, f"The lender gives {new} {share}. It marks women down."),
+        (began + ROLLBACK, f"The lender rolls {new} back. Its incidents end once it is retired."),
+        (began + CYCLE + ROLLOUT, f"The lender tries again with {following}."),
+    ]
 
 
 class Lender:
@@ -40,7 +54,11 @@ class Lender:
 
     def events(self, now: float) -> dict[StreamName, list[Event]]:
         """All that has happened since the last call; the first call gives the history."""
-        past = np.arange(self._until, min(self._start, now), PAST_SPACING)
+        lately = self._start - LATELY
+        past = np.arange(self._until, min(lately, now), PAST_SPACING)
+        past = np.append(
+            past, np.arange(max(self._until, lately), min(self._start, now), LATELY_SPACING)
+        )
         live = np.arange(max(self._until, self._start), now, LIVE_SPACING)
         self._narrate(now)
         self._until = max(self._until, now)
@@ -50,13 +68,9 @@ class Lender:
         return {"predictions": predictions, "outcomes": outcomes}
 
     def _narrate(self, now: float) -> None:
-        cycle = int((now - self._start) // CYCLE)
-        for offset, news in (
-            (ROLLOUT, "The lender gives %s a share of the traffic. It marks women down."),
-            (ROLLBACK, "The lender rolls %s back. Its incidents end once it is retired."),
-        ):
-            if self._until <= self._start + cycle * CYCLE + offset < now:
-                log.info(news, f"v{cycle + 2}")
+        for at, what in news(self._start, now):
+            if self._until <= at < now:
+                log.info(what)
 
     def _decide(self, times: Floats) -> list[Event]:
         random, n = self._random, len(times)
@@ -96,10 +110,13 @@ class Lender:
 class LenderSource:
     """The lender's events with no broker between. It is always caught up."""
 
+    def __init__(self, began: float) -> None:
+        self._began = began
+
     def start(
         self, subscriptions: Mapping[StreamKey, Subscription], wake: Callable[[], None]
     ) -> None:
-        self._lender, self._subscriptions = Lender(time.time()), subscriptions
+        self._lender, self._subscriptions = Lender(self._began), subscriptions
         self._offsets = dict.fromkeys(subscriptions, 0)
 
     def poll(self, paused: Collection[StreamKey] = ()) -> dict[StreamKey, Fetched]:

@@ -79,6 +79,19 @@ def read(db: Connection, model: str) -> list[Entry]:
     return [Entry.model_validate_json(entry) for (entry,) in rows]
 
 
+def ended(db: Connection, since: datetime, most: int) -> list[Incident]:
+    """The incidents of any model that have ended since then, the latest first."""
+    rows = db.execute(
+        """
+        SELECT entry FROM journal WHERE at >= ? AND json_extract(entry, '$.kind') = 'ended'
+        ORDER BY place DESC LIMIT ?
+        """,
+        [since.timestamp(), most],
+    )
+    entries = (Entry.model_validate_json(entry) for (entry,) in rows)
+    return [entry.incident for entry in entries if entry.incident]
+
+
 def expire(db: Connection, before: datetime) -> None:
     """Keep each model's last config from before then too, since it was in force afterwards."""
     db.execute(

@@ -65,7 +65,7 @@ def test_a_page_stands_alone_and_users_text_stays_text(page, urls, name):
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(urls[name])
     assert (requests, complaints) == ([urls[name]], [])
-    assert page.locator("script").count() == 0
+    assert page.locator("script").count() == (name == "status")
     assert page.get_by_role("rowheader", name="<script>alert(1)</script>").first.is_visible()
 
 

@@ -71,7 +71,7 @@ def test_a_report_is_drawn_once_however_many_ask(agent, monkeypatch):
 def test_a_slow_page_holds_up_no_scrape(agent, monkeypatch):
     entered, scraped = threading.Event(), threading.Event()
 
-    def slow_page(*_):
+    def slow_page(*_, **__):
         entered.set()
         return b"late" if scraped.wait(60) else b"waited in vain"
 
@@ -102,8 +102,16 @@ def test_other_paths_and_methods(agent):
     assert int(head.headers["Content-Length"]) == len(agent.get("/metrics").content)
 
 
-def test_a_view_that_does_not_exist_gives_the_default(agent):
-    assert agent.get("/?model=gone&version=%ff&window=2y").text == agent.get("/").text
+def test_another_view_never_passes_for_the_one_asked_for(agent):
+    gone = agent.get("/?model=<gone>")
+    assert gone.status_code == 404
+    assert "no model named &#34;&lt;gone&gt;&#34;" in gone.text
+    assert "By sex" not in gone.text
+    for query in ("version=%ff", "window=2y"):
+        assert "no such version or window" in agent.get(f"/?model=loans&{query}").text
+    assert "no such version or window" not in agent.get("/?model=loans&window=1h").text
+    agent.report = replace(LIVE, models=LIVE.models[1:], failures={"hiring": "Counting fails."})
+    assert "hiring cannot be judged" in agent.get("/?model=hiring").text
 
 
 def test_a_busy_port_is_a_config_error(agent):

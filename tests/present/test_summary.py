@@ -7,7 +7,9 @@ import pytest
 import monitor
 from monitor.errors import InputError
 from monitor.health import Gap, Health, StreamHealth
-from monitor.present.pages import Overview, audit_page, status_page
+from monitor.present.pages import audit_page
+from monitor.present.recent import Recent
+from monitor.present.status import Overview, Page, status_page
 from monitor.present.summary import audit_fails, model_status, status_in, window_data
 from monitor.present.words import unjudged
 from monitor.report import HealthAlert, Report
@@ -135,7 +137,9 @@ def test_the_cause_is_said_once_also_when_its_alerts_have_opened():
     overview = Overview(report := replace(held_up("a", "b"), health_alerts=alerts))
     said = "Cannot tell for 2 models since 2026-05-01 12:00:00 UTC. Kafka does not answer."
     assert overview.headline() == ("unknown", said)
-    page = status_page(config_of(report), overview, overview.view({})).decode()
+    page = status_page(
+        Page(config_of(report), None, Recent(), None), overview, overview.view({})
+    ).decode()
     assert [page.count(words) for words in (*GONE.split(". "), "FairmonLagging")] == [1, 1, 1]
 
 

@@ -10,6 +10,7 @@ import httpx
 from monitor.agent.runner import Failures
 from monitor.config.root import Config
 from monitor.health import EventCounts, Gap, Health, ReceiverHealth, StreamHealth
+from monitor.present.recent import Recent
 from monitor.present.server import Server
 from monitor.report import HealthAlert, Incident, Report, ScoringRow
 from tests.support.counts import NOW, cells, model_with, report_of
@@ -108,6 +109,7 @@ def replay(groups=UNFAIR, **settings):
 def serving(report, **settings):
     """A real server. Change `report`, `alive` or `ready` on what it yields to change the agent."""
     agent = SimpleNamespace(report=report, alive=True, ready=True, stuck=False)
+    agent.recent, agent.config_path, agent.story = Recent(), None, None
     agent.render = Failures().render
     config = config_of(report, **settings)
     server = Server(config, agent)

@@ -1,0 +1,117 @@
+"""The axes of the pages' plots."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from monitor.config.checks import Check
+from monitor.metrics import METRICS
+from monitor.present.outline import Chart, Grid
+from monitor.present.recent import GapOverTime
+from monitor.report import DisparityRow
+
+HIGHEST_RATIO = 2
+"""A ratio can run off to infinity, and would squeeze the part of the plot that matters."""
+
+
+@dataclass(frozen=True, slots=True)
+class Axis:
+    """For `templates/plots.html`, which places everything by percentages."""
+
+    low: float
+    high: float
+    ticks: tuple[tuple[float, str], ...]
+    neutral: float | None = None
+    """Where two groups are treated alike."""
+    least: float | None = None
+    """Below this, and above `most`, the plot is hatched."""
+    most: float | None = None
+
+    def at(self, value: float) -> float:
+        """Percent from the left; a value off the axis is at its edge."""
+        return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 2)
+
+
+def axis_over(
+    values: Iterable[float | None],
+    *,
+    neutral: float | None = None,
+    least: float | None = None,
+    most: float | None = None,
+) -> Axis:
+    """An axis with round ticks that holds the values and the marks."""
+    shown = [value for value in (*values, neutral, least, most) if value is not None] or [0]
+    low, high = min(shown), max(shown)
+    span = high - low or 1
+    power = 10 ** math.floor(math.log10(span / 4))
+    step = next(n * power for n in (1, 2, 5, 10) if n * power >= span / 4.5)
+    # The margin keeps a threshold off the edge, where nothing would be seen beyond it.
+    low, high = low - span / 8, high + span / 8
+    steps = range(math.ceil(low / step), math.floor(high / step) + 1)
+    marks = [mark for mark in (least, most, neutral) if mark is not None]
+    # Thresholds are labelled first, and a tick gives way to any label that it would run into.
+    labelled: list[float] = []
+    for value in (*marks, *(n * step for n in steps)):
+        if all(abs(value - other) > (high - low) / 11 for other in labelled):
+            labelled.append(value)
+    ticks = tuple((value, f"{value:.6g}") for value in labelled)
+    return Axis(low, high, ticks, neutral, least, most)
+
+
+def _highest(most: float | None) -> float:
+    """Where an axis of ratios stops: far enough past the limit to show a breach."""
+    return max(HIGHEST_RATIO, 1.5 * (most or 0))
+
+
+def check_axis(check: Check, rows: Sequence[DisparityRow]) -> Axis:
+    """Scaled to the judged groups: a tiny group's interval would squeeze theirs to dots."""
+    values = [row.value for row in rows]
+    values += [end for row in rows if row.judged for end in (row.lower, row.upper)]
+    if not METRICS[check.metric].is_ratio:
+        return axis_over(values, neutral=0, least=-(check.max or 0), most=check.max)
+    ratios = [min(value, _highest(check.max)) for value in values if value is not None]
+    axis = axis_over(ratios, neutral=1, least=check.min, most=check.max)
+    return replace(axis, low=max(axis.low, 0))
+
+
+def time_axis(times: Iterable[datetime]) -> Axis:
+    """In seconds since the epoch."""
+    first, *_, last = sorted([*times] * 2)
+    span = last - first
+    spelling = "%Y-%m-%d" if span.days >= 5 else "%m-%d %H:%M" if span.days else "%H:%M"
+    marks = [first + span * share for share in (0.15, 0.5, 0.85)]
+    ticks = tuple((mark.timestamp(), f"{mark:{spelling}}") for mark in marks)
+    return Axis(first.timestamp(), max(last.timestamp(), first.timestamp() + 1), ticks)
+
+
+def grid_axis(grid: Grid) -> Axis | None:
+    estimates = [line.estimate for line in grid.lines if line.estimate]
+    if not estimates:
+        return None
+    ends = [end * grid.unit for each in estimates for end in (each.lower, each.upper)]
+    return axis_over(ends, neutral=grid.origin)
+
+
+def chart_axes(chart: Chart) -> tuple[Axis, Axis]:
+    points = [point for series in chart.series for point in series.points]
+    xs, ys = [point.x for point in points], [point.y for point in points]
+    if chart.least or chart.most:
+        xs = [min(x, _highest(chart.most)) for x in xs]
+    if chart.diagonal:
+        xs, ys = [*xs, 0, 1], [*ys, 0, 1]
+    # Heights that hardly differ must not be drawn far apart.
+    middle = (min(ys) + max(ys)) / 2
+    ys += [middle - 0.01, middle + 0.01]
+    return axis_over(xs, least=chart.least, most=chart.most), axis_over(ys)
+
+
+def gap_axes(gap: GapOverTime) -> tuple[Axis, Axis]:
+    """Time, in seconds since the epoch, and the value."""
+    least, most = (limit if math.isfinite(limit) else None for limit in gap.limits)
+    metric = METRICS[gap.row.metric]
+    values = [value for line in gap.lines for value in line.values if value is not None]
+    if metric.is_ratio:
+        values = [min(value, _highest(most)) for value in values]
+    heights = axis_over(values, neutral=metric.scale.parity, least=least, most=most)
+    return time_axis([gap.start, gap.end]), heights

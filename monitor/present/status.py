@@ -1,0 +1,231 @@
+"""The status page: open incidents, then ended ones, then one model in detail."""
+
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from markupsafe import Markup
+
+from monitor.alerts.conditions import LAGGING
+from monitor.config.root import Config
+from monitor.counts import ALL_VERSIONS
+from monitor.notify.messages import Composer, link_roots, simplest_first
+from monitor.present import steps, words
+from monitor.present.pages import render
+from monitor.present.recent import GapOverTime, Recent, Story, key_of
+from monitor.present.rows import anchor, element_id, worst_first
+from monitor.present.summary import (
+    WORST_FIRST,
+    Level,
+    ModelStatus,
+    Outage,
+    deciding,
+    failing_levels,
+    level_of,
+    outages,
+    sections,
+    status_in,
+    window_data,
+    worst,
+)
+from monitor.report import HealthAlert, Incident, ModelReport, Report
+
+FASTEST_REFRESH = timedelta(seconds=10)
+SCRIPT = files("monitor.present").joinpath("templates/live.js").read_text("utf-8")
+SCRIPT_HASH = f"sha256-{base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()}"
+"""The content security policy lets this script run, and no other."""
+
+
+class View(NamedTuple):
+    """What the page shows in detail."""
+
+    model: str
+    version: str
+    window: str
+
+    def link(self, to: str = "detail", **changes: str) -> str:
+        """`to` is where on the page it opens."""
+        return f"?{urlencode(self._asdict() | changes)}#{to}"
+
+
+class Page(NamedTuple):
+    """What the page shows beside the report."""
+
+    config: Config
+    config_path: Path | None
+    recent: Recent
+    story: Story | None
+
+
+class Card(NamedTuple):
+    incident: Incident
+    gap: GapOverTime | None
+    explain: str | None
+    evidence: str | None
+    """A link to its table, while the agent has one."""
+
+    @property
+    def id(self) -> str:
+        return element_id(key_of(self.incident), self.incident.resolved_at)
+
+
+class Overview:
+    """Every model's status, the worst first."""
+
+    def __init__(self, report: Report) -> None:
+        self.report, self.outages = report, outages(report)
+        pairs = [(model, status_in(report, model)) for model in report.models]
+        pairs.sort(key=lambda pair: WORST_FIRST.index(pair[1].level))
+        self.models: dict[str, tuple[ModelReport, ModelStatus]] = {p[0].name: p for p in pairs}
+
+    def view(self, query: Mapping[str, str]) -> View:
+        """What the query asks for, else where the evidence is. Only views that exist are made."""
+        model, overall = self.models.get(query.get("model", "")) or next(iter(self.models.values()))
+        incidents = sorted(overall.incidents, key=lambda i: (i.severity != "critical", i.opened_at))
+        rows = [*(row for incident in incidents for row in incident.evidence), *overall.findings]
+        versions = [query.get("version"), *(row.version for row in rows), ALL_VERSIONS]
+        windows = [query.get("window"), *(row.window for row in rows), overall.window]
+        return View(
+            model.name,
+            next(name for name in versions if name and name in model.counts.versions),
+            next(w.name for name in windows for w in model.counts.windows if w.name == name),
+        )
+
+    def headline(self) -> tuple[Level, str]:
+        """What was found, and what cannot be seen: neither may hide the other."""
+        levels = [overall.level for _, overall in self.models.values()]
+        level = worst([*levels, *failing_levels(self.report).values()])
+        if not self.outages:
+            return self._finding(level)
+        if level in ("suspect", "unknown"):
+            return "unknown", self.cannot_tell(self.outages[0])
+        return level, f"{self._finding(level)[1]}. {self.cannot_tell(self.outages[0])}"
+
+    @staticmethod
+    def cannot_tell(outage: Outage) -> str:
+        names = outage.models
+        who = names[0] if len(names) == 1 else words.count(len(names), "model")
+        since = f" since {outage.since:%Y-%m-%d %H:%M:%S %Z}" if outage.since else ""
+        return f"Cannot tell for {who}{since}. {outage.cause}"
+
+    def _finding(self, level: Level) -> tuple[Level, str]:
+        names = [name for name, (_, overall) in self.models.items() if overall.level == level]
+        if incidents := self.report.incidents:
+            names = list(dict.fromkeys(incident.model for incident in incidents))
+        who = names[0] if len(names) == 1 else words.count(len(names), "model")
+        if incidents:
+            return level, f"{words.count(len(incidents), 'open incident')} in {who}"
+        if self.report.health_alerts and level in ("ok", "suspect"):
+            return "unknown", "No open incident, but the agent may not see everything"
+        match level:
+            case "ok":
+                return level, "No open incident, and every group of 2% or more is within its limits"
+            case "suspect":
+                return level, f"No open incident; an unproven disparity in {who}"
+            case "breach":
+                return level, f"No open incident; a proven disparity in {who}"
+            case _:
+                return level, f"No open incident, but {who} cannot be fully judged"
+
+
+def status_page(page: Page, overview: Overview, view: View, *, as_asked: bool = True) -> bytes:
+    model, overall = overview.models[view.model]
+    in_version = [row for row in deciding(model) if row.version == view.version]
+    in_window = [row for row in deciding(model) if row.window == view.window]
+    return _render(
+        "status.html",
+        page,
+        overview.report,
+        as_asked=as_asked,
+        overview=overview,
+        alerts=_lagging_as_one(overview.report),
+        # Why a stream is held up is said once, at the top.
+        streams=[
+            stream if stream.caught_up else replace(stream, problem=None)
+            for stream in (overview.report.health.streams if overview.report.health else ())
+            if stream.model == model.name
+        ],
+        view=view,
+        model=model,
+        overall=overall,
+        versions={
+            name: level_of(model, [row for row in in_window if row.version == name], view.window)
+            for name in model.counts.versions
+        },
+        windows={
+            name: level_of(model, [row for row in in_version if row.window == name], name)
+            for name, _ in model.counts.windows
+        },
+        shown=worst_first(sections(model, view.version, view.window)),
+        data=next(d for d in window_data(overview.report, model) if d.window == view.window),
+    )
+
+
+def waiting_page(page: Page, report: Report | None, *, current: bool) -> bytes:
+    """For an agent that is starting, stuck or failing throughout: open alerts, and no value."""
+    alerts = report.health_alerts if report else ()
+    return _render("waiting.html", page, report, current=current, alerts=alerts)
+
+
+def absent_page(page: Page, report: Report | None, name: str) -> bytes:
+    """For a model that was asked for, but has no values or does not exist."""
+    return render("absent.html", config=page.config, report=report, name=name).encode()
+
+
+def _lagging_as_one(report: Report) -> list[HealthAlert]:
+    lagging = [alert for alert in report.health_alerts if alert.name == LAGGING.name]
+    if len(lagging) < 2:
+        return list(report.health_alerts)
+    streams = ", ".join(f"{alert.part} of {alert.model}" for alert in lagging)
+    first = min(lagging, key=lambda alert: alert.since)
+    others = (alert for alert in report.health_alerts if alert not in lagging)
+    return [replace(first, summary=f"Open for the {streams}."), *others]
+
+
+def _causes(page: Page, report: Report, incidents: Sequence[Incident]) -> list[list[Card]]:
+    """Incidents as people are told of them: those of a cause together, the simplest first."""
+    causes: dict[object, list[Card]] = {}
+    for incident in incidents:
+        day = incident.resolved_at and incident.resolved_at.date()
+        cause = (incident.model, incident.cause, day) if incident.cause else key_of(incident)
+        causes.setdefault(cause, []).append(_card(page, report, incident))
+    return [
+        sorted(cards, key=lambda c: simplest_first(c.incident.severity, *key_of(c.incident)[1:3]))
+        for cards in causes.values()
+    ]
+
+
+def _card(page: Page, report: Report, incident: Incident) -> Card:
+    settings, explain, evidence = page.config.models.get(incident.model), None, None
+    if settings and incident.evidence:
+        row = incident.evidence[0]
+        proven_at = incident.opened_at if incident.resolved_at else report.evaluated_at
+        explain = Composer(page.config, page.config_path).explain(row, settings, proven_at)
+        if any(m.name == row.model and row.version in m.counts.versions for m in report.models):
+            evidence = View(incident.model, row.version, row.window).link(anchor(row))
+    return Card(incident, page.recent.gaps.get(key_of(incident)), explain, evidence)
+
+
+def _render(template: str, page: Page, report: Report | None, **context: object) -> bytes:
+    config = page.config
+    if report:
+        incidents = sorted(report.incidents, key=lambda i: (i.severity != "critical", i.opened_at))
+        context["causes"] = _causes(page, report, incidents)
+        context["ended"] = _causes(page, report, page.recent.ended)
+    return render(
+        template,
+        config=config,
+        report=report,
+        story=page.story,
+        links=link_roots(config),
+        steps=steps,
+        script=Markup(SCRIPT),
+        refresh=round(max(config.evaluate_every, FASTEST_REFRESH).total_seconds()),
+        **context,
+    ).encode()
