@@ -229,7 +229,7 @@ def some(names: Sequence[str], most: int = 5) -> str:
 def quote(name: str) -> str:
     """A name from an event, which may hold anything. No two are shortened to the same."""
     if len(name) > LONGEST_NAME:
-        digest, half = hashlib.sha256(ascii(name).encode()).hexdigest()[:6], LONGEST_NAME // 2
+        digest, half = hashlib.sha256(ascii(name).encode()).hexdigest()[:6], LONGEST_NAME // 2 - 5
         return f'"{printable(name[:half])}…{printable(name[-half:])}" #{digest}'
     return f'"{printable(name)}"'
 

@@ -87,3 +87,15 @@ def test_a_name_cannot_forge_a_line_or_run_on():
 def test_everything_has_words():
     assert wording.REASONS.keys() == set(get_args(Reason))
     assert wording.ENDINGS.keys() == set(get_args(Ending))
+
+
+def test_long_names_that_differ_anywhere_stay_apart():
+    names = ["x" * at + "y" + "x" * (199 - at) for at in (0, 100, 101, 199)]
+    assert len({wording.quote(name) for name in names}) == 4
+    assert max(len(wording.quote(name)) for name in names) < 100
+
+
+def test_a_joiner_is_kept_where_it_spells_and_shown_where_it_hides():
+    for name in ("\u0622\u0630\u0631\u06cc\u200c\u0647\u0627", "\U0001f469\u200d\U0001f527"):
+        assert wording.printable(name) == name
+    assert wording.printable("\u200cma\u200cle") == r"\u200cma\u200cle"

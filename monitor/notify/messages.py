@@ -151,8 +151,8 @@ class Composer:
         window = next((window for window in model.windows if window.name == row.window), None)
         if window is None:  # The config has changed since this was proven.
             return None
-        if model.predictions.numbers.keys() - {"amount"} or row.estimates:
-            return None  # `explain` takes single decisions about known groups.
+        if (narrowing := explain_options(row, model)) is None:
+            return None
         moved_back = model.delay if RATES[row.rate].needs_outcomes else timedelta(0)
         end = now.astimezone(UTC).replace(second=0, microsecond=0) + MINUTE - moved_back
         options = {
@@ -161,15 +161,7 @@ class Composer:
             "--attribute": row.attribute,
             "--from": f"{end - window.length:%Y-%m-%dT%H:%M:%SZ}",
             "--to": f"{end:%Y-%m-%dT%H:%M:%SZ}",
-        }
-        # A version comes from an event, and quoting would not tame a line break or an escape.
-        if row.version != ALL_VERSIONS and row.version.isprintable():
-            options["--version"] = row.version
-        for name, segment in model.segments.items():
-            if row.segment and row.factor == name and segment.given_field:
-                options["--by"] = segment.given_field
-        if outcome := RATES[row.rate].given(model.positive):
-            options["--given"] = outcome
+        } | narrowing
         return shlex.join(["fairmon", "explain", *(w for pair in options.items() for w in pair)])
 
     def _links(self, name: str, dashboard: str, model: str | None = None) -> dict[str, str]:
@@ -179,6 +171,22 @@ class Composer:
 
     def _unlinked(self, name: str) -> list[str]:
         return [] if self.config.runbook_url else [f"Runbook: docs/runbook.md#{name.lower()}"]
+
+
+def explain_options(row: DisparityRow, model: Model) -> dict[str, str] | None:
+    """What keeps `explain` to the row's own predictions, or None if it cannot look into them."""
+    if model.predictions.numbers.keys() - {"amount"} or row.estimates:
+        return None  # It takes single decisions about known groups.
+    options = {}
+    # A version comes from an event, and quoting would not tame a line break or an escape.
+    if row.version != ALL_VERSIONS and row.version.isprintable():
+        options["--version"] = row.version
+    for name, segment in model.segments.items():
+        if row.segment and row.factor == name and segment.given_field:
+            options["--by"] = segment.given_field
+    if outcome := RATES[row.rate].given(model.positive):
+        options["--given"] = outcome
+    return options
 
 
 def one_per_cause(messages: Sequence[Message]) -> list[Message]:

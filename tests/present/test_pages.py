@@ -133,7 +133,7 @@ def test_a_reader_can_choose_the_model_version_and_window(page, urls):
     assert [text.strip() for text in page.locator("[aria-current]").all_inner_texts()] == [
         *("v2", "1h")
     ]
-    assert re.search(r"female\s+0\.59", page.locator(".plotted").first.inner_text())
+    assert re.search(r"female\s+0\.59", page.inner_text("#tables"))
     page.get_by_role("link", name="hiring").click()
     assert "480 of 1,000" in page.inner_text("main")
 
