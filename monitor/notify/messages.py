@@ -146,8 +146,10 @@ class Composer:
             update={"details": (*also, *message.details), "owner": dict(sorted(shared))}
         )
 
-    def explain(self, row: DisparityRow, model: Model, now: datetime) -> str | None:
-        """The command that investigates the row's window as it was at `now`."""
+    def explain(
+        self, row: DisparityRow, model: Model, now: datetime, lasted: timedelta = timedelta(0)
+    ) -> str | None:
+        """The command that investigates the row's window at `now`, and `lasted` before it."""
         window = next((window for window in model.windows if window.name == row.window), None)
         if window is None:  # The config has changed since this was proven.
             return None
@@ -159,7 +161,7 @@ class Composer:
             "-c": str(self.config_path or "CONFIG"),
             "--model": row.model,
             "--attribute": row.attribute,
-            "--from": f"{end - window.length:%Y-%m-%dT%H:%M:%SZ}",
+            "--from": f"{end - window.length - lasted:%Y-%m-%dT%H:%M:%SZ}",
             "--to": f"{end:%Y-%m-%dT%H:%M:%SZ}",
         } | narrowing
         return shlex.join(["fairmon", "explain", *(w for pair in options.items() for w in pair)])

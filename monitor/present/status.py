@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from monitor.alerts.conditions import LAGGING
 from monitor.config.root import Config
+from monitor.config.values import MINUTE
 from monitor.counts import ALL_VERSIONS
 from monitor.notify.messages import Composer, link_roots, simplest_first
 from monitor.present import steps, words
@@ -205,8 +206,9 @@ def _card(page: Page, report: Report, incident: Incident) -> Card:
     settings, explain, evidence = page.config.models.get(incident.model), None, None
     if settings and incident.evidence:
         row = incident.evidence[0]
-        proven_at = incident.opened_at if incident.resolved_at else report.evaluated_at
-        explain = Composer(page.config, page.config_path).explain(row, settings, proven_at)
+        end = incident.resolved_at or report.evaluated_at
+        lasted = MINUTE * ((end - incident.opened_at) // MINUTE + 1) * bool(incident.resolved_at)
+        explain = Composer(page.config, page.config_path).explain(row, settings, end, lasted)
         if any(m.name == row.model and row.version in m.counts.versions for m in report.models):
             evidence = View(incident.model, row.version, row.window).link(anchor(row))
     return Card(incident, page.recent.gaps.get(key_of(incident)), explain, evidence)

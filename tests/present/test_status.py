@@ -44,7 +44,7 @@ def page(request, browser):
 
 
 def refresh(page):
-    page.clock.run_for(10_000)
+    page.clock.run_for(1000 * int(page.get_attribute("script", "data-seconds")))
 
 
 def test_one_breach_among_forty_groups_is_a_click_away(page):
