@@ -1,7 +1,8 @@
 """The keys under which a record is stored and published, kept apart from its fields' names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
@@ -44,10 +45,15 @@ def keys(*lines: str) -> Callable[[C], C]:
     return decorate
 
 
-def keys_of(record: Any) -> dict[str, str]:
+def keys_of(record: Any) -> Mapping[str, str]:
     """By field, the key of each of a dataclass's fields."""
-    table = getattr(record, "__keys__", {})
-    return {field.name: table.get(field.name, field.name) for field in fields(record)}
+    return _keys_of(record if isinstance(record, type) else type(record))
+
+
+@cache
+def _keys_of(cls: type) -> Mapping[str, str]:
+    table = getattr(cls, "__keys__", {})
+    return {field.name: table.get(field.name, field.name) for field in fields(cls)}
 
 
 def plain(value: Any) -> Any:

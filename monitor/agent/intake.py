@@ -17,6 +17,7 @@ from monitor.errors import StateError
 from monitor.events.batch import Batch, attribute_column
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry, RegistryUnavailable
+from monitor.events.routing import Router
 from monitor.health import StreamHealth
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.streams import StreamState, written_at
@@ -105,6 +106,7 @@ class EventIntake:
         self._kafka, self._source, self._ledger = config.require_kafka(), source, ledger
         self._failures = failures
         registry = Registry(config.schema_registry) if config.schema_registry else None
+        self._models, self._registry = models, registry
         self._topics = {
             StreamKey(name, stream): settings.topic or ""
             for name, model in models.items()
@@ -146,9 +148,7 @@ class EventIntake:
         What cannot be decoded or counted waits here, with its stream paused, for the next call.
         """
         self._undecoded |= self._source.poll(paused={*self._undecoded, *self._uncounted})
-        for key in list(self._undecoded):
-            with self._failures.guard(key.model, f"Decoding its {key.stream}"):
-                self._decode(key, now)
+        self._decode_all(now)
         models = {key.model for key in self._uncounted}
         try:
             # One transaction for all is the cheaper; only a failure needs them told apart.
@@ -175,11 +175,21 @@ class EventIntake:
     def close(self) -> None:
         self._source.close()
 
-    def _decode(self, key: StreamKey, now: datetime) -> None:
+    def _decode_all(self, now: datetime) -> None:
+        shares = (
+            (got.records, self._models[key.model].streams[key.stream])
+            for key, got in self._undecoded.items()
+        )
+        router = Router(shares, self._registry)
+        for key in list(self._undecoded):
+            with self._failures.guard(key.model, f"Decoding its {key.stream}"):
+                self._decode(key, router, now)
+
+    def _decode(self, key: StreamKey, router: Router, now: datetime) -> None:
         got = self._undecoded[key]
         try:
-            batch = self._batch(key, got.records, now) if len(got.records.table) else None
-            again = self._batch(key, got.again, now) if got.again else None
+            batch = self._batch(key, got.records, router, now) if len(got.records.table) else None
+            again = self._batch(key, got.again, router, now) if got.again else None
         except RegistryUnavailable as error:
             self._hold_up(key, str(error), (got.lag or 0) + len(got.records.table))
             if self._may_log(key, "registry"):
@@ -217,8 +227,8 @@ class EventIntake:
         before = self._progress[key]
         self._progress[key] = Progress(before.reached_at, lag, problem).following(before)
 
-    def _batch(self, key: StreamKey, records: Records, now: datetime) -> Batch:
-        batch = self._decoders[key].decode(records, now)
+    def _batch(self, key: StreamKey, records: Records, router: Router, now: datetime) -> Batch:
+        batch = self._decoders[key].decode_share(records, router, now)
         batch = self._ledger.without_too_old(key, batch, now)
         for reason, (events, partition, offset, advice) in batch.rejected.items():
             if self._may_log(key, reason):

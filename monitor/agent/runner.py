@@ -14,6 +14,7 @@ from monitor.counts import Counts
 from monitor.errors import StateError
 from monitor.fairness.dependence import last_refresh
 from monitor.ledger.completeness import counted_losses, unobserved
+from monitor.ledger.database import to_minute
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.windows import Periods
 from monitor.pipeline import Pipeline
@@ -35,8 +36,27 @@ class ModelRunner:
         self._pipeline = Pipeline(name, self._tables, Periods.sliding(self._tables.model))
         self._repeats_due = 0.0
         self._estimated_at: int | None = None
+        self._settled: tuple[object, ModelReport] | None = None
+        """The last step's inputs and report, if it left the alert state as it was."""
 
     def step(
+        self, state: AlertState, behind: frozenset[StreamName], now: datetime, elapsed: timedelta
+    ) -> tuple[ModelReport, AlertState]:
+        """Windows move by the minute, so within one a model without news has the same report."""
+        model = self._tables.model
+        streams = [self._ledger.streams[StreamKey(self._name, each)] for each in model.streams]
+        inputs = to_minute(now), behind, streams, state
+        scan_due = model.predictions.subject and time.monotonic() >= self._repeats_due
+        if self._settled and self._settled[0] == inputs and not scan_due:
+            return self._settled[1], state
+        self._settled = None
+        report, after = self._step(state, behind, now, elapsed)
+        # A running timer changes the state, if any time passed. Flink's counts come by no stream.
+        if elapsed and after == state and not model.flink:
+            self._settled = inputs, report
+        return report, after
+
+    def _step(
         self, state: AlertState, behind: frozenset[StreamName], now: datetime, elapsed: timedelta
     ) -> tuple[ModelReport, AlertState]:
         model = self._tables.model

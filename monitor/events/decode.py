@@ -1,6 +1,8 @@
 """Events to a batch: unwrap them, read their fields as text, and then as values."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import datetime
 
 import pyarrow as pa
@@ -30,6 +32,7 @@ from monitor.events.identity import (
 from monitor.events.measures import read_amount, read_measures, read_probabilities
 from monitor.events.records import is_shared, keep_matching, read_records
 from monitor.events.registry import Registry
+from monitor.events.routing import Router
 from monitor.events.values import (
     as_day_numbers,
     check_format,
@@ -126,6 +129,12 @@ class Decoder:
             events[extra_column(field)] = pc.if_else(pc.equal(texts, NOT_A_VALUE), None, texts)
         table = events.table.select(self._schema.names).cast(self._schema)
         return Batch(table, events.rejected, dict(events.skipped))
+
+    def decode_share(self, records: Records, router: Router, now: datetime) -> Batch:
+        """The same batch, at less cost where many streams read these records."""
+        own, others = router.share(records, self._stream)
+        batch = self.decode(own, now)
+        return replace(batch, skipped=dict(Counter(batch.skipped) + Counter(where=others)))
 
     def _read_predictions(self, events: BatchBuilder, stream: Predictions, now: datetime) -> None:
         events.skip(events["deleted"], "tombstone")

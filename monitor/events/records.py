@@ -54,32 +54,41 @@ def read_records(
     that all carry their event's id.
     """
     locations = {field: locate_in(stream, field) for field in fields}
-    paths = {
-        place: {field: at.path for field, at in locations.items() if at.place == place}
-        for place in PLACES
-    }
-    events = unwrap(records, stream, registry, paths["$headers"].values())
-    _read_documents(events, paths["$event"])
-    for field, name in paths["$headers"].items():
-        events[text_column(field)] = _read_header(events["headers"], name)
-    for field, path in paths["$key"].items():
-        events[text_column(field)] = _read_key(events["key"], events["headers"], [path], registry)
-    keep_matching(events, stream, locations.keys() - paths["$row"].keys())
+    in_rows = _paths(locations, "$row")
+    events = read_events(records, stream, locations, registry)
+    keep_matching(events, stream, locations.keys() - in_rows.keys())
     if stream.id:
         _read_deleted_ids(events, stream, [locations[id] for id in names_of(stream.id)], registry)
     if rows := stream.row_array:
-        for field in locations.keys() - paths["$row"].keys():
+        for field in locations.keys() - in_rows.keys():
             # Each is about to be copied into every row.
             reject_long(events, text_column(field), field)
         _split_rows(events, rows)
-        _read_documents(events, paths["$row"])
-        keep_matching(events, stream, paths["$row"])
+        _read_documents(events, in_rows)
+        keep_matching(events, stream, in_rows)
         if is_shared(stream, stream.id):
             events.fill("shares_id", True, pa.bool_())
     else:
         events.fill("item", 0, pa.int32())
     events.discard("document", "key", "headers")
     return events
+
+
+def read_events(
+    records: Records, stream: Stream, locations: Mapping[str, Location], registry: Registry | None
+) -> BatchBuilder:
+    """The unwrapped events, with a column for each field that is not a row's."""
+    events = unwrap(records, stream, registry, _paths(locations, "$headers").values())
+    _read_documents(events, _paths(locations, "$event"))
+    for field, name in _paths(locations, "$headers").items():
+        events[text_column(field)] = _read_header(events["headers"], name)
+    for field, path in _paths(locations, "$key").items():
+        events[text_column(field)] = _read_key(events["key"], events["headers"], [path], registry)
+    return events
+
+
+def _paths(locations: Mapping[str, Location], place: Place) -> dict[str, str]:
+    return {field: at.path for field, at in locations.items() if at.place == place}
 
 
 def keep_matching(events: BatchBuilder, stream: Stream, fields: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """A report as /metrics. The dashboards and the rules are tested against these families."""
 
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,14 +9,13 @@ from importlib.metadata import version
 from typing import Literal, NamedTuple
 
 from prometheus_client import ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from prometheus_client.core import Metric as MetricFamily
 
 from monitor.config.root import Config
 from monitor.health import EventCounts, Health, StreamHealth
 from monitor.metrics import MEANS, METRICS, PUBLISHED_RATES
 from monitor.notify.messages import link_roots
 from monitor.present.document import live_balance
+from monitor.present.exposition import FamilyWriter, LabelWriter
 from monitor.present.summary import failing_levels, status_in, window_data
 from monitor.report import ModelReport, Report
 
@@ -31,8 +30,6 @@ ACCEPTED = ("model", "metric", "attribute", "group")
 Sample = tuple[str, tuple[str, ...], float | None]
 """A family's name, its labels' values in order, and a value: None where it is undefined."""
 CODES = {"unknown": -1, "ok": 0, "suspect": 1, "breach": 2, "warning": 3, "critical": 4}
-
-KINDS = {"gauge": GaugeMetricFamily, "counter": CounterMetricFamily}
 
 
 class Family(NamedTuple):
@@ -164,37 +161,34 @@ FAMILIES: Mapping[str, Family] = {
 def exposition(
     config: Config, report: Report | None, *, current: bool, stuck: bool = False
 ) -> bytes:
-    return generate_latest(_Collector(config, report, current, stuck))
+    return _Scrape(config, report, current, stuck).write()
 
 
 @dataclass(frozen=True, slots=True)
-class _Collector:
+class _Scrape:
     config: Config
     report: Report | None
     current: bool
     stuck: bool
 
-    def collect(self) -> Iterator[MetricFamily]:
-        series = defaultdict(list)
+    def write(self) -> bytes:
+        shared = {each.labels: LabelWriter(each.labels) for each in FAMILIES.values()}
+        families = {
+            name: FamilyWriter(name, meaning, kind, shared[labels])
+            for name, (meaning, labels, kind) in FAMILIES.items()
+        }
         for name, labels, value in self._samples():
             # Absent, not NaN: NaN would resolve a firing alert and defeat `absent()`.
             if value is not None:
-                series[name].append((labels, value))
+                families[name].add(labels, value)
+        for name, series in self._owned().items():
+            for known, owner in series:
+                families[name].add_info({FAMILIES[name].labels[0]: known, **owner})
         checked = {check.metric for model in self.config.models.values() for check in model.checks}
         unused = {m.gauge for m in METRICS.values() if not (m.always or m.name in checked)}
         unused |= {f"fairness_{name}" for name in MEANS.keys() - _means(checked)}
-        owned = self._owned()
-        for name, (meaning, label_names, kind) in FAMILIES.items():
-            if name in unused:
-                continue
-            family = KINDS[kind](name, meaning)
-            for labels, value in series.pop(name, ()):
-                pairs = zip(label_names, labels, strict=True)
-                family.add_sample(name, {label: text for label, text in pairs if text}, value)
-            for known, owner in owned.get(name, ()):
-                family.add_sample(name, {label_names[0]: known, **owner}, 1)
-            yield family
-        yield from ProcessCollector(registry=None).collect()
+        parts = [each.written.getvalue() for name, each in families.items() if name not in unused]
+        return b"".join([*parts, generate_latest(ProcessCollector(registry=None))])
 
     def _owned(self) -> dict[str, list[tuple[str, Mapping[str, str]]]]:
         """The series that take a model's `labels`, each by the value of its one other label."""
