@@ -56,10 +56,15 @@ def _keys_of(cls: type) -> Mapping[str, str]:
     return {field.name: table.get(field.name, field.name) for field in fields(cls)}
 
 
+def by_key(record: Any) -> dict[str, Any]:
+    """A dataclass's fields as they are, under their keys."""
+    return {key: getattr(record, name) for name, key in keys_of(record).items()}
+
+
 def plain(value: Any) -> Any:
     """With every dataclass in it as a dict under its keys."""
     if is_dataclass(value):
-        return {key: plain(getattr(value, name)) for name, key in keys_of(value).items()}
+        return plain(by_key(value))
     if isinstance(value, list | tuple):
         return [plain(each) for each in value]
     return {k: plain(each) for k, each in value.items()} if isinstance(value, dict) else value

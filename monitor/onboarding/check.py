@@ -44,6 +44,7 @@ from monitor.onboarding.traffic import (
     seconds,
 )
 from monitor.pipeline import Pipeline
+from monitor.present.prometheus import most_series
 from monitor.present.words import count
 from monitor.sources.base import IN_A_FILE
 from monitor.wording import printable
@@ -99,6 +100,8 @@ def try_model(
         yield "join", findings
     if predictions.sample.held is not None:
         yield "ledger", list(_size_findings(model, predictions))
+        series = _rounded(most_series(model, counts))
+        yield "gauges", [note(f"Up to about {series} series, for the groups and versions seen.")]
 
 
 def _count(model: Model, streams: Mapping[StreamName, Decoded]) -> tuple[Counts, str | None]:

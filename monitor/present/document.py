@@ -8,11 +8,12 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 from monitor import wording
 from monitor.investigate.balance import BalanceRow, balance_rows
-from monitor.keys import keys_of
+from monitor.keys import by_key, keys_of
 from monitor.metrics import MEANS, METRICS, PUBLISHED_RATES
 from monitor.present.summary import failing_levels, one_sided_notes, status_in, window_data
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
@@ -21,6 +22,8 @@ LARGEST_GROUPS = 12
 """Pairs grow with the square of the groups, so only an attribute's largest are paired."""
 
 Row = dict[str, Any]
+BY_MODEL = ("groups", "disparities")
+"""The document's long lists."""
 
 NUMBER = re.compile(r"-\d+(\.\d+)?")
 COUNTS = [keys_of(GroupRow)[field.name] for field in fields(GroupRow) if field.type is int]
@@ -35,6 +38,27 @@ REPLAY_COLUMNS = [
 
 
 def document(report: Report, *, current: bool = True) -> Row:
+    parts = _parts(report, current)
+    return parts | {key: [*chain.from_iterable(parts[key])] for key in BY_MODEL}
+
+
+def report_json(report: Report, *, current: bool = True) -> Iterator[str]:
+    """The document in pieces, so that only one model's rows are in memory at a time."""
+    opening = "{"
+    for key, part in _parts(report, current).items():
+        yield f'{opening}"{key}": '
+        opening = ", "
+        if key not in BY_MODEL:
+            yield to_json(part).rstrip()
+            continue
+        yield "["
+        for position, rows in enumerate(filter(None, part)):
+            yield (", " if position else "") + to_json(rows).rstrip()[1:-1]
+        yield "]"
+    yield "}\n"
+
+
+def _parts(report: Report, current: bool) -> Row:
     models = report.models
     return {
         **_heading(report),
@@ -42,8 +66,8 @@ def document(report: Report, *, current: bool = True) -> Row:
         "models": [*(_model(report, model) for model in models), *_failing_models(report)],
         "incidents": [incident_row(report, incident) for incident in report.incidents],
         "blind_alerts": [row(alert) for alert in report.health_alerts],
-        "groups": [group_row(group) for model in models for group in model.all_groups],
-        "disparities": [each for model in models for each in _disparity_rows(report, model)],
+        "groups": ([*map(group_row, model.all_groups)] for model in models),
+        "disparities": ([*_disparity_rows(report, model)] for model in models),
         "scoring": [row(scoring) for scoring in report.scoring],
         "windows": [window for model in models for window in _windows(report, model)],
         "events": [row(events) for events in report.events],
@@ -103,12 +127,14 @@ def to_json(data: object, *, indent: int | None = None) -> str:
 
 def row(record: Any) -> Row:
     """A dataclass's fields under their keys, with times as ISO 8601."""
-    values = ((key, getattr(record, name)) for name, key in keys_of(record).items())
-    return {name: iso(value) if isinstance(value, datetime) else value for name, value in values}
+    return {
+        key: iso(value) if isinstance(value, datetime) else value
+        for key, value in by_key(record).items()
+    }
 
 
 def disparity_row(disparity: DisparityRow) -> Row:
-    flat = row(disparity)
+    flat = by_key(disparity)
     flat |= flat.pop("estimates") or {}
     return flat | dict.fromkeys(("hits", "reference_hits") * METRICS[disparity.metric].of_amounts)
 
@@ -124,7 +150,7 @@ def _disparity_rows(report: Report, model: ModelReport) -> Iterator[Row]:
 
 
 def group_row(group: GroupRow) -> Row:
-    counts = row(group)
+    counts = by_key(group)
     del counts["rates"]
     if (
         group.predictions

@@ -10,7 +10,9 @@ from typing import Literal, NamedTuple
 
 from prometheus_client import ProcessCollector, generate_latest
 
+from monitor.config.model import Model
 from monitor.config.root import Config
+from monitor.counts import Counts
 from monitor.health import EventCounts, Health, StreamHealth
 from monitor.metrics import MEANS, METRICS, PUBLISHED_RATES
 from monitor.notify.messages import link_roots
@@ -282,36 +284,67 @@ def _thresholds(model: ModelReport) -> Iterator[Sample]:
 
 def _groups(model: ModelReport) -> Iterator[Sample]:
     settings = model.settings
-    exported = {*PUBLISHED_RATES, *_means(check.metric for check in settings.checks)}
+    windows, cells = settings.export_windows, _cells(settings)
+    gauges = {rate: f"fairness_{rate}" for rate in _rates(settings)}
     for row in model.all_groups:
-        if row.version in model.retired or row.window not in model.settings.export_windows:
+        if row.window not in windows or row.version in model.retired:
             continue
         labels = (row.model, row.version, row.window, row.attribute, row.segment or "", row.group)
         yield "fairness_window_predictions", labels, row.predictions
-        if settings.result and settings.predictions.decides:
-            for cell in ("tp", "fp", "fn", "tn"):
-                yield "fairness_window_confusion", (*labels, cell), getattr(row, cell)
-        for rate, value in row.rates.items():
-            yield f"fairness_{rate}", labels, value if rate in exported else None
+        for cell in cells:
+            yield "fairness_window_confusion", (*labels, cell), getattr(row, cell)
+        for rate, gauge in gauges.items():
+            yield gauge, labels, row.rates.get(rate)
+
+
+def _cells(model: Model) -> tuple[str, ...]:
+    return ("tp", "fp", "fn", "tn") if model.result and model.predictions.decides else ()
+
+
+def _rates(model: Model) -> list[str]:
+    return [*PUBLISHED_RATES, *_means(check.metric for check in model.checks)]
+
+
+def _disparity_gauges(model: Model, attribute: str) -> dict[str, str]:
+    return {m.name: m.gauge for m in METRICS.values() if m.always or model.check(m.name, attribute)}
+
+
+def most_series(model: Model, counts: Counts) -> int:
+    """By group, once every window has data. It is reached only where no check is `ok`."""
+    series = 0
+    rates = sum(model.has({**PUBLISHED_RATES, **MEANS}[name]) for name in _rates(model))
+    for attribute, of in counts.attributes.items():
+        disparities = [METRICS[name] for name in _disparity_gauges(model, attribute)]
+        gauges = sum(all(map(model.has, metric.rates)) for metric in disparities)
+        checks = sum(check.covers(attribute) for check in model.checks)
+        each = len(model.export_windows) * (1 + len(_cells(model)) + rates + gauges)
+        series += len(of.groups) * (each + 4 * checks * len(model.windows))
+    return series * sum(len(each.versions) for each in (counts, *counts.segments.values()))
 
 
 def _checks(model: ModelReport) -> Iterator[Sample]:
     unknown: Counter[tuple[str, ...]] = Counter()
+    windows = model.settings.export_windows
+    gauges = {name: _disparity_gauges(model.settings, name) for name in model.counts.attributes}
+    labels: tuple[str, ...] = ()
     for row in model.all_disparities:
-        if row.version in model.retired:
+        exported = row.window in windows
+        if not (exported or row.status) or row.version in model.retired:
             continue
-        where = (row.model, row.version, row.window, row.attribute, row.segment or "")
-        has_gauge = METRICS[row.metric].always or model.settings.check(row.metric, row.attribute)
-        if has_gauge and row.window in model.settings.export_windows:
-            yield METRICS[row.metric].gauge, (*where, row.group), row.value
+        group = (row.model, row.version, row.window, row.attribute, row.segment or "", row.group)
+        # A group's rows follow one another, and the same tuple is not written out again.
+        labels = labels if group == labels else group
+        if exported and (gauge := gauges[row.attribute].get(row.metric)):
+            yield gauge, labels, row.value
         if row.status:
-            labels = (*where, row.group, row.metric)
-            yield "fairness_check_value", labels, row.value
-            yield "fairness_check_lower", labels, row.lower
-            yield "fairness_check_upper", labels, row.upper
-            yield "fairness_check_status", labels, CODES[row.status]
+            check = (*labels, row.metric)
+            if exported or row.status != "ok":
+                yield "fairness_check_value", check, row.value
+                yield "fairness_check_lower", check, row.lower
+                yield "fairness_check_upper", check, row.upper
+            yield "fairness_check_status", check, CODES[row.status]
         if row.status == "unknown" and row.reason:
-            unknown[*where, row.metric, row.reason] += 1
+            unknown[*labels[:-1], row.metric, row.reason] += 1
     for cause, groups in unknown.items():
         yield "fairness_check_unknown_groups", cause, groups
 
