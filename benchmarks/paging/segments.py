@@ -153,7 +153,7 @@ def figure(scenario: Scenario, *, short: bool) -> float:
         return len(found) * YEAR / span
     runs = (
         pages(scenario.model, scenario.simulate(seed, 7 * DAY, DAY), until_first=True)
-        for seed in range(3 if short else scenario.runs)
+        for seed in range(scenario.runs)
     )
     return median(run[0] if run else np.inf for run in runs) / HOUR
 
