@@ -15,6 +15,7 @@ from monitor.config.values import fold, format_duration, names_of
 from monitor.counts import FAVOURABLE, Counts, GroupCounts
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
+from monitor.fairness.probable import by_probable_group
 from monitor.health import EventCounts, over_rejection_limit, too_many_superseded
 from monitor.ledger.join import (
     append,
@@ -117,7 +118,8 @@ def _count(model: Model, streams: Mapping[StreamName, Decoded]) -> tuple[Counts,
         superseded = too_many_superseded(events, model.predictions, distinct_on_record(tables))
         count_appended(tables)
         periods = Periods.whole(model, smallest=model.min_group_size)
-        return Pipeline("", tables, periods).count(datetime.now(UTC)), superseded
+        counts = Pipeline("", tables, periods).count(datetime.now(UTC))
+        return by_probable_group(model, counts), superseded
 
 
 def _stream_findings(
@@ -182,6 +184,8 @@ def _absent_fields(
 def _sides(
     model: Model, decoded: Decoded, column: str, sides: Sides | None, counts: Counts
 ) -> Iterator[Diagnostic]:
+    if not (model.result if column == "result" else model.predictions.decides):
+        return
     values = Counter(v for batch in decoded.batches for v in batch.table[column].to_pylist() if v)
     if sides and (waiting := sum(values.pop(value, 0) for value in sides.pending)):
         yield note(f"No outcome yet, by `result.pending`: {waiting:,}.")
@@ -234,12 +238,13 @@ def _group_findings(
     largest = {*sorted(named, key=sizes.__getitem__)[-SHOWN:], *UNNAMED}
     shown = {group: printable(group)[:40] for group in sizes if group in largest}
     width = max(map(len, shown.values()), default=0)
+    plain = model.predictions.decides and "weight" not in counts.measures
     for group, label in shown.items():
         size, rate = sizes[group], decisions[group][FAVOURABLE] / sizes[group]
         line = f"{label:{width}}  {size:7,}  {size / total:6.1%}"
         if group == OTHER:
             line += f"  values seen under {model.min_group_size} times are never named"
-        yield note(line if group in UNNAMED else f"{line}  favourable {rate:6.1%}")
+        yield note(f"{line}  favourable {rate:6.1%}" if plain and group not in UNNAMED else line)
     if len(named) > SHOWN:
         yield note(f"and {count(len(named) - SHOWN, 'smaller group')}")
 
@@ -286,8 +291,9 @@ def _join_findings(
     for side, matured in coverage.matured.items():
         if matured:
             known = coverage.known[side]
+            which = f"{side} decisions" if model.predictions.decides else "predictions"
             yield note(
-                f"Matured {side} decisions with an outcome: {least}{known / matured:.1%} "
+                f"Matured {which} with an outcome: {least}{known / matured:.1%} "
                 f"({known:,} of {matured:,})."
             )
     delay, any_matured = format_duration(model.delay), any(coverage.matured.values())

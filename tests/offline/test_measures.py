@@ -2,6 +2,9 @@
 
 import csv
 import io
+import json
+from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -10,14 +13,19 @@ import pytest
 
 import monitor
 from monitor import wording
+from monitor.agent.history import HistoryWriter
 from monitor.alerts.lifecycle import settings_digest
 from monitor.errors import ConfigError
 from monitor.offline.audit import audit_report
+from monitor.offline.history import read_history
 from monitor.offline.replay import replay_report
 from monitor.present.document import document, report_sheet
+from monitor.present.history import history_page, history_sheet
 from monitor.present.pages import audit_page
 from monitor.present.prometheus import value_samples
 from monitor.present.terminal import report_parts, to_text
+from monitor.store.sqlite import Store
+from tests.support.ledger import Books
 from tests.support.measures import (
     ACTUAL,
     DECIDES,
@@ -173,3 +181,22 @@ def test_a_first_look_takes_a_weight_or_an_amount():
         monitor.audit(frame, amount="amount", attributes=["g"])
     with pytest.raises(ConfigError, match="weighs only rates"):
         monitor.audit(frame, amount="amount=low", weight="w", attributes=["g"])
+
+
+@pytest.mark.parametrize("name", ["weights", "probable groups", "residual_parity"])
+def test_a_period_of_the_history_equals_an_audit(name, tmp_path):
+    column, by, predictions, settings = FAULTS[name]
+    frame = harmed(column, by, by, per_day=400)
+    if "outcomes" in settings:
+        settings = {"outcomes": TIMED | ACTUAL}
+    whole = dataset(frame, TIMED | predictions, repeats=1, **settings)
+    events, now = json.loads(frame.to_json(orient="records", date_format="iso")), START + 3 * DAY
+    with closing(Books(tmp_path, whole.model)) as books, closing(Store(tmp_path)) as alerts:
+        books.feed(now, **dict.fromkeys(whole.model.streams, events))
+        with closing(HistoryWriter(tmp_path, books.ledger, alerts)) as writer:
+            writer.write_all(now, 99 * DAY)
+    history = read_history(tmp_path, "loans", whole.model, by="month")
+    [period], [audit] = history.periods, audit_report(whole, None).models
+    assert [replace(row, model="m") for row in period.report.disparities] == [*audit.disparities]
+    assert "estimate" in history_sheet(history)
+    assert "Breach" in history_page(history)

@@ -17,6 +17,9 @@ def drafted(tmp_path):
         assert command("init", file, "-o", config, "--force", *options)[1] is None
         printed, _ = command("audit", file, "-c", config, "--format=json", "--count=1")
         assert json.loads(printed)["disparities"]
+        checked, _ = command("check", file, "-c", config)
+        assert "Warning" not in checked
+        assert "favourable 100.0%" not in checked
         return config.read_text(), load_config(config).models["m"]
 
     return run

@@ -1,0 +1,29 @@
+"""The examples of docs/jobs.md, run as they are written."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from monitor.cli import app
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_each_job_prints_what_the_page_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page, verdicts = (ROOT / "docs/jobs.md").read_text(), []
+    for kind, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        program, *arguments = shlex.split(block) if kind == "sh" else [None]
+        if kind == "yaml":
+            Path(block.split()[1]).write_text(block)
+        elif program == "python":
+            runpy.run_path(str(ROOT / arguments[0]))
+        elif program == "fairmon":
+            ran = CliRunner().invoke(app, arguments)
+        else:
+            assert " ".join(block.split()) in " ".join(ran.output.split())
+            verdicts.append((block.split()[0], ran.exit_code))
+    assert verdicts == [("Breach", 1), ("OK", 0), ("Breach", 1), ("Breach", 1)]
