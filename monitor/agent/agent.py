@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from monitor.agent.evaluator import Evaluator
 from monitor.agent.history import HistoryWriter
 from monitor.agent.intake import remember
-from monitor.agent.intakes import Intakes, Sources
+from monitor.agent.intakes import Intakes, Pace, Sources
 from monitor.agent.recent import RecentReader
 from monitor.agent.reload import ConfigFiles, check_no_restart_needed, check_runnable, in_brief
 from monitor.agent.runner import Failures
@@ -39,8 +39,6 @@ T = TypeVar("T")
 TIDY_EVERY = timedelta(hours=1)
 LOOK_EVERY = timedelta(seconds=0.5)
 """For a changed config, and for a request for a snapshot."""
-BYTES_PER_SECOND_OF_PAUSE = 100e6
-"""A scan reads about ten times this in a second, so scans take about a tenth of a core."""
 
 
 class Once(NamedTuple):
@@ -128,7 +126,7 @@ class Agent:
         self._snapshots: Snapshotter | None = None
         self._evaluation_failed = False
         self._woken = False
-        self._ingest_due = 0.0
+        self._pace = Pace()
 
     @property
     def story(self) -> Story | None:
@@ -235,7 +233,7 @@ class Agent:
         self._schedule.every(interval, job, name)
 
     def _tick(self) -> None:
-        if time.monotonic() >= self._ingest_due:
+        if self._pace.is_due(time.monotonic(), _now()):
             self._ingest()
         self._evaluate()
 
@@ -253,11 +251,7 @@ class Agent:
             self._evaluate()
 
     def _ingest(self) -> None:
-        # A batch costs a scan of the ledger, so on a huge one they are spaced out, but never so
-        # far that a stream would look behind.
-        pause = self._ledger.db.size / BYTES_PER_SECOND_OF_PAUSE
-        longest = self._config.require_kafka().caught_up_within / 2 - self._config.evaluate_every
-        self._ingest_due = time.monotonic() + min(pause, longest.total_seconds())
+        self._pace.start(self._config, self._ledger.db.size, time.monotonic(), _now())
         self._cluster.raise_if_refused()
         for intake in self._intakes:
             intake.ingest(_now())

@@ -9,11 +9,17 @@ from monitor.agent.intake import EventIntake
 from monitor.agent.runner import Failures
 from monitor.config.root import Config, Kafka
 from monitor.health import StreamHealth
+from monitor.ledger.database import to_minute
 from monitor.ledger.ledger import Ledger
 from monitor.sources.base import Source
 from monitor.sources.kafka.admin import Cluster
 
 Sources = Callable[[Kafka, Cluster], Source]
+MOST_MODELS_AT_EVERY_TICK = 20
+SECONDS_PER_MODEL = 1
+"""A batch costs a model over a tenth of this in joining and evaluating, however small it is."""
+BYTES_PER_SECOND_OF_PAUSE = 100e6
+"""A scan reads about ten times this in a second, so scans take about a tenth of a core."""
 
 
 class Intake(Protocol):
@@ -21,6 +27,27 @@ class Intake(Protocol):
     def ingest(self, now: datetime) -> None: ...
     def health(self) -> list[StreamHealth]: ...
     def close(self) -> None: ...
+
+
+class Pace:
+    """Spaces costly batches out, but never so far that a stream would look behind."""
+
+    def __init__(self) -> None:
+        self._scan_due = self._models_due = 0.0
+        self._minute: int | None = None
+
+    def is_due(self, ticks: float, now: datetime) -> bool:
+        # Every model is evaluated anew as the minute turns, so a batch costs least just then.
+        rested = ticks >= self._models_due or to_minute(now) != self._minute
+        return rested and ticks >= self._scan_due
+
+    def start(self, config: Config, ledger_bytes: int, ticks: float, now: datetime) -> None:
+        """Of a batch. `ticks` is `time.monotonic()`."""
+        half = config.require_kafka().caught_up_within.total_seconds() / 2
+        longest, models = half - config.evaluate_every.total_seconds(), len(config.models)
+        self._scan_due = ticks + min(ledger_bytes / BYTES_PER_SECOND_OF_PAUSE, longest)
+        pause = models * SECONDS_PER_MODEL if models > MOST_MODELS_AT_EVERY_TICK else 0
+        self._models_due, self._minute = ticks + min(pause, half), to_minute(now)
 
 
 class Intakes:

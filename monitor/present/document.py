@@ -97,6 +97,10 @@ def balance_document(report: Report, *, current: bool = True) -> Row:
     }
 
 
+def balance_json(report: Report, *, current: bool = True) -> Iterator[str]:
+    yield to_json(balance_document(report, current=current))
+
+
 def report_sheet(report: Report) -> str:
     """One row per disparity, followed by its group's counts and rates."""
     return disparity_sheet(REPORT_COLUMNS, sheet_rows(report))

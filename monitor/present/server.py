@@ -14,7 +14,7 @@ from werkzeug import Request, Response
 
 from monitor.config.root import Config
 from monitor.errors import ConfigError
-from monitor.present.document import balance_document, document, to_json
+from monitor.present.document import balance_json, report_json, to_json
 from monitor.present.history import By, History, history_document, history_page
 from monitor.present.prometheus import exposition
 from monitor.present.recent import Recent, Story
@@ -26,7 +26,7 @@ from monitor.present.status import (
     status_page,
     waiting_page,
 )
-from monitor.present.web import WebServer
+from monitor.present.web import WebServer, gzipped
 from monitor.report import Report
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ TEXT = "text/plain; charset=utf-8"
 METRICS = "text/plain; version=0.0.4; charset=utf-8"
 JSON = "application/json"
 HTML = "text/html; charset=utf-8"
-DOCUMENTS = {"/api/report": document, "/api/balance": balance_document}
+DOCUMENTS = {"/api/report": report_json, "/api/balance": balance_json}
 HISTORIES = ("/history", "/api/history")
 
 POLICY = (
@@ -78,6 +78,7 @@ class Answer(NamedTuple):
     body: bytes
     kind: str = TEXT
     status: HTTPStatus = HTTPStatus.OK
+    is_gzipped: bool = False
 
 
 @dataclass(slots=True)
@@ -178,9 +179,9 @@ class Routes:
             return Answer(body.encode(), JSON, HTTPStatus.SERVICE_UNAVAILABLE)
 
         def draw() -> bytes:
-            return to_json(DOCUMENTS[path](_only(report, models), current=current)).encode()
+            return gzipped(DOCUMENTS[path](_only(report, models), current=current))
 
-        return Answer(self._once(report, (path, models, current), draw), JSON)
+        return Answer(self._once(report, (path, models, current), draw), JSON, is_gzipped=True)
 
     def _once(self, report: Report, key: Hashable, draw: Callable[[], T]) -> T:
         with self._lock:
@@ -244,7 +245,9 @@ class Server(WebServer):
         request = Request(environ)
         if request.method in ("GET", "HEAD"):
             models = frozenset(filter(None, request.args.getlist("model")))
-            body, kind, status = self._routes.answer(request.path, request.args, models)
+            answer = self._routes.answer(request.path, request.args, models)
         else:
-            body, kind, status = Answer(b"Use GET.\n", TEXT, HTTPStatus.METHOD_NOT_ALLOWED)
-        return Response(body, status, HEADERS, content_type=kind)(environ, start_response)
+            answer = Answer(b"Use GET.\n", TEXT, HTTPStatus.METHOD_NOT_ALLOWED)
+        headers = [*HEADERS, ("Content-Encoding", "gzip")] if answer.is_gzipped else HEADERS
+        response = Response(answer.body, answer.status, headers, content_type=answer.kind)
+        return response(environ, start_response)

@@ -3,11 +3,13 @@
 import gzip
 import hashlib
 import hmac
+import io
 import logging
 import socket
 import ssl
 import threading
 from collections.abc import Iterable
+from functools import partial
 from http import HTTPStatus
 from typing import Any, cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 PROBES = ("/healthz", "/readyz")
 """Open to all, since a kubelet has no login. They must tell nothing about any model."""
 CHALLENGES = ('Basic realm="fairmon", charset="UTF-8"', 'Bearer realm="fairmon"')
+PIECE_BYTES = 1 << 18
 SMALLEST_TO_COMPRESS = 1024
 RENEW_EVERY_SECONDS = 10
 THREADS = 8
@@ -124,7 +127,13 @@ class WebServer:
             environ["wsgi.input_terminated"] = True
         response = Response.from_app(self._application, environ, buffered=True)
         response.vary.add("Accept-Encoding")
-        if request.accept_encodings["gzip"] and len(response.data) >= SMALLEST_TO_COMPRESS:
+        accepts_gzip = request.accept_encodings["gzip"]
+        if response.content_encoding == "gzip":
+            if not accepts_gzip:
+                packed = gzip.GzipFile(fileobj=io.BytesIO(response.data))
+                response.response = iter(partial(packed.read, PIECE_BYTES), b"")
+                del response.headers["Content-Encoding"], response.headers["Content-Length"]
+        elif accepts_gzip and len(response.data) >= SMALLEST_TO_COMPRESS:
             response.data = gzip.compress(response.data, compresslevel=1)
             response.content_encoding = "gzip"
         return response(environ, start_response)
@@ -136,6 +145,13 @@ class WebServer:
         digest = _digest(given.type, *parts)
         # Digests have one length, and each is compared: the time taken tells of no name or secret.
         return sum(hmac.compare_digest(digest, login) for login in self._logins) > 0
+
+
+def gzipped(pieces: Iterable[str]) -> bytes:
+    """A long answer is only ever held like this, and unpacked bit by bit for who needs that."""
+    with gzip.open(packed := io.BytesIO(), "wb", compresslevel=1) as file:
+        file.writelines(piece.encode() for piece in pieces)
+    return packed.getvalue()
 
 
 def _digest(*parts: str | None) -> bytes:
