@@ -6,12 +6,15 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench
 from benchmarks.catching_up import awkward, backlog
+from benchmarks.fleet import quiet, shared
 from benchmarks.flink import on_flink
 from benchmarks.measuring import measuring
 from benchmarks.steady import huge, small
+from benchmarks.wide import versions, wide
 from tests.support.broker import Broker
 
-PARTS = {part.__name__: part for part in (backlog, awkward, small, huge, measuring, on_flink)}
+ALL = (backlog, awkward, small, huge, measuring, wide, versions, quiet, shared, on_flink)
+PARTS = {part.__name__: part for part in ALL}
 VERDICTS = {True: "holds", False: "**falls short**", None: ""}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -36,30 +36,31 @@ def wait_until_stored(bench: Bench, group: str, topics: Iterable[str], records: 
 
 
 def catch_up(bench: Bench, loans: Loans, topics: Mapping[str, tuple[str, str]]) -> CatchUp:
-    """Every model has all the loans. What a start on empty topics costs is taken off."""
+    """Each model has all the loans or, of an owner, its own. A start's cost is taken off."""
     empty = model(bench.broker.topic(), bench.broker.topic())
     usual = {"evaluate_every": "15s" if bench.scale == 1 else "1s"}
     models = dict.fromkeys(topics, empty)
     with Agent(bench.directory(), bench.broker.address, models, **usual).start() as idle:
         start_up = cpu_seconds(idle.process.pid)
-    models = {name: model(*each) for name, each in topics.items()}
-    events = 2 * loans.size * len(models)
+    models = {name: model(*pair) for name, pair in topics.items()}
+    for name, settings in models.items() if loans.owners else ():
+        settings["predictions"]["where"] = settings["outcomes"]["where"] = {"owner": name}
+    events, each = 2 * loans.size * len(set(topics.values())), loans.size * len(models)
     group = fresh_name()
     kafka = {"bootstrap_servers": bench.broker.address, "group": group}
     with Agent(bench.directory(), kafka, models, **usual).start() as agent:
-        wait_until_stored(bench, group, chain(*topics.values()), events)
+        wait_until_stored(bench, group, set(chain(*topics.values())), events)
         cpu, peak = cpu_seconds(agent.process.pid) - start_up, peak_mb(agent.process.pid)
-        report = agent.until_read(predictions=events // 2, outcomes=events // 2)
-        expected = loans.confusion()
+        report = agent.until_read(predictions=each, outcomes=each)
         for name in models:
-            same_counts("fairmon", reported(report, "30d", name), expected)
+            same_counts("fairmon", reported(report, "30d", name), loans.confusion(name))
         agent.stop()
         size = (agent.state / "ledger.duckdb").stat().st_size
     return CatchUp(events / max(cpu, 0.01), peak, 2 * size / events)
 
 
 def beside_reading(
-    bench: Bench, work: str, loans: Loans, topics: tuple[str, str]
+    bench: Bench, work: str, loans: Loans, topics: tuple[str, str], most: float
 ) -> tuple[CatchUp, Result]:
     """Medians of runs taken in turn, since a shared machine's speed wanders."""
     runs, ratios = [], []
@@ -75,14 +76,15 @@ def beside_reading(
         return ours, Result(work, measured)
     spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
     measured += f"; {spread} times the CPU of only reading"
-    return ours, Result(work, measured, holds=median(ratios) <= 1.5 and peak <= 512)
+    holds = median(ratios) <= most and peak <= 512
+    return ours, Result(work, measured, f"at most {most} times, within 512 MB", holds)
 
 
 def backlog(bench: Bench) -> Iterator[Result]:
     loans = Loans(bench.size(1_000_000))
     topics = loans.publish(bench.broker)
-    one, result = beside_reading(bench, "Catching up on 1M predictions", loans, topics)
-    yield result._replace(target="at most 1.5 times, within 512 MB")
+    one, result = beside_reading(bench, "Catching up on 1M predictions", loans, topics, 1.2)
+    yield result
     rate = one.events_per_cpu_second
 
     if bench.with_peers:
@@ -90,7 +92,7 @@ def backlog(bench: Bench) -> Iterator[Result]:
         same_counts("Quix Streams", quix["confusion"], loans.confusion())
         its_rate = 2 * loans.size / quix["cpu_seconds"]
         measured = f"{rate / its_rate:.1f} times its {its_rate:,.0f} events per CPU second"
-        yield Result("The same in Quix Streams", measured, "at least 3 times", rate >= 3 * its_rate)
+        yield Result("The same in Quix Streams", measured, "at least 4 times", rate >= 4 * its_rate)
 
     share = Loans(bench.size(20_000))
     count = 50 if bench.scale == 1 else 3
@@ -116,5 +118,4 @@ def awkward(bench: Bench) -> Iterator[Result]:
         ("5 KB predictions", 5000, {}),
     ):
         loans = Loans(bench.size(200_000), padding=padding)
-        _, result = beside_reading(bench, work, loans, loans.publish(bench.broker, **producer))
-        yield result._replace(holds=None)
+        yield beside_reading(bench, work, loans, loans.publish(bench.broker, **producer), 1.5)[1]

@@ -53,6 +53,8 @@ class Loans:
     hours_ago: float = 2
     padding: int = 0
     """Bytes of features in each prediction."""
+    owners: int = 0
+    """So many models share the loans, and each event names its `owner`."""
     now_ms: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
 
     def rows(self, start: int = 0, end: int | None = None) -> str:
@@ -76,11 +78,13 @@ class Loans:
             )
         """
 
-    def confusion(self) -> Confusion:
+    def confusion(self, owner: str = "") -> Confusion:
+        own = f"'m' || i % {self.owners} = '{owner}'" if self.owners else "true"
         found = duckdb.sql(f"""
             SELECT sex, [count(*) FILTER (yes AND repaid), count(*) FILTER (yes AND NOT repaid),
                 count(*) FILTER (NOT yes AND repaid), count(*) FILTER (NOT yes AND NOT repaid)]
-            FROM (SELECT *, verdict = 'approve' AS yes FROM ({self.rows()})) GROUP BY sex
+            FROM (SELECT *, verdict = 'approve' AS yes FROM ({self.rows()}) WHERE {own})
+            GROUP BY sex
         """)
         return dict(found.fetchall())
 
@@ -88,16 +92,17 @@ class Loans:
         """Each loan's id, prediction and outcome."""
         iso = "strftime(epoch_ms({}), '%Y-%m-%dT%H:%M:%S.%gZ')"
         features = f"list_transform(range({self.padding // 20}), lambda n: hash(i, n) / 2e19)"
+        owner = f", owner: 'm' || i % {self.owners}" if self.owners else ""
         return duckdb.sql(f"""
             SELECT request_id,
                 to_json({{
                     request_id: request_id, scored_at: {iso.format("ms")},
                     model_version: model_version, verdict: verdict, p_repay: p_repay,
-                    applicant: {{sex: sex, race: race, age: age}}, features: {features}
+                    applicant: {{sex: sex, race: race, age: age}}, features: {features}{owner}
                 }}),
                 to_json({{
                     request_id: request_id, observed_at: {iso.format("ms + 1800000")},
-                    repaid: repaid
+                    repaid: repaid{owner}
                 }})
             FROM ({self.rows(start, end)})
         """).fetchall()

@@ -75,8 +75,8 @@ def measuring(bench: Bench) -> Iterator[Result]:
         "`audit` of a 1M-row CSV",
         f"{one.seconds:.1f} s; Fairlearn {fairlearn.seconds:.1f} s, "
         f"Aequitas {aequitas.seconds:.1f} s",
-        "10 times as fast as Fairlearn, no slower than Aequitas",
-        one.seconds <= min(fairlearn.seconds / 10, aequitas.seconds),
+        "10 times as fast as Fairlearn, twice as fast as Aequitas",
+        one.seconds <= min(fairlearn.seconds / 10, aequitas.seconds / 2),
     )
     faster = fairlearn.output["seconds"] / seconds
     measured = f"{seconds:.2f} s, {faster:.0f} times as fast as MetricFrame"

@@ -28,7 +28,7 @@ from monitor.cli.run import HANGUP, demo, flink, import_, run, snapshot
 from monitor.errors import FairmonError
 
 AGENTS = ("run", "demo", "relay")
-LEAN = (*AGENTS, "audit", "history")
+LEAN = (*AGENTS, "audit", "history", "import")
 LIBRARY_LOG_LEVELS = {
     # It logs ten errors a second in an outage, and passwords and raw records at the debug level.
     "kafka": logging.CRITICAL + 1,

@@ -4,12 +4,17 @@ from pathlib import Path
 
 import pytest
 
+PARTS = [
+    pytest.param(["backlog", "awkward", "small", "huge", "measuring"], 12, id="one model"),
+    pytest.param(["wide", "versions", "quiet", "shared"], 9, id="many", marks=pytest.mark.long),
+]
 
+
+@pytest.mark.parametrize(("parts", "rows"), PARTS)
 @pytest.mark.usefixtures("broker")  # It starts its own, but cannot skip where there is no Java.
-def test_at_a_tiny_size_every_benchmark_reaches_the_right_counts():
+def test_at_a_tiny_size_every_benchmark_reaches_the_right_counts(parts, rows):
     """A benchmark whose counts are wrong exits. The Flink job's have a test of their own."""
-    parts = ["backlog", "awkward", "small", "huge", "measuring"]
     command = [sys.executable, "-m", "benchmarks", "--scale=0.0005", "--no-peers", "--only", *parts]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert len(done.stdout.splitlines()) == 2 + 12
+    assert len(done.stdout.splitlines()) == 2 + rows

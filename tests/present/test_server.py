@@ -147,3 +147,11 @@ def test_gauges_and_documents_can_be_limited_to_some_models():
             assert "FairmonDiskLow" in only.text
             assert agent.get(f"{path}?model=gone").status_code == 404
         assert agent.get("/api/report?model=hiring&model=loans").json() == both.json()
+
+
+def test_the_report_is_unpacked_for_a_client_that_takes_no_gzip(agent):
+    url, headers = agent.get("/api/report").url, {"Accept-Encoding": "identity"}
+    plain, packed = httpx.get(url, headers=headers, trust_env=False), agent.get("/api/report")
+    assert [each.headers.get("Content-Encoding") for each in (plain, packed)] == [None, "gzip"]
+    assert plain.json() == packed.json()
+    assert httpx.head(url, headers=headers, trust_env=False).is_success

@@ -24,6 +24,8 @@ NEAR = 50_000
 log = logging.getLogger(__name__)
 MAX_RECORDS = 200_000
 MAX_BYTES = 32 << 20
+STREAMS_PER_DEPTH, DEEPEST = 50, 4
+"""Each stream of a shared topic pays for every batch, so many of them get fewer and larger ones."""
 SILENCE_SECONDS = 10
 """A frozen broker keeps its connections open, so only a time-out, much later, would tell."""
 ELECTION_SECONDS = 15
@@ -196,6 +198,8 @@ class Buffer:
             )
             for name in self.topics
         }
+        sharing = max((len(topic.cursors) for topic in self._topics.values()), default=0)
+        self._depth = min(1 + sharing // STREAMS_PER_DEPTH, DEEPEST)
         self._records = self._bytes = 0
         self._outage: str | None = None
         self._problems: dict[str, str] = {}
@@ -232,7 +236,7 @@ class Buffer:
         """The records and bytes that may still come."""
         with self._lock:
             self.emptied.clear()
-            return MAX_RECORDS - self._records, MAX_BYTES - self._bytes
+            return self._room()
 
     def unsettled(self) -> bool:
         with self._lock:
@@ -272,7 +276,7 @@ class Buffer:
                     cursor.accept(partition, span)
                 self._records += sum(table.num_rows for table in span.tables)
                 self._bytes += sum(t.get_total_buffer_size() + TABLE_BYTES for t in span.tables)
-            full = self._records >= MAX_RECORDS or self._bytes >= MAX_BYTES
+            full = min(self._room()) <= 0
             caught_up = self._pass_marks()
         if spans and (full or caught_up):
             self._wake()
@@ -303,6 +307,9 @@ class Buffer:
             log.info("Reading %s again.", ", ".join(mended))
         if before.keys() != self._problems.keys():
             self._wake()
+
+    def _room(self) -> tuple[int, int]:
+        return self._depth * MAX_RECORDS - self._records, self._depth * MAX_BYTES - self._bytes
 
     def _pass_marks(self) -> bool:
         return sum(topic.pass_marks(time.monotonic()) for topic in self._topics.values()) > 0

@@ -1,0 +1,98 @@
+"""A history with many attributes, and one with many versions: importing, evaluating, scraping."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from statistics import median
+from typing import NamedTuple
+
+import duckdb
+
+from benchmarks.bench import Bench, Result, peak_mb
+from benchmarks.loans import Loans, model, reported, same_counts
+from monitor.config.load import load_config
+from monitor.config.root import Config
+from monitor.ledger.database import LEDGER_FILE
+from monitor.ledger.ledger import Ledger
+from monitor.ledger.windows import Periods
+from monitor.pipeline import Pipeline
+from monitor.present.document import document
+from monitor.present.prometheus import exposition, most_series
+from monitor.report import Report
+from tests.support.agent import FAIRMON, write_config
+
+GROUPS = {"race": 7, "band": 6, "religion": 8, "language": 10, "disability": 3, "marital": 5}
+GROUPS |= {"state": 50}
+"""Beside sex."""
+INTERSECTIONS = [["race", "sex"], ["band", "sex"], ["race", "band"]]
+
+
+class Imported(NamedTuple):
+    config: Config
+    report: Report
+    peak_mb: float
+    evaluation_seconds: float
+
+
+def imported(bench: Bench, size: int, groups: dict[str, int], crossed: int, live: int) -> Imported:
+    """With so many of the intersections, and so many live versions."""
+    loans, directory = Loans(bench.size(size)), bench.directory()
+    # Squaring skews the groups, as real ones are.
+    drawn = ", ".join(
+        f"'g' || floor({count} * (hash(i, '{name}') / 2 ** 64) ** 2)::INTEGER AS {name}"
+        for name, count in groups.items()
+    )
+    duckdb.sql(f"""
+        COPY (
+            SELECT request_id, ms AS scored_at, ms + 1800000 AS observed_at, verdict, p_repay,
+                repaid, 'v' || hash(i, 'v') % {live} AS model_version, sex, {drawn}
+            FROM ({loans.rows()})
+        ) TO '{directory}/loans.parquet'
+    """)
+    settings = model("predictions", "outcomes") | {
+        "attributes": {name: name for name in ("sex", *groups)},
+        "intersections": INTERSECTIONS[:crossed],
+    }
+    state = directory / "state"
+    path = write_config(directory / "c.yaml", {"state_dir": state, "models": {"loans": settings}})
+    command = [FAIRMON, "import", directory / "loans.parquet", "-c", path]
+    process, peak = subprocess.Popen(command, stdout=subprocess.DEVNULL), 0.0
+    while process.poll() is None:
+        peak = max(peak, peak_mb(process.pid))
+        time.sleep(0.05)
+    if process.returncode:
+        raise SystemExit(f"{command} failed.")
+    config, now, times = load_config(path), datetime.now(UTC), []
+    with closing(Ledger(state / LEDGER_FILE, config.models)) as ledger:
+        tables = ledger.tables["loans"]
+        pipeline = Pipeline("loans", tables, Periods.sliding(tables.model))
+        for _ in range(3):
+            start = time.process_time()
+            report = Report(now, (pipeline.evaluate(pipeline.count(now)).report,), ())
+            times.append(time.process_time() - start)
+    same_counts("fairmon import", reported(document(report), "30d"), loans.confusion())
+    return Imported(config, report, peak, median(times))
+
+
+def wide(bench: Bench) -> Iterator[Result]:
+    for size in (1_000_000, 10_000_000):
+        done, rows = imported(bench, size, GROUPS, 3, 2), f"{bench.size(size):,} predictions"
+        work = f"One evaluation of 8 attributes and 3 intersections, {rows}"
+        seconds = done.evaluation_seconds
+        yield Result(work, f"{seconds:.2f} CPU s", "0.3 s", seconds <= 0.3)
+        peak = done.peak_mb
+        yield Result(f"`import` of those {rows}", f"{peak:.0f} MB", "within 600 MB", peak <= 600)
+
+
+def versions(bench: Bench) -> Iterator[Result]:
+    config, report, _, _ = imported(bench, 2_000_000, dict([*GROUPS.items()][:4]), 2, 20)
+    start = time.process_time()
+    text = exposition(config, report, current=True)
+    seconds, [of] = time.process_time() - start, report.models
+    series, most = text.count(b'group="'), most_series(of.settings, of.counts)
+    if series > most:
+        raise SystemExit(f"`check` would predict at most {most} series, not {series}.")
+    measured = f"{seconds:.2f} CPU s for {series:,} series, of at most {most:,} predicted"
+    yield Result("A scrape of 20 live versions", measured, "0.6 s", seconds <= 0.6)
