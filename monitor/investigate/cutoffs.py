@@ -137,7 +137,8 @@ class Scored:
         )
         checked = (check.metric for check in self.model.checks if check.covers(name))
         for metric in dict.fromkeys([*ON_DECISIONS, *checked]):
-            if METRICS[metric].is_change:  # Imagined counts have no baseline.
+            if METRICS[metric].is_change or METRICS[metric].of_amounts:
+                # Imagined counts have no baseline and no amounts.
                 continue
             if self.with_outcomes or not METRICS[metric].needs_outcomes:
                 yield from evaluation.compare(metric, name)

@@ -32,6 +32,7 @@ from tests.support.measures import (
     NEED,
     PRICE,
     PROBABLE,
+    REPAID,
     START,
     applicants,
     dataset,
@@ -200,3 +201,11 @@ def test_a_period_of_the_history_equals_an_audit(name, tmp_path):
     assert [replace(row, model="m") for row in period.report.disparities] == [*audit.disparities]
     assert "estimate" in history_sheet(history)
     assert "Breach" in history_page(history)
+
+
+def test_whatif_weighs_the_decisions_of_a_model_that_has_amounts_too():
+    score = {"score": {"field": "chance", "favourable": "high"}}
+    history = dataset(None, DECIDES | PRICE | score, outcomes=REPAID | ACTUAL)
+    page = monitor.whatif(harmed("ok", 0.5, per_day=1000), history.config).to_html()
+    assert "disparate impact" in page
+    assert "amount ratio" not in page
