@@ -72,7 +72,8 @@ def audit(
         if problem := too_many_rejected(report.events):
             raise InputError(problem)
         return
-    write_report(report, format.value, chosen.output)
+    again = chosen.again(config, decision=decision, outcome=outcome, attribute=attributes)
+    write_report(report, format.value, chosen.output, again)
     if audit_fails(report, fail_on.value):
         raise typer.Exit(1)
 
@@ -111,6 +112,6 @@ def replay(
         report = replay_report(
             dataset, length, chosen.as_of, lambda share: progress((1 + 3 * share) / 4)
         )
-    write_replay(report, format.value, chosen.output)
+    write_replay(report, format.value, chosen.output, chosen.again(config))
     if problem := too_many_rejected(report.events):
         raise InputError(problem)

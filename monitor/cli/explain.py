@@ -97,6 +97,12 @@ class Inquiry:
         """With a config, --attribute picks among its attributes. Without one, it defines them."""
         return _listed(self.attributes) if self.config else []
 
+    def again(self, chosen: o.Selection) -> dict[str, list[str]]:
+        named = ("decision", "outcome", "score", "features", "without")
+        version = None if self.version == Inquiry.version else self.version
+        more = {name: getattr(self, name) for name in named}
+        return chosen.again(self.config, attribute=self.attributes, version=version, **more)
+
     def dataset(self, chosen: o.Selection, progress: Callable[[str, float], None]) -> "Dataset":
         from monitor.cli.inputs import open_dataset
 
@@ -196,7 +202,7 @@ def explain(
 
     with _showing_progress() as progress:
         found, report = inquiry.explained(chosen, groups, by, given, progress)
-    write_explanation(found, report, inquiry.format, chosen.output)
+    write_explanation(found, report, inquiry.format, chosen.output, inquiry.again(chosen))
 
 
 def whatif(
@@ -214,7 +220,7 @@ def whatif(
 
     with _showing_progress() as progress:
         found, report = inquiry.remedied(chosen, cost, retrain, inverse_penalty, progress)
-    write_what_if(found, report, inquiry.format, chosen.output)
+    write_what_if(found, report, inquiry.format, chosen.output, inquiry.again(chosen))
 
 
 def _listed(options: Sequence[str] | None) -> list[str]:

@@ -104,6 +104,9 @@ Segments = Annotated[
 ]
 
 
+PASSED_ON = ("model", "outcomes", "people", "encoding", "count", "weight", "amount")
+
+
 @dataclass(frozen=True)
 class Selection:
     """Which events a command reads, and where its result goes."""
@@ -121,6 +124,20 @@ class Selection:
     segments: Segments = None
     weight: Weight = None
     amount: Amount = None
+
+    def again(self, config: Path | None, **more: str | list[str] | None) -> dict[str, list[str]]:
+        """The options with which another command reads the same input."""
+        given = {
+            "": self.file,
+            "-c": config,
+            "--from": self.since and self.since.isoformat(timespec="minutes"),
+            "--to": self.until and self.until.isoformat(timespec="minutes"),
+            "--as-of": self.as_of and self.as_of.isoformat(),
+            "--segment": self.segments,
+            **{f"--{name}": getattr(self, name) for name in PASSED_ON},
+            **{f"--{name}": value for name, value in more.items()},
+        }
+        return {o: v if isinstance(v, list) else [str(v)] for o, v in given.items() if v}
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:

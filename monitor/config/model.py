@@ -375,6 +375,13 @@ class Model(Settings):
         ahead = self.warning_checks
         return next((c for c in ahead if c.metric == metric and c.covers(attribute)), None)
 
+    @property
+    def is_explainable(self) -> bool:
+        """`explain` and `whatif` take single yes-or-no decisions about known groups."""
+        probable = any(attribute.probabilities for attribute in self.attributes.values())
+        summed = {"count", "weight"} & self.predictions.numbers.keys()
+        return self.predictions.decides and not (probable or summed)
+
     def acceptance(self, metric: str, attribute: str, group: str) -> Acceptance | None:
         """Whether or not it still holds. A group's own goes before that of a part of it."""
         covering = (each for each in self.accepted if each.covers(metric, attribute, group))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.model import OTHER
+from monitor.config.model import UNNAMED
 from monitor.counts import Ints
 from monitor.fairness.comparison import best_treated
 from monitor.investigate.estimates import (
@@ -99,17 +99,18 @@ class Contrast:
 
 
 def contrasts(study: Study, attribute: str, rows: Ints, attributes: int = 1) -> list[Contrast]:
-    """Each judged group against its reference among `rows`, the clearest gap first."""
+    """Each judged group against the reference that an audit of `rows` names, the clearest first."""
     groups, judged = study.groups[attribute], study.judged(attribute, rows)
     if len(judged) < 2:
         return []
     codes, reference = groups.codes[rows], study.model.reference(attribute)
-    named = [n for n, label in enumerate(groups.labels) if label != OTHER]
+    named = [n for n, label in enumerate(groups.labels) if label not in UNNAMED]
+    hits, trials = (np.bincount(codes, w)[judged] for w in (study.favourable[rows], None))
+    [best] = judged[best_treated(hits, trials, trials > 0)]
     # Against the rest, two groups are one comparison seen from both sides.
     if reference == "best" or (reference == "rest" and len(named) == 2):
-        hits, trials = (np.bincount(codes, w)[judged] for w in (study.favourable[rows], None))
-        against = {judged[n]: [judged[rival]] for n, rival in _better_treated(hits, trials).items()}
-        reference, pairs = "best", len(judged) * (len(judged) - 1) // 2
+        against = {level: [best] for level in judged if level != best}
+        pairs = len(judged) * (len(judged) - 1) // 2
     else:
         if reference != "rest":
             named = [n for n in judged if groups.labels[n] == reference]
@@ -124,19 +125,6 @@ def contrasts(study: Study, attribute: str, rows: Ints, attributes: int = 1) -> 
         names = (attribute, groups.labels[level], theirs)
         found.append(Contrast(study, names, rows[kept], codes[kept] == level, attributes * pairs))
     return sorted(found, key=lambda contrast: -contrast.gap().gap.clarity)
-
-
-def _better_treated(hits: Ints, trials: Ints) -> dict[int, int]:
-    """For all groups but the best treated, the one that it most clearly trails.
-
-    The best treated may be a small, lucky group, against which little can be shown.
-    """
-    rates = hits / trials
-    variances = (hits + 1) * (trials - hits + 1) / (trials + 2.0) ** 3
-    lead = (rates - rates[:, None]) / np.sqrt(variances + variances[:, None])
-    np.fill_diagonal(lead, -np.inf)
-    [best] = best_treated(hits, trials, trials > 0)
-    return {n: int(lead[n].argmax()) for n in range(len(rates)) if n != best}
 
 
 @keys("where predictions rate reference_predictions reference_rate ratio gap")

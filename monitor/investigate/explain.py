@@ -31,10 +31,12 @@ from monitor.investigate.study import EXTRA, Progress, Study, selective
 from monitor.investigate.subgroups import Subgroup, find_subgroups
 from monitor.keys import keys
 from monitor.report import ModelReport
+from monitor.wording import quote
 
 MODELLED_ROWS = 120_000
 """How many rows a side the fitted models get, shared among all contrasts."""
 MOST_MODELLED_ROWS = 30_000
+SMALL_REFERENCE, OUTNUMBERED = 400, 10
 
 
 @keys(
@@ -97,9 +99,23 @@ def explain(
             found.awareness.append(awareness)
         found.proxies.append(proxies)
         found.slices += find_subgroups(contrast)
+    found.notes += _small_references(found)
     if study.model.predictions.score and not given:
         _add_scores(found, study, report, attributes, chosen)
     return found
+
+
+def _small_references(found: Explanation) -> list[str]:
+    """The best-treated group may be small and lucky."""
+    small = (gap for gap in found.gaps if gap.reference_predictions * OUTNUMBERED < gap.predictions)
+    return [
+        f"The reference by {attribute}, {quote(name)}, has only {size:,} predictions, so little "
+        "can be shown against it. Name a larger group as the attribute's `reference`."
+        for attribute, name, size in dict.fromkeys(
+            (gap.attribute, gap.reference, gap.reference_predictions) for gap in small
+        )
+        if size < SMALL_REFERENCE
+    ]
 
 
 def _rows(study: Study, report: ModelReport, given: Side | None) -> Ints:

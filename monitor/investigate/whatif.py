@@ -44,6 +44,19 @@ class WhatIf:
     """Why there are no accuracy figures although there are outcomes."""
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def remedied(self) -> bool | None:
+        """Whether a setting meets the checks on every attribute; None where none fails today."""
+        if all(today.meets_checks is not False for today in self.current):
+            return None
+        tried = (
+            *self.common_cutoff,
+            *self.group_cutoffs,
+            *self.reject_option,
+            *(self.retrain or ()),
+        )
+        return any(setting.passes and 0 < setting.favourable_rate < 1 for setting in tried)
+
 
 def check_possible(model: Model, retrain: bool) -> None:
     """Refuses before anything is read."""

@@ -177,8 +177,8 @@ class Composer:
 
 def explain_options(row: DisparityRow, model: Model) -> dict[str, str] | None:
     """What keeps `explain` to the row's own predictions, or None if it cannot look into them."""
-    if model.predictions.numbers.keys() - {"amount"} or row.estimates:
-        return None  # It takes single decisions about known groups.
+    if not model.is_explainable or row.estimates:
+        return None
     options = {}
     # A version comes from an event, and quoting would not tame a line break or an escape.
     if row.version != ALL_VERSIONS and row.version.isprintable():

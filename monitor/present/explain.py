@@ -28,6 +28,11 @@ from monitor.present.outline import (
     ranged,
 )
 from monitor.present.output import OutlineFormat, outline_document, write_outline
+from monitor.present.steps import (
+    SOME_INPUT,
+    Options,
+    after_explain,
+)
 from monitor.present.words import NOT_PROOF, inputs, percent
 from monitor.report import Report
 from monitor.wording import some
@@ -54,9 +59,9 @@ KEY = (
 
 
 def write_explanation(
-    found: Explanation, report: Report, format: OutlineFormat, path: Path | None
+    found: Explanation, report: Report, format: OutlineFormat, path: Path | None, options: Options
 ) -> None:
-    outline = explanation_outline(found, report)
+    outline = explanation_outline(found, report, options)
     write_outline(outline, explanation_document(outline, found), format, path)
 
 
@@ -64,7 +69,9 @@ def explanation_document(outline: Outline, found: Explanation) -> dict[str, obje
     return outline_document(outline, found, findings=plain(findings(found)))
 
 
-def explanation_outline(found: Explanation, report: Report) -> Outline:
+def explanation_outline(
+    found: Explanation, report: Report, options: Options = SOME_INPUT
+) -> Outline:
     model, read = report.models[0].settings, inputs(report)
     sections = [*_comparisons(found), *_scores(found, model)] if found.gaps else []
     about = (
@@ -73,17 +80,24 @@ def explanation_outline(found: Explanation, report: Report) -> Outline:
     sections.append(Section("Balance", about, list(_balance(found.balance))))
     title = f"{found.model}: where the disparity comes from"
     shown = [section for section in sections if section.blocks]
-    return Outline(title, summary(found), shown, [*read, *found.notes], KEY, "warning")
+    steps = after_explain(model, options, found=bool(findings(found)))
+    return Outline(title, summary(found), shown, [*read, *found.notes], KEY, "warning", steps)
 
 
 def _name(pair: Pair) -> str:
-    return f"{pair.attribute}: {pair.group}"
+    return f"{pair.attribute}: {versus(pair)}"
 
 
 def _comparisons(found: Explanation) -> Iterator[Section]:
     lines = [
         Line(
-            [_name(r), r.reference, percent(r.rate), percent(r.reference_rate), gap(r.gap)],
+            [
+                f"{r.attribute}: {r.group}",
+                r.reference,
+                percent(r.rate),
+                percent(r.reference_rate),
+                gap(r.gap),
+            ],
             r.finding,
             r.gap,
         )
@@ -209,7 +223,7 @@ def _scores(found: Explanation, model: Model) -> Iterator[Section]:
         is_probability = any(row.calibration_error is not None for row in rows)
         for row in rows:
             apart = gaps.get((attribute, row.group))
-            cells = [row.group, f"{row.outcomes:,}", ranged(row.auc)]
+            cells = [versus(apart) if apart else row.group, f"{row.outcomes:,}", ranged(row.auc)]
             cells += [percent(row.calibration_error)] * is_probability
             marked = bool(apart and (apart.auc_finding or apart.outcome_finding))
             lines.append(Line([*cells, gap(apart.outcome_gap) if apart else ""], marked, row.auc))

@@ -69,7 +69,7 @@ def versus(pair: Pair) -> str:
 def stratified(row: Conditional) -> str:
     if row.adjusted_gap is None:
         return f"No stratum of {row.by} holds both {quote(row.group)} and {_reference(row)}."
-    change = f"the gap for {quote(row.group)} is {_gap_in_points(row.adjusted_gap)}"
+    change = f"the gap for {versus(row)} is {_gap_in_points(row.adjusted_gap)}"
     pooled = f"{points(row.pooled_gap.value)} pooled"
     if not row.reverses:
         return f"Within strata of {row.by}, {change}, against {pooled}."
@@ -156,19 +156,19 @@ def _awareness(row: Awareness) -> str:
     remains = _gap_in_points(row.remaining_gap)
     if row.verdict == "predicts":
         return (
-            f"With features alike, a gap of {remains} remains for {quote(row.group)}: decisions "
+            f"With features alike, a gap of {remains} remains for {versus(row)}: decisions "
             f"depend on {row.attribute}, or on something tied to it that is not among the features."
         )
     settled = row.decision_auc and row.decision_auc.value > CERTAIN
     return (
-        f"With features alike the gap is {remains}, which is not enough to show that decisions "
-        f"use {row.attribute} itself."
+        f"With features alike the gap for {versus(row)} is {remains}, which is not enough to "
+        f"show that decisions use {row.attribute} itself."
     ) + " The features settle nearly every decision: check that none is an output." * bool(settled)
 
 
 def _slice(row: Subgroup) -> str:
     return (
-        f"The gap for {quote(row.group)} concentrates where {row.where}: "
+        f"The gap for {versus(row)} concentrates where {row.where}: "
         f"{points(row.gap.value)} points there, {points(row.gap_elsewhere.value)} elsewhere."
     )
 

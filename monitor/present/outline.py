@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from monitor.investigate.estimates import Estimate
+from monitor.present.steps import Step
 from monitor.present.words import UNDEFINED
 
 MARK = "\N{BLACK CIRCLE}"
@@ -83,6 +84,7 @@ class Outline:
     key: Sequence[str]
     tone: Literal["warning", "ok"]
     """Whether a marked line is bad news or good."""
+    steps: Sequence[Step] = ()
 
 
 def points(share: float | None) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -20,6 +21,10 @@ from monitor.present.history import (
 )
 from monitor.present.outline import Outline
 from monitor.present.pages import audit_page, outline_page, replay_page
+from monitor.present.steps import (
+    SOME_INPUT,
+    Options,
+)
 from monitor.present.summary import one_sided_notes
 from monitor.present.terminal import outline_parts, replay_parts, report_parts, to_text
 from monitor.report import Report
@@ -29,12 +34,18 @@ Format = Literal["table", "json", "csv", "html"]
 OutlineFormat = Literal["table", "json", "html"]
 
 
-def write_report(report: Report, format: Format, path: Path | None) -> None:
-    _write(report, format, path, report_parts, document, report_sheet, audit_page)
+def write_report(
+    report: Report, format: Format, path: Path | None, options: Options = SOME_INPUT
+) -> None:
+    parts, page = partial(report_parts, options=options), partial(audit_page, options=options)
+    _write(report, format, path, parts, document, report_sheet, page)
 
 
-def write_replay(report: Report, format: Format, path: Path | None) -> None:
-    _write(report, format, path, replay_parts, replay_document, replay_sheet, replay_page)
+def write_replay(
+    report: Report, format: Format, path: Path | None, options: Options = SOME_INPUT
+) -> None:
+    parts, page = partial(replay_parts, options=options), partial(replay_page, options=options)
+    _write(report, format, path, parts, replay_document, replay_sheet, page)
 
 
 def write_history(history: History, format: Format, path: Path | None) -> None:

@@ -9,6 +9,12 @@ from monitor.present import words
 from monitor.present.axes import chart_axes, check_axis, gap_axes, grid_axis, time_axis
 from monitor.present.outline import MARK, Outline
 from monitor.present.rows import LONGEST_TABLE, accepted, anchor, element_id, unfolded, worst_first
+from monitor.present.steps import (
+    SOME_INPUT,
+    Options,
+    after_audit,
+    after_replay,
+)
 from monitor.present.summary import (
     distinct_versions,
     label,
@@ -24,15 +30,20 @@ def render(template: str, **context: object) -> str:
     return TEMPLATES.get_template(template).render(context)
 
 
-def audit_page(report: Report) -> str:
-    return render("audit.html", report=report)
+def audit_page(report: Report, options: Options = SOME_INPUT) -> str:
+    return render("audit.html", report=report, steps=after_audit(report, options))
 
 
-def replay_page(report: Report) -> str:
+def replay_page(report: Report, options: Options = SOME_INPUT) -> str:
     times = [*(report.period or ())]
     times += [i.resolved_at or report.evaluated_at for i in report.incidents]
     times += [i.opened_at for i in report.incidents]
-    return render("replay.html", report=report, time_axis=times and time_axis(times))
+    return render(
+        "replay.html",
+        report=report,
+        steps=after_replay(report, options),
+        time_axis=times and time_axis(times),
+    )
 
 
 def outline_page(outline: Outline) -> str:

@@ -1,10 +1,23 @@
 """What to do next: about an incident, and after each report."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
+from monitor.config.model import Model
+from monitor.config.values import MINUTE
 from monitor.counts import ALL_VERSIONS
-from monitor.report import Incident, Report
-from monitor.wording import quote
+from monitor.metrics import RATES
+from monitor.notify.messages import explain_options, simplest_first
+from monitor.present.summary import status_in
+from monitor.report import DisparityRow, Incident, Report
+from monitor.wording import finding, quote
+
+Options = Mapping[str, Sequence[str]]
+"""Those of a command line that chose its input, each with its values. The file's key is ""."""
+SOME_INPUT: Options = {"": ["FILE"], "-c": ["CONFIG"]}
+MOST_COMMANDS = 3
 
 RUNBOOK = (
     "Note when the value moved, and what was released then.",
@@ -34,3 +47,109 @@ def pointers(incident: Incident, report: Report) -> Iterator[str]:
         )
     if incident.worsened_at:
         yield "It has grown worse: look for a release first."
+
+
+class Step(NamedTuple):
+    text: str
+    command: str = ""
+
+
+def command(name: str, options: Options) -> str:
+    words = [word for flag, values in options.items() for value in values for word in (flag, value)]
+    return shlex.join(["fairmon", name, *filter(None, words)])
+
+
+def after_audit(report: Report, options: Options) -> list[Step]:
+    model = report.models[0]
+    overall = status_in(report, model)
+    if overall.doubt or overall.one_sided:
+        return [Step("Mend the input as the verdict says, and audit it again.")]
+    leads: dict[str, DisparityRow] = {}
+    for row in overall.findings:
+        leads.setdefault(row.attribute, row)
+    if leads:
+        # An intersection mostly repeats what its parts say.
+        rows = sorted(
+            leads.values(), key=lambda row: (row.status != "breach", "*" in row.attribute)
+        )
+        return [_explain(row, model.settings, options) for row in rows[:MOST_COMMANDS]]
+    if overall.level == "unknown":
+        return [Step("Audit a longer period, or `merge` small groups, so that all can be judged.")]
+    return [_look_closer(model.settings, options)]
+
+
+def after_replay(report: Report, options: Options) -> list[Step]:
+    """For the first incident of each cause, over the time that proved it and that it lasted."""
+    model, leads = report.models[0].settings, dict[object, Incident]()
+    for each in sorted(
+        report.incidents, key=lambda i: simplest_first(i.severity, i.metric, i.attribute)
+    ):
+        if each.evidence:
+            leads.setdefault(each.cause or each.attribute, each)
+    steps = []
+    for incident in [*leads.values()][:MOST_COMMANDS]:
+        row = incident.evidence[0]
+        back = model.delay if RATES[row.rate].needs_outcomes else timedelta(0)
+        length = next(window.length for window in model.windows if window.name == row.window)
+        since = incident.opened_at - length - back
+        until = (incident.resolved_at or report.evaluated_at) + MINUTE - back
+        if report.period:
+            since, until = max(since, report.period[0]), min(until, report.period[1] + MINUTE)
+        steps.append(_explain(row, model, {**options, "--from": _at(since), "--to": _at(until)}))
+    return steps or [_look_closer(model, options)]
+
+
+def after_explain(model: Model, options: Options, *, found: bool) -> list[Step]:
+    if not found:
+        text = "Nothing here calls for a remedy. To see each check's verdict on these predictions:"
+        own = {
+            "--score",
+            "--version",
+            "--features",
+            "--without",
+            *["--attribute"] * ("-c" in options),
+        }
+        return [Step(text, command("audit", {o: v for o, v in options.items() if o not in own}))]
+    if model.predictions.score:
+        return [Step("See what other cutoffs would cost:", command("whatif", options))]
+    text = "There is no score whose cutoff could move. See what retraining would cost:"
+    return [Step(text, f"{command('whatif', options)} --retrain")]
+
+
+def after_whatif(options: Options, *, remedied: bool | None, retrained: bool) -> list[Step]:
+    """`remedied` is None where no check fails."""
+    if remedied is None:
+        return [Step("No remedy is called for by the checks that can be judged. Keep watching.")]
+    if remedied:
+        return [
+            Step("Take the remedy to the model's owner, and ask whether it is lawful for you."),
+            Step("Release it as a new version, and audit that on predictions made afterwards."),
+        ]
+    retrain = Step("See whether retraining does better:", f"{command('whatif', options)} --retrain")
+    owner = Step(
+        "Take it to the model's owner: the features, the training data or the use must change. "
+        "A gap that they answer for meanwhile belongs under `accepted`."
+    )
+    return [owner] if retrained else [retrain, owner]
+
+
+def _explain(row: DisparityRow, model: Model, options: Options) -> Step:
+    what = f"the {finding(row.metric, row.attribute)}"
+    if (narrowing := explain_options(row, model)) is None:
+        return Step(f"Take {what} to the model's owner. `explain` cannot read this kind of data.")
+    # Without a config, --attribute is what defines the attributes.
+    if "-c" in options:
+        narrowing = {"--attribute": row.attribute, **narrowing}
+    narrowed = {**options, **{option: [value] for option, value in narrowing.items()}}
+    return Step(f"See where {what} comes from:", command("explain", narrowed))
+
+
+def _look_closer(model: Model, options: Options) -> Step:
+    if not model.is_explainable:
+        return Step("Keep watching: a model's treatment of groups drifts.")
+    text = "A gap can hide in a part of a group. To look for one, and for proxies:"
+    return Step(text, command("explain", options))
+
+
+def _at(time: datetime) -> list[str]:
+    return [f"{time.astimezone(UTC):%Y-%m-%dT%H:%MZ}"]

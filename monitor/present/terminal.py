@@ -12,6 +12,13 @@ from monitor.config.model import Model
 from monitor.metrics import ACCURACY, AMOUNT, FPR, METRICS, OBSERVED, TPR
 from monitor.present import words
 from monitor.present.outline import MARK, Outline
+from monitor.present.steps import (
+    SOME_INPUT,
+    Options,
+    Step,
+    after_audit,
+    after_replay,
+)
 from monitor.present.summary import (
     AttributeRows,
     CheckRows,
@@ -42,7 +49,7 @@ MOST_FINDINGS = 6
 RATES = {rate.short: rate.name for rate in (TPR, FPR, ACCURACY)}
 
 
-def report_parts(report: Report) -> Iterator[RenderableType]:
+def report_parts(report: Report, options: Options = SOME_INPUT) -> Iterator[RenderableType]:
     for model in report.models:
         yield from _verdict(model, status_in(report, model))
     yield from map(text, words.inputs(report))
@@ -57,9 +64,10 @@ def report_parts(report: Report) -> Iterator[RenderableType]:
     yield ""
     for line in _key(report):
         yield text(line, "dim")
+    yield from _steps(after_audit(report, options))
 
 
-def replay_parts(report: Report) -> Iterator[RenderableType]:
+def replay_parts(report: Report, options: Options = SOME_INPUT) -> Iterator[RenderableType]:
     yield text(words.replay_verdict(report), "bold")
     settings = {model.name: model.settings for model in report.models}
     for incident in report.incidents:
@@ -74,6 +82,7 @@ def replay_parts(report: Report) -> Iterator[RenderableType]:
         yield text(f"In its last {overall.window}: {words.verdict(model, overall)}")
         yield from map(text, words.unjudged(overall))
     yield text(words.QUIET, "dim")
+    yield from _steps(after_replay(report, options))
 
 
 def outline_parts(outline: Outline) -> Iterator[RenderableType]:
@@ -97,6 +106,17 @@ def outline_parts(outline: Outline) -> Iterator[RenderableType]:
     if any(block.detail for section in outline.sections for block in section.blocks):
         yield text("--format html and json hold more.", "dim")
     yield from (text(line, "dim") for line in outline.key)
+    yield from _steps(outline.steps)
+
+
+def _steps(steps: Sequence[Step]) -> Iterator[RenderableType]:
+    if steps:
+        yield from ("", text("What to do next", "bold underline"))
+    for step in steps:
+        yield text(step.text)
+        if step.command:
+            # On one line however long, so that it can be pasted.
+            yield Text(f"  {printable(step.command)}", "bold", no_wrap=True)
 
 
 def to_text(parts: Iterable[RenderableType], *, plain: bool) -> str:
@@ -105,7 +125,7 @@ def to_text(parts: Iterable[RenderableType], *, plain: bool) -> str:
     console.width = min(console.width, WIDEST) if console.is_terminal and not plain else WIDEST
     with console.capture() as captured:
         for part in parts:
-            console.print(part)
+            console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 

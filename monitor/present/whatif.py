@@ -21,7 +21,12 @@ from monitor.present.outline import (
     points,
 )
 from monitor.present.output import OutlineFormat, write_outline
-from monitor.present.words import NOT_PROOF, figure, inputs, percent
+from monitor.present.steps import (
+    SOME_INPUT,
+    Options,
+    after_whatif,
+)
+from monitor.present.words import NOT_PROOF, REFERENCES, figure, inputs, percent
 from monitor.report import Report
 from monitor.wording import quote, some
 
@@ -48,22 +53,35 @@ KEY = (
 )
 
 
-def write_what_if(found: WhatIf, report: Report, format: OutlineFormat, path: Path | None) -> None:
-    write_outline(what_if_outline(found, report), found, format, path)
+def write_what_if(
+    found: WhatIf, report: Report, format: OutlineFormat, path: Path | None, options: Options
+) -> None:
+    write_outline(what_if_outline(found, report, options), found, format, path)
 
 
-def what_if_outline(found: WhatIf, report: Report) -> Outline:
+def what_if_outline(found: WhatIf, report: Report, options: Options = SOME_INPUT) -> Outline:
     model, read = report.models[0].settings, inputs(report)
     sections = [
-        Section(f"By {today.attribute}", "", list(_blocks(found, today, model)))
+        Section(
+            f"By {today.attribute}",
+            _against(model, today.attribute),
+            list(_blocks(found, today, model)),
+        )
         for today in found.current
     ]
     title = f"{found.model}: what a remedy would cost"
-    return Outline(title, summary(found, model), sections, [*read, *found.notes], KEY, "ok")
+    steps = after_whatif(options, remedied=found.remedied, retrained=found.retrain is not None)
+    return Outline(title, summary(found, model), sections, [*read, *found.notes], KEY, "ok", steps)
+
+
+def _against(model: Model, attribute: str) -> str:
+    reference = model.reference(attribute)
+    named = REFERENCES.get(reference) or quote(reference)
+    return f"Each disparity is against {named}{' under that setting' * (reference == 'best')}."
 
 
 def summary(found: WhatIf, model: Model) -> list[str]:
-    paragraphs = []
+    paragraphs = ["No remedy that was tried meets all checks."] * (found.remedied is False)
     for today in found.current:
         paragraphs.append(" ".join(_story(found, today, model)))
         if models := _of(found.retrain, today):
@@ -174,7 +192,7 @@ def _phrase(setting: Setting) -> str:
     if setting.remedy == "reject_option":
         return f"reject-option classification within {setting.band:.12g} of {setting.cutoff:.12g}"
     each = [f"{quote(group)} {cutoff:.12g}" for group, cutoff in setting.cutoffs.items()]
-    return f"a cutoff per group ({some(each, 6)})"
+    return f"a cutoff per group ({', '.join(each)})"
 
 
 def _label(setting: Setting) -> str:
@@ -183,7 +201,7 @@ def _label(setting: Setting) -> str:
     if setting.model:
         return MODELS[setting.model] + (f" ±{setting.band:.3g}" if setting.band else "")
     if setting.remedy == "group_cutoffs":
-        return "Cutoffs " + some([f"{cutoff:.12g}" for cutoff in setting.cutoffs.values()], 6)
+        return "Cutoffs " + ", ".join(f"{cutoff:.12g}" for cutoff in setting.cutoffs.values())
     return f"Band ±{setting.band:.12g}" if setting.band else f"Cutoff {setting.cutoff:.12g}"
 
 
@@ -191,9 +209,7 @@ def _blocks(found: WhatIf, today: Setting, model: Model) -> Iterator[Block]:
     curves = {remedy: _of(getattr(found, remedy), today) for remedy in REMEDIES}
     cheapest = _of(found.cheapest, today)
     series = [(REMEDIES[remedy], settings) for remedy, settings in curves.items() if settings]
-    order = [
-        f"Cutoffs per group are for: {some(list(s.cutoffs), 6)}." for s in curves["group_cutoffs"]
-    ]
+    order = [f"Cutoffs per group are for: {', '.join(s.cutoffs)}." for s in curves["group_cutoffs"]]
     yield Block(
         "Today, and each remedy's cheapest" if cheapest else "Today",
         _grid([today, *cheapest], model),

@@ -250,11 +250,12 @@ def test_groups_are_compared_with_their_reference_the_clearest_first():
         pairs("best", groups=["tiny"])
 
 
-def test_a_small_lucky_group_is_not_the_reference_of_one_that_clearly_trails_a_large_one():
+def test_the_reference_is_the_audits_and_a_small_lucky_one_is_pointed_out():
     sizes = {"lucky": (36, 40), "large": (800, 1000), "behind": (600, 1000)}
     rows = [{"sex": g, "approved": n < k} for g, (k, size) in sizes.items() for n in range(size)]
-    gaps = explained(pd.DataFrame(rows), config_with()).gaps
-    assert [(g.group, g.reference) for g in gaps] == [("behind", "large"), ("large", "lucky")]
+    found = explained(pd.DataFrame(rows), config_with())
+    assert [(g.group, g.reference) for g in found.gaps] == [("behind", "lucky"), ("large", "lucky")]
+    assert '"lucky", has only 40 predictions' in " ".join(found.notes)
 
 
 def test_the_same_seed_gives_the_same_explanation():
