@@ -24,13 +24,12 @@ from monitor.health import too_many_rejected
 from monitor.offline.audit import audit_report
 from monitor.offline.dataset import Table
 from monitor.offline.replay import replay_report
-from monitor.present.document import document, replay_document
+from monitor.present.document import document, replay_document, replay_status
 from monitor.present.explain import explanation_document, explanation_outline
 from monitor.present.history import By, history_document, history_page
-from monitor.present.output import outline_document
 from monitor.present.pages import audit_page, outline_page, replay_page
-from monitor.present.summary import status_in, worst
-from monitor.present.whatif import what_if_outline
+from monitor.present.summary import status_in
+from monitor.present.whatif import what_if_document, what_if_outline
 from monitor.report import Report
 
 
@@ -180,9 +179,10 @@ def replay(
     selection = _selection(predictions, chosen)
     dataset = open_dataset(selection, _config(config))
     report = replay_report(dataset, step_length(step), selection.as_of)
-    closing, raised = _status(report), [incident.severity for incident in report.incidents]
-    status = worst(raised) if raised else closing
-    return ReplayFrames.of(status, replay_document(report), lambda: replay_page(report))
+    _refuse_if_rejected(report)
+    return ReplayFrames.of(
+        replay_status(report), replay_document(report), lambda: replay_page(report)
+    )
 
 
 def explain(
@@ -208,7 +208,7 @@ def explain(
     inquiry = _inquiry(_config(config), *named, version, seed, "json", decision, outcome, score)
     found, report = inquiry.explained(_selection(predictions, chosen), _list(groups), by, given)
     outline = explanation_outline(found, report)
-    rows = explanation_document(outline, found)
+    rows = explanation_document(outline, found, report)
     return ExplainFrames.of(_status(report), rows, lambda: outline_page(outline))
 
 
@@ -237,7 +237,7 @@ def whatif(
         _selection(predictions, chosen), cost, retrain, inverse_penalty
     )
     outline = what_if_outline(found, report)
-    rows = outline_document(outline, found)
+    rows = what_if_document(outline, found, report)
     return WhatIfFrames.of(_status(report), rows, lambda: outline_page(outline))
 
 
@@ -278,9 +278,13 @@ def _config(given: Settings | None) -> Any:
     return parse_config(given) if isinstance(given, Mapping) else given
 
 
-def _status(report: Report) -> str:
+def _refuse_if_rejected(report: Report) -> None:
     if problem := too_many_rejected(report.events):
         raise InputError("\n".join([problem, *report.notes]))
+
+
+def _status(report: Report) -> str:
+    _refuse_if_rejected(report)
     return status_in(report, report.models[0]).level
 
 

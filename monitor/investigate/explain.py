@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from monitor.config.streams import Side
-from monitor.counts import FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
+from monitor.counts import ALL_VERSIONS, FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
 from monitor.errors import ConfigError
 from monitor.investigate.balance import BalanceRow, balance_rows
 from monitor.investigate.contrasts import (
@@ -41,7 +41,7 @@ SMALL_REFERENCE, OUTNUMBERED = 400, 10
 
 @keys(
     "model predictions given gaps balance proxies likely_scores awareness conditional slices",
-    "scores score_gaps notes",
+    "scores score_gaps notes version attributes",
 )
 @dataclass(slots=True)
 class Explanation:
@@ -63,6 +63,8 @@ class Explanation:
     """None without a score, or without outcomes that can be trusted."""
     score_gaps: list[ScoreGap] | None = None
     notes: list[str] = field(default_factory=list)
+    version: str = ALL_VERSIONS
+    attributes: list[str] = field(default_factory=list)
 
 
 def explain(
@@ -77,6 +79,7 @@ def explain(
 ) -> Explanation:
     """`report` is the audit of the same predictions."""
     found = Explanation(report.name, len(study.favourable), given, notes=study.notes())
+    found.version, found.attributes = study.version, list(attributes)
     found.balance = [
         row
         for row in balance_rows(report)

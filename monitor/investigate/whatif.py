@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from monitor.config.model import Model
-from monitor.counts import FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
+from monitor.counts import ALL_VERSIONS, FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints
 from monitor.errors import ConfigError, InputError
 from monitor.investigate.cutoffs import Cost, Scored, Setting
 from monitor.investigate.features import number
@@ -21,7 +21,7 @@ UNSETTLED = ("inconclusive", "uneven_outcomes")
 
 @keys(
     "model predictions cost current cheapest fewest_changes common_cutoff group_cutoffs",
-    "reject_option retrain learnt refusal notes",
+    "reject_option retrain learnt refusal notes version",
 )
 @dataclass(slots=True)
 class WhatIf:
@@ -43,6 +43,7 @@ class WhatIf:
     refusal: str = ""
     """Why there are no accuracy figures although there are outcomes."""
     notes: list[str] = field(default_factory=list)
+    version: str = ALL_VERSIONS
 
     @property
     def remedied(self) -> bool | None:
@@ -83,6 +84,7 @@ def what_if(
     trusted = not selective(report) and bool((study.result != NO_OUTCOME).any())
     result = study.result if trusted else np.full(len(study.result), NO_OUTCOME)
     found = WhatIf(report.name, len(result), cost if trusted else "changes", notes=study.notes())
+    found.version = study.version
     if selective(report):
         found.refusal = (
             "No accuracy or AUC is given, and no check that needs outcomes is judged, because "

@@ -5,17 +5,26 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
 from monitor import wording
+from monitor.config.checks import Check
+from monitor.config.model import Model
 from monitor.investigate.balance import BalanceRow, balance_rows
 from monitor.keys import by_key, keys_of
 from monitor.metrics import MEANS, METRICS, PUBLISHED_RATES
-from monitor.present.summary import failing_levels, one_sided_notes, status_in, window_data
+from monitor.present.summary import (
+    Level,
+    failing_levels,
+    one_sided_notes,
+    status_in,
+    window_data,
+    worst,
+)
 from monitor.report import DisparityRow, GroupRow, Incident, ModelReport, Report
 
 LARGEST_GROUPS = 12
@@ -28,12 +37,13 @@ BY_MODEL = ("groups", "disparities")
 NUMBER = re.compile(r"-\d+(\.\d+)?")
 COUNTS = [keys_of(GroupRow)[field.name] for field in fields(GroupRow) if field.type is int]
 KEYS = [key for key in keys_of(DisparityRow).values() if key != "estimates"]
-REPORT_COLUMNS = [*KEYS, *COUNTS, *PUBLISHED_RATES, "sample"]
+REPORT_COLUMNS = [*KEYS, *COUNTS, *PUBLISHED_RATES, "sample", "limit", "verdict"]
 MORE_COLUMNS = ["estimate", "reference_estimate", "weighted_value", *MEANS]
 """Only where a row has them."""
 REPLAY_COLUMNS = [
     *("model", "metric", "attribute", "groups", "versions", "severity"),
     *("opened_at", "resolved_at", "ending", "summary", "sample"),
+    *("group", "reference", "value", "limit", "verdict"),
 ]
 
 
@@ -81,7 +91,10 @@ def _parts(report: Report, current: bool) -> Row:
 def replay_document(report: Report) -> Row:
     return {
         **_heading(report),
-        "models": [{"model": m.name, "sample": m.settings.sample} for m in report.models],
+        "models": [
+            {"model": m.name, "status": replay_status(report), "sample": m.settings.sample}
+            for m in report.models
+        ],
         "incidents": [incident_row(report, incident) for incident in report.incidents],
         "events": [row(events) for events in report.events],
     }
@@ -113,9 +126,13 @@ def disparity_sheet(columns: Sequence[str], rows: Iterable[Row]) -> str:
 
 
 def replay_sheet(report: Report) -> str:
-    """One row per incident."""
+    """One row per incident, with its strongest evidence."""
     samples = {model.name: model.settings.sample for model in report.models}
-    rows = (incident_row(report, i) | {"sample": samples[i.model]} for i in report.incidents)
+    rows, verdict = [], replay_status(report)
+    for incident in report.incidents:
+        own = incident_row(report, incident)
+        strongest = dict.fromkeys(REPLAY_COLUMNS) | next(iter(own["evidence"]), {})
+        rows.append(strongest | own | {"sample": samples[incident.model], "verdict": verdict})
     return to_csv(REPLAY_COLUMNS, rows)
 
 
@@ -137,8 +154,44 @@ def row(record: Any) -> Row:
     }
 
 
-def disparity_row(disparity: DisparityRow) -> Row:
-    flat = by_key(disparity)
+def replay_status(report: Report) -> Level:
+    """That of its worst incident, or without one that of its last window."""
+    if report.incidents:
+        return worst(incident.severity for incident in report.incidents)
+    return status_in(report, report.models[0]).level
+
+
+def verdict_document(report: Report, attributes: Collection[str], version: str) -> Row:
+    """What an investigation starts from: the audit's status, and its checked rows."""
+    model = report.models[0]
+    rows = (r for r in model.disparities if r.version == version and r.attribute in attributes)
+    return {
+        "status": status_in(report, model).level,
+        "checks": [disparity_row(each, model.settings) for each in rows if each.status],
+    }
+
+
+def _is_within(disparity: DisparityRow, check: Check) -> bool:
+    return (
+        disparity.value is not None and check.bounds.least <= disparity.value <= check.bounds.most
+    )
+
+
+def _limit(disparity: DisparityRow, check: Check | None) -> float | None:
+    """As the config has it. Of a ratio's two, the one on the side where the value lies."""
+    if check is None:
+        return None
+    is_below = disparity.value is not None and disparity.value < 1
+    return (check.min or check.max) if is_below else (check.max or check.min)
+
+
+def disparity_row(disparity: DisparityRow, model: Model | None, *, warns: bool = False) -> Row:
+    """With `warns` its limit is the stricter one, if the value is past that alone."""
+    place = disparity.metric, disparity.attribute
+    check = model.check(*place) if model and disparity.status else None
+    if warns and model and check and _is_within(disparity, check):
+        check = model.warning_check(*place) or check
+    flat: Row = by_key(disparity) | {"limit": _limit(disparity, check)}
     flat |= flat.pop("estimates") or {}
     return flat | dict.fromkeys(("hits", "reference_hits") * METRICS[disparity.metric].of_amounts)
 
@@ -147,10 +200,11 @@ def _disparity_rows(report: Report, model: ModelReport) -> Iterator[Row]:
     """Those of a model with accepted gaps say whether theirs is one."""
     for each in model.all_disparities:
         if not model.settings.accepted:
-            yield disparity_row(each)
+            yield disparity_row(each, model.settings)
             continue
         gap = model.settings.acceptance(each.metric, each.attribute, each.group)
-        yield disparity_row(each) | {"accepted": gap is not None and report.evaluated_at < gap.ends}
+        holds = gap is not None and report.evaluated_at < gap.ends
+        yield disparity_row(each, model.settings) | {"accepted": holds}
 
 
 def group_row(group: GroupRow) -> Row:
@@ -174,7 +228,7 @@ def incident_row(report: Report, incident: Incident) -> Row:
         "worsened_at": [*map(iso, incident.worsened_at)],
         "group_severities": dict(incident.group_severities),
         "summary": wording.headline(incident, settings) if settings else wording.title(incident),
-        "evidence": [disparity_row(disparity) for disparity in incident.evidence],
+        "evidence": [disparity_row(each, settings, warns=True) for each in incident.evidence],
     }
 
 
@@ -241,10 +295,11 @@ def sheet_rows(report: Report) -> Iterator[Row]:
             (g.version, g.window, g.attribute, g.group, g.segment): group_row(g)
             for g in model.all_groups
         }
+        whole = {"sample": model.settings.sample, "verdict": status_in(report, model).level}
         for d in model.all_disparities:
             segment = None if d.is_adjusted else d.segment
             counts = groups[d.version, d.window, d.attribute, d.group, segment]
-            yield counts | disparity_row(d) | {"sample": model.settings.sample}
+            yield counts | disparity_row(d, model.settings) | whole
 
 
 def _cell(value: object) -> object:

@@ -11,6 +11,7 @@ from monitor.investigate.explain import Explanation
 from monitor.investigate.proxies import Proxies
 from monitor.investigate.scores import GroupScore
 from monitor.keys import plain
+from monitor.present.document import verdict_document
 from monitor.present.findings import findings, stratified, summary, versus
 from monitor.present.outline import (
     MARK,
@@ -62,11 +63,12 @@ def write_explanation(
     found: Explanation, report: Report, format: OutlineFormat, path: Path | None, options: Options
 ) -> None:
     outline = explanation_outline(found, report, options)
-    write_outline(outline, explanation_document(outline, found), format, path)
+    write_outline(outline, explanation_document(outline, found, report), format, path)
 
 
-def explanation_document(outline: Outline, found: Explanation) -> dict[str, object]:
-    return outline_document(outline, found, findings=plain(findings(found)))
+def explanation_document(outline: Outline, found: Explanation, report: Report) -> dict[str, object]:
+    verdict = verdict_document(report, found.attributes, found.version)
+    return outline_document(outline, found, findings=plain(findings(found)), **verdict)
 
 
 def explanation_outline(

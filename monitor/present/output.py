@@ -60,15 +60,13 @@ def write_history(history: History, format: Format, path: Path | None) -> None:
             write_text(history_page(history), path)
 
 
-def write_outline(
-    outline: Outline, found: object, format: OutlineFormat, path: Path | None
-) -> None:
-    """As JSON it is the record `found` that the outline lays out."""
+def write_outline(outline: Outline, data: object, format: OutlineFormat, path: Path | None) -> None:
+    """As JSON it is `data`."""
     match format:
         case "table":
             write_text(to_text(outline_parts(outline), plain=path is not None), path)
         case "json":
-            write_text(to_json(outline_document(outline, found), indent=2), path)
+            write_text(to_json(data, indent=2), path)
         case "html":
             write_text(outline_page(outline), path)
 

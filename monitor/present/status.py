@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from markupsafe import Markup
-
 from monitor.alerts.conditions import LAGGING
 from monitor.config.root import Config
 from monitor.config.values import MINUTE

@@ -7,6 +7,7 @@ from monitor.config.model import Model
 from monitor.investigate.cutoffs import Cost, Setting
 from monitor.investigate.whatif import WhatIf
 from monitor.metrics import METRICS
+from monitor.present.document import verdict_document
 from monitor.present.outline import (
     MARK,
     Block,
@@ -20,7 +21,7 @@ from monitor.present.outline import (
     decimal,
     points,
 )
-from monitor.present.output import OutlineFormat, write_outline
+from monitor.present.output import OutlineFormat, outline_document, write_outline
 from monitor.present.steps import (
     SOME_INPUT,
     Options,
@@ -56,7 +57,13 @@ KEY = (
 def write_what_if(
     found: WhatIf, report: Report, format: OutlineFormat, path: Path | None, options: Options
 ) -> None:
-    write_outline(what_if_outline(found, report, options), found, format, path)
+    outline = what_if_outline(found, report, options)
+    write_outline(outline, what_if_document(outline, found, report), format, path)
+
+
+def what_if_document(outline: Outline, found: WhatIf, report: Report) -> dict[str, object]:
+    verdict = verdict_document(report, [each.attribute for each in found.current], found.version)
+    return outline_document(outline, found, remedied=found.remedied, **verdict)
 
 
 def what_if_outline(found: WhatIf, report: Report, options: Options = SOME_INPUT) -> Outline:

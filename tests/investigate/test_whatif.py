@@ -10,7 +10,7 @@ from monitor.config.load import parse_config
 from monitor.errors import InputError
 from monitor.offline.audit import audit_report
 from monitor.offline.dataset import Dataset
-from monitor.present.whatif import _outline, summary
+from monitor.present.whatif import summary, what_if_outline
 from tests.support.applicants import SCORE, applicants, config_with, imagined, lend, scored_config
 from tests.support.public import public
 
@@ -154,7 +154,7 @@ def test_a_setting_is_marked_only_where_audit_would_pass_every_attribute():
         assert set(setting.fails_elsewhere) == failing - {"sex"}
     assert all("earner" in setting.fails_elsewhere for setting in found.retrain)
 
-    shown = _outline(found, config.models["loans"], [])
+    shown = what_if_outline(found, audit_report(history))
     cheapest, *_, retrained = shown.sections[0].blocks
     marks = [line.marked for line in cheapest.grid.lines[1:]]
     assert marks == [not setting.fails_elsewhere for setting in found.cheapest]
