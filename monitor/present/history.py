@@ -26,8 +26,17 @@ from monitor.present.document import (
     sheet_rows,
 )
 from monitor.present.pages import TEMPLATES
-from monitor.present.summary import WORST_FIRST, CheckRows, Level, label, model_status, sections
-from monitor.present.terminal import badge, hanging, table, text
+from monitor.present.steps import SOME_INPUT, Step, after_audit
+from monitor.present.summary import (
+    WORST_FIRST,
+    CheckRows,
+    Level,
+    ModelStatus,
+    label,
+    model_status,
+    sections,
+)
+from monitor.present.terminal import badge, hanging, step_parts, table, text
 from monitor.report import DisparityRow, Incident, ModelReport, Report
 from monitor.store.journal import Entry
 
@@ -76,11 +85,31 @@ class Trend:
             for row in checked.rows if checked else ():
                 found.setdefault(label(row), [None] * len(self.periods))[index] = row
 
-        def badness(group: str) -> tuple[int, int]:
-            statuses = Counter(row.status for row in found[group] if row)
-            return -statuses["breach"], -statuses["suspect"]
+        parity = METRICS[self.check.metric].scale.parity
+
+        def badness(group: str) -> tuple[int, int, float]:
+            judged = [row for row in found[group] if row and row.judged]
+            statuses = Counter(row.status for row in judged)
+            gaps = (abs(row.value - parity) for row in judged if row.value is not None)
+            return -statuses["breach"], -statuses["suspect"], -max(gaps, default=0)
 
         return {group: found[group] for group in sorted(found, key=badness)}
+
+    @property
+    def checked_groups(self) -> list[str]:
+        return [name for name, rows in self.groups.items() if any(r and r.status for r in rows)]
+
+    @cached_property
+    def breaches(self) -> dict[str, int]:
+        """In how many periods each group was in breach, if ever."""
+        statuses = {name: [r.status for r in rows if r] for name, rows in self.groups.items()}
+        return {name: each.count("breach") for name, each in statuses.items() if "breach" in each}
+
+    def summary(self, by: By) -> str:
+        each = [f"{wording.quote(g)} in {words.count(n, by)}" for g, n in self.breaches.items()]
+        return (
+            f"In breach: {wording.some(each, 3)}." if each else f"No breach is proven in any {by}."
+        )
 
     @cached_property
     def worst(self) -> list[DisparityRow | None]:
@@ -113,8 +142,12 @@ class History:
     journal: tuple[Entry, ...]
 
     @cached_property
+    def statuses(self) -> list[ModelStatus]:
+        return [model_status(period.report) for period in self.periods]
+
+    @cached_property
     def levels(self) -> list[Level]:
-        return [model_status(period.report).level for period in self.periods]
+        return [status.level for status in self.statuses]
 
     @property
     def status(self) -> Level:
@@ -151,10 +184,22 @@ class History:
     def unjudged(self) -> dict[str, list[str]]:
         """What could not be judged, and in which periods."""
         found: dict[str, list[str]] = {}
-        for period in self.periods:
-            for line in words.unjudged(model_status(period.report)):
+        for period, status in zip(self.periods, self.statuses, strict=True):
+            for line in words.unjudged(status):
                 found.setdefault(line, []).append(period.name)
         return found
+
+    @property
+    def steps(self) -> list[Step]:
+        """For the latest period in breach."""
+        judged = zip(self.periods, self.levels, strict=True)
+        if not (breached := [period for period, level in judged if level == "breach"]):
+            return [Step("File this report, with an answer to anything that could not be judged.")]
+        last = breached[-1]
+        period = {"--from": [f"{last.start:%Y-%m-%d}"], "--to": [f"{last.end:%Y-%m-%d}"]}
+        options = {**SOME_INPUT, "--model": [self.name], **period}
+        why = f"The last breach was in {last.name}. History holds only sums, so export its events."
+        return [Step(why), *after_audit(self.report_of(last.report), options)]
 
     def report_of(self, *models: ModelReport) -> Report:
         return Report(self.updated_at, models, ())
@@ -229,3 +274,4 @@ def history_parts(history: History) -> Iterator[RenderableType]:
     yield text(f"{METHOD} Up to date as of {wording.moment(history.updated_at)}.", "dim")
     yield text("--format html is the report to file. json and csv hold every group.", "dim")
     yield text(words.NOT_PROOF, "dim")
+    yield from step_parts(history.steps)

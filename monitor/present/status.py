@@ -225,7 +225,7 @@ def _render(template: str, page: Page, report: Report | None, **context: object)
         story=page.story,
         links=link_roots(config),
         steps=steps,
-        script=Markup(SCRIPT),
+        script=SCRIPT,
         refresh=round(max(config.evaluate_every, FASTEST_REFRESH).total_seconds()),
         **context,
     ).encode()

@@ -64,7 +64,7 @@ def report_parts(report: Report, options: Options = SOME_INPUT) -> Iterator[Rend
     yield ""
     for line in _key(report):
         yield text(line, "dim")
-    yield from _steps(after_audit(report, options))
+    yield from step_parts(after_audit(report, options))
 
 
 def replay_parts(report: Report, options: Options = SOME_INPUT) -> Iterator[RenderableType]:
@@ -82,7 +82,7 @@ def replay_parts(report: Report, options: Options = SOME_INPUT) -> Iterator[Rend
         yield text(f"In its last {overall.window}: {words.verdict(model, overall)}")
         yield from map(text, words.unjudged(overall))
     yield text(words.QUIET, "dim")
-    yield from _steps(after_replay(report, options))
+    yield from step_parts(after_replay(report, options))
 
 
 def outline_parts(outline: Outline) -> Iterator[RenderableType]:
@@ -106,10 +106,10 @@ def outline_parts(outline: Outline) -> Iterator[RenderableType]:
     if any(block.detail for section in outline.sections for block in section.blocks):
         yield text("--format html and json hold more.", "dim")
     yield from (text(line, "dim") for line in outline.key)
-    yield from _steps(outline.steps)
+    yield from step_parts(outline.steps)
 
 
-def _steps(steps: Sequence[Step]) -> Iterator[RenderableType]:
+def step_parts(steps: Sequence[Step]) -> Iterator[RenderableType]:
     if steps:
         yield from ("", text("What to do next", "bold underline"))
     for step in steps:
