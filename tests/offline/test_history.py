@@ -1,6 +1,7 @@
 """Days outlive the ledger, and a period's figures are those of an audit."""
 
 import json
+import re
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -159,3 +160,13 @@ def test_history_from_python(kept):
     pooled = result.groups.query("version == '(all)' and attribute == 'sex'")
     assert pooled["predictions"].sum() == len(predictions)
     assert "2026-01" in result.to_html()
+
+
+def test_the_report_leads_with_each_check_over_time_and_ends_with_a_step(kept):
+    found = read_history(kept[0], "loans", kept[1])
+    headings = re.findall(r"<h2[^>]*>(.*?)</h2>", history_page(found))
+    assert (headings[0], headings[-1]) == (
+        "The group that fared worst in each month",
+        "What to do next",
+    )
+    assert history_sheet(found).splitlines()[0].endswith(",limit,verdict")

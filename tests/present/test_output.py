@@ -141,7 +141,7 @@ def test_a_table_fits_the_terminal_and_cuts_no_figure(printed, monkeypatch, colu
 @pytest.mark.parametrize(("writer", "make"), WRITERS.values(), ids=list(WRITERS))
 def test_every_output_says_that_it_is_a_sample(tmp_path, writer, make, format):
     writer(make(sample=0.125), format, tmp_path / "out")
-    said = {"json": '"sample": 0.125', "csv": ",0.125\n"}.get(format, "12.5% sample")
+    said = {"json": '"sample": 0.125', "csv": ",0.125,"}.get(format, "12.5% sample")
     assert said in (tmp_path / "out").read_text()
 
 
