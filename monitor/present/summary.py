@@ -112,7 +112,7 @@ def deciding(model: ModelReport) -> Sequence[DisparityRow]:
     """The rows behind its status. One adjusted for a legitimate segment replaces the crude ones."""
     rows: Sequence[DisparityRow] = model.all_disparities
     if model.settings.baselines:
-        rows = [row for row in rows if not _has_no_past(model.settings, row)]
+        rows = [row for row in rows if not _is_no_news(model.settings, row)]
     legitimate = {name for name, each in model.settings.segments.items() if each.legitimate}
     if not legitimate:
         return rows
@@ -130,10 +130,14 @@ def deciding(model: ModelReport) -> Sequence[DisparityRow]:
     ]
 
 
-def _has_no_past(model: Model, row: DisparityRow) -> bool:
-    """Nothing can have changed before there is a time to compare with."""
-    check = model.check(row.metric, row.attribute) if row.reason == "no_baseline" else None
-    return bool(check and check.baseline and check.baseline.length)
+def _is_no_news(model: Model, row: DisparityRow) -> bool:
+    """Of a change against a period, as `init` drafts it. A fair model must still read `ok`."""
+    check = model.check(row.metric, row.attribute)
+    if not (check and check.baseline and check.baseline.length):
+        return False
+    # Its limit is so near parity that ordinary groups take months to be shown within it.
+    unproven = check.severity == "warning" and row.status in ("unknown", "suspect")
+    return unproven or row.reason == "no_baseline"
 
 
 def audit_fails(report: Report, fail_on: FailOn = "suspect") -> bool:

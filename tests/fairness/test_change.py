@@ -158,3 +158,20 @@ def test_history_has_changes_and_segments(tmp_path):
     values = [each[each.metric == CHANGE]["value"].item() for each in (rows, audited)]
     assert values[0] == pytest.approx(values[1]) == pytest.approx(0.6, abs=0.08)
     assert {"p=x", "p=z", "(adjusted for p)"} < set(rows.segment)
+
+
+def test_a_drafted_warning_that_is_not_proven_leaves_a_fair_model_ok():
+    days = [("2026-01-01", "a", 5000, 10_000), ("2026-01-01", "b", 1000, 2000)]
+    days += [("2026-01-30", "a", 50, 100), ("2026-01-30", "b", 22, 50)]
+    rows = [(t, g, int(i < hits)) for t, g, hits, size in days for i in range(size)]
+    change = {"metric": "disparate_impact_change", "min": 0.9, "baseline": "28d"}
+
+    def audited(**more):
+        model = {
+            "predictions": {"time": "t", "decision": {"field": "d", "favourable": 1}},
+            "attributes": {"g": "g"},
+            "checks": [{"metric": "disparate_impact", "min": 0.8}, change | more],
+        }
+        return monitor.audit(pd.DataFrame(rows, columns=["t", "g", "d"]), {"models": {"m": model}})
+
+    assert (audited().status, audited(severity="critical").status) == ("ok", "suspect")
