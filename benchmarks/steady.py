@@ -53,7 +53,8 @@ def fill(state: Path, settings: dict[str, Any], loans: Loans, outcomes: str = "f
             FROM ({loans.rows()}) WHERE {outcomes}
         """)
         recount(tables)
-        compact(tables)
+        for table in reversed(tables.counting):
+            compact(tables, table)
         ledger.db.checkpoint()
 
 
