@@ -77,7 +77,9 @@ def gaps_over_time(
     """Of each incident's strongest row. Those with the same step and delay share one scan."""
     found, scans = {}, dict[tuple[int, int], _Bands]()
     for incident in incidents:
-        for row in incident.evidence[:1]:
+        for strongest in incident.evidence[:1]:
+            # A change shows best in the ratio that changed.
+            row = replace(strongest, metric=strongest.metric.removesuffix("_change"))
             span = minutes(now - incident.opened_at + _lead(report, row))
             step = next((each for each in STEPS if each * MOST_POINTS >= 1.25 * span), STEPS[-1])
             back = minutes(tables.model.delay) * RATES[row.rate].needs_outcomes

@@ -53,6 +53,13 @@ def test_each_version_has_its_own_line_and_its_start(tmp_path, metric, hours_ago
     assert gap.start + first * gap.step <= began < gap.start + (first + 1) * gap.step
 
 
+def test_a_change_is_plotted_as_the_ratio_that_changed(tmp_path):
+    change = {"metric": "disparate_impact_change", "min": 0.9, "baseline": "1d"}
+    checks = [change, {"metric": "disparate_impact", "min": 0.8}]
+    [gap] = plotted(tmp_path, "disparate_impact_change", checks=checks)
+    assert (gap.row.metric, levels(gap)["v2"]) == ("disparate_impact", {0.5})
+
+
 def test_a_gap_in_a_segment_is_plotted_within_it(tmp_path):
     gaps = plotted(tmp_path, "disparate_impact", segments={"region": "region"})
     by_segment = {gap.row.segment: levels(gap) for gap in gaps}
