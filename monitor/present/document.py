@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -303,10 +304,13 @@ def sheet_rows(report: Report) -> Iterator[Row]:
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, list):
-        value = ", ".join(value)
-    if not isinstance(value, str) or NUMBER.fullmatch(value):
-        return value
+    if isinstance(value, str):
+        return _text_cell(value)
+    return _text_cell(", ".join(value)) if isinstance(value, list) else value
+
+
+@lru_cache(maxsize=4096)
+def _text_cell(text: str) -> str:
     # Spreadsheets skip leading spaces, and some take the full-width signs for these too.
-    starts_formula = unicodedata.normalize("NFKC", value).lstrip().startswith(tuple("=+-@"))
-    return f"'{value}" if starts_formula else value
+    starts_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(tuple("=+-@"))
+    return f"'{text}" if starts_formula and not NUMBER.fullmatch(text) else text
