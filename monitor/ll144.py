@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from monitor.config.model import UNNAMED, Model
+from monitor.config.attributes import UNNAMED
+from monitor.config.model import Model
 from monitor.config.values import words
 from monitor.errors import ConfigError
 from monitor.keys import keys

@@ -15,7 +15,7 @@ from monitor.config.root import Kafka, Web
 from monitor.config.values import MOST_BYTES
 from monitor.errors import InputError
 from monitor.present.web import PROBES, WebServer
-from monitor.sources.kafka.client import client_settings
+from monitor.sources.kafka.options import client_settings
 from monitor.sources.kafka.patches import Stopped
 from monitor.sources.kafka.producer import TooLarge, Writer
 

@@ -10,7 +10,7 @@ from monitor.errors import ConfigError, FairmonError
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry
 from monitor.flink.contract import check_flink_models
-from monitor.sources.kafka.client import client_settings
+from monitor.sources.kafka.options import client_settings
 
 MOST_FAULTS = 3
 RETRY_SECONDS = 30

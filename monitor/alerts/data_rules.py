@@ -24,7 +24,7 @@ from monitor.alerts.conditions import (
     Condition,
     streams_of,
 )
-from monitor.config.model import MISSING, MOST_GROUPS, OTHER, UNNAMED
+from monitor.config.attributes import MISSING, MOST_GROUPS, OTHER, UNNAMED
 from monitor.config.values import minutes
 from monitor.health import MOST_REJECTED, MOST_SUPERSEDED, EventCounts
 from monitor.metrics import METRICS

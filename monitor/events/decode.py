@@ -8,7 +8,8 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.config.model import SEVERAL, Attribute, Model
+from monitor.config.attributes import SEVERAL, Attribute
+from monitor.config.model import Model
 from monitor.config.streams import Outcomes, People, Predictions, Sides, Stream, StreamName, Time
 from monitor.config.values import fold, fold_side, names_of
 from monitor.events.batch import (

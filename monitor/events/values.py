@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.config.model import says_unknown
+from monitor.config.attributes import says_unknown
 from monitor.config.streams import Time
 from monitor.config.values import WHOLE_NUMBER, fold_side
 from monitor.counts import ALL_VERSIONS

@@ -6,7 +6,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.model import UNNAMED, Model
+from monitor.config.attributes import UNNAMED
+from monitor.config.model import Model
 from monitor.counts import FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Floats, GroupCounts, Ints
 from monitor.metrics import Cases, sides
 

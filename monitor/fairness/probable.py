@@ -11,8 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
+from monitor.config.attributes import UNNAMED
 from monitor.config.checks import PART
-from monitor.config.model import UNNAMED, Model
+from monitor.config.model import Model
 from monitor.counts import Counts, Floats, GroupCounts, Ints, Measured
 from monitor.fairness.comparison import Cells, Comparison
 from monitor.fairness.confusion import ConfusionMatrix

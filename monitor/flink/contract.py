@@ -5,7 +5,8 @@ import json
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
-from monitor.config.model import DAY, Attribute, Model
+from monitor.config.attributes import Attribute
+from monitor.config.model import DAY, Model
 from monitor.config.root import Config, Kafka
 from monitor.config.streams import Stream, StreamName
 from monitor.config.values import minutes, names_of

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from monitor.config.model import Attribute, Model
+from monitor.config.attributes import Attribute
+from monitor.config.model import Model
 from monitor.config.root import Kafka
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
@@ -21,7 +22,7 @@ from monitor.events.records import locate
 from monitor.events.values import UUID
 from monitor.flink import contract, sql
 from monitor.flink.sql import SPACE, folds_to
-from monitor.sources.kafka.client import Options, addresses, client_settings
+from monitor.sources.kafka.options import Options, addresses, client_settings
 
 SHADED = "org.apache.flink.kafka.shaded.org.apache.kafka"
 """The SQL connector carries the client's classes under this name."""

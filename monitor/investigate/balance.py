@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.config.model import UNNAMED
+from monitor.config.attributes import UNNAMED
 from monitor.investigate.estimates import difference
 from monitor.keys import keys
 from monitor.report import GroupRow, ModelReport

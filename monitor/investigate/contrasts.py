@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.config.model import UNNAMED
+from monitor.config.attributes import UNNAMED
 from monitor.counts import Ints
 from monitor.fairness.comparison import best_treated
 from monitor.investigate.estimates import (

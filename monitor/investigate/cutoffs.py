@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.config.model import MISSING, Model
+from monitor.config.attributes import MISSING
+from monitor.config.model import Model
 from monitor.counts import (
     FAVOURABLE,
     NO_OUTCOME,

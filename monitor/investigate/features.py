@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.config.model import MISSING, OTHER
+from monitor.config.attributes import MISSING, OTHER
 from monitor.config.values import fold
 from monitor.counts import Floats, Ints
 from monitor.numerals import likely_numbers

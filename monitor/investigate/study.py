@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from monitor.config.model import MISSING, UNNAMED, Model
+from monitor.config.attributes import MISSING, UNNAMED
+from monitor.config.model import Model
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Floats, Ints
 from monitor.fairness.confusion import if_missing
 from monitor.investigate.features import Feature, NotAFeature, category, read_feature

@@ -1,6 +1,7 @@
 """Which cell a prediction counts in, given its outcome and its person."""
 
-from monitor.config.model import PROBABLE, Attribute, Model
+from monitor.config.attributes import PROBABLE, Attribute
+from monitor.config.model import Model
 from monitor.config.values import minutes
 from monitor.ledger.database import MICROS_PER_MINUTE, minute_of, text, texts
 from monitor.ledger.measures import any_left, contributions, number_columns, numbers, sums_of

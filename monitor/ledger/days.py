@@ -11,7 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from monitor.config.model import MOST_GROUPS, OTHER, UNNAMED, Model
+from monitor.config.attributes import MOST_GROUPS, OTHER, UNNAMED
+from monitor.config.model import Model
 from monitor.config.values import minutes
 from monitor.counts import ALL_VERSIONS, Ints
 from monitor.ledger.groups import MOST_VERSIONS, Columns, Sums, display_order

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import pyarrow as pa
 from pydantic import BaseModel
 
-from monitor.config.model import DAY, Attribute, Model
+from monitor.config.attributes import Attribute
+from monitor.config.model import DAY, Model
 from monitor.config.streams import StreamName
 from monitor.config.values import minutes
 from monitor.flink.records import SKIPPED, Origin

@@ -8,15 +8,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from monitor.config.model import (
-    MISSING,
-    MOST_GROUPS,
-    OTHER,
-    SAYS_UNKNOWN,
-    UNNAMED,
-    Attribute,
-    Model,
-)
+from monitor.config.attributes import MISSING, MOST_GROUPS, OTHER, SAYS_UNKNOWN, UNNAMED, Attribute
+from monitor.config.model import Model
 from monitor.config.streams import Sides
 from monitor.config.values import NO_VALUE
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, NO_OUTCOME, UNFAVOURABLE, Ints

@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from monitor.config.model import Attribute, Model
+from monitor.config.attributes import Attribute
+from monitor.config.model import Model
 from monitor.config.values import MINUTE, OR, format_duration, minutes, names_of
 from monitor.flink.contract import job_name
 from monitor.keys import keys

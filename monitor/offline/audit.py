@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from monitor.config.model import MISSING, Attribute
+from monitor.config.attributes import MISSING, Attribute
 from monitor.config.values import format_duration
 from monitor.counts import NEVER, Counts
 from monitor.ledger.cells import binned

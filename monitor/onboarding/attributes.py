@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from monitor.config.attributes import AGE, AGE_RANGE, MOST_GROUPS, names_a_birth, says_unknown
 from monitor.config.flags import read_attribute
-from monitor.config.model import AGE, AGE_RANGE, MOST_GROUPS, names_a_birth, says_unknown
 from monitor.config.values import fold, words
 from monitor.counts import Floats, Ints
 from monitor.errors import ConfigError

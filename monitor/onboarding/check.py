@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from rich.filesize import decimal
 
-from monitor.config.model import MISSING, OTHER, UNNAMED, Model
+from monitor.config.attributes import MISSING, OTHER, UNNAMED
+from monitor.config.model import Model
 from monitor.config.streams import Sides, StreamName
 from monitor.config.values import fold, format_duration, names_of
 from monitor.counts import FAVOURABLE, Counts, GroupCounts

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -20,28 +19,17 @@ from monitor.config.streams import (
     Stream,
     StreamName,
 )
-from monitor.config.values import format_duration, parse_duration
 from monitor.errors import ConfigError, InputError
 from monitor.events.records import OF_THE_CALL
-from monitor.metrics import METRICS
 from monitor.onboarding import roles, upstreams
 from monitor.onboarding.attributes import draft_attributes
 from monitor.onboarding.document import Items, YamlBlock
 from monitor.onboarding.fields import Field, profile, read_events
 from monitor.onboarding.interview import Interview, ask_decision, ask_result, describe, field_named
 from monitor.onboarding.measures import suggest_actual, suggest_measures
+from monitor.onboarding.observed import add_changes, add_observed
 from monitor.onboarding.roles import Fields, find_score
 from monitor.onboarding.sample import EventSample, Origins
-from monitor.onboarding.traffic import (
-    BACKFILL,
-    JoinedSample,
-    about,
-    cadence,
-    decode,
-    joined_sample,
-    rounded_up,
-    seconds,
-)
 from monitor.wording import some
 
 KINDS: dict[StreamName, type[Stream]] = {
@@ -49,15 +37,6 @@ KINDS: dict[StreamName, type[Stream]] = {
     "outcomes": Outcomes,
     "people": People,
 }
-
-DELAY = "how long until an outcome is normally known"
-USUAL = "usual thresholds; choose your own"
-IMPACT = {"metric": "disparate_impact", "min": 0.8}
-ADVERSE = {"metric": "adverse_ratio", "max": 2}
-CHANGES = [
-    {"metric": "disparate_impact_change", "min": 0.9, "baseline": "28d", "severity": "warning"},
-    {"metric": "adverse_ratio_change", "max": 1.25, "baseline": "28d", "severity": "warning"},
-]
 
 ONE_DECISION = "names one decision; of those that share it, the latest counts"
 ROLES = ("id", "time", "subject", "version", "decision", "score", "result", "amount")
@@ -139,106 +118,16 @@ def draft(origins: Origins, wishes: Wishes, interview: Interview) -> YamlBlock:
         comment = "A pool can hide a gap. To compare the groups within each value too:"
         model.suggest("segments", {"_".join(each.words): each.name for each in segments}, comment)
     try:
-        _add_observed(model, _parsed(wishes.name, model), origins, wishes.delay, interview)
+        add_observed(model, _parsed(wishes.name, model), origins, wishes.delay, interview)
     except InputError as doubt:
         if origins.is_live:
             raise
         # Such as 03/04/2026: the setting that settles it belongs in this very config.
         interview.say(f"Before the config is used: {doubt}")
     if dated and decides and "checks" in model.settings:
-        _add_changes(model, _parsed(wishes.name, model))
+        add_changes(model, _parsed(wishes.name, model))
     _parsed(wishes.name, model)
     return _whole(origins, wishes.name, model)
-
-
-def _add_observed(
-    block: YamlBlock, model: Model, origins: Origins, given_delay: str | None, interview: Interview
-) -> None:
-    delay = _duration(given_delay) if given_delay else None
-    if model.outcomes and delay is not None:
-        block.settings["outcomes"].set("delay", format_duration(delay), DELAY)
-    predictions = decode(
-        model, "predictions", origins.sample(model, "predictions"), origins.registry
-    )
-    if origins.is_live and (between := cadence(seconds(predictions.recent))):
-        comment = "predictions come in batches; windows and silence are judged by it"
-        block.settings["predictions"].set("cadence", format_duration(between), comment)
-    checks = _usual_checks(model)
-    if not model.outcomes:
-        block.set("checks", Items(checks), USUAL)
-        return
-    outcomes: YamlBlock = block.settings["outcomes"]
-    decoded = decode(model, "outcomes", origins.sample(model, "outcomes"), origins.registry)
-    with joined_sample(model, predictions, decoded) as join:
-        if delay is None and (origins.is_live or (model.predictions.time and model.outcomes.time)):
-            delay = _set_delay(outcomes, join, origins, interview)
-        covered = join.coverage(delay or timedelta(0)).covered_side
-    if not model.result:
-        block.set("checks", Items(checks), USUAL)
-        return
-    if len(decoded.every.group_by("result").aggregate([])) == 1:
-        comment = "Every outcome went one way. If no report means that all went well:"
-        outcomes.suggest("if_missing", {"result": "favourable"}, comment)
-
-    metric, comment = "equalized_odds", USUAL
-    if covered:
-        metric = "ppv_parity" if covered == "favourable" else "npv_parity"
-        comment = (
-            f"Outcomes mostly follow {covered} decisions, so error rates that mix both decisions "
-            f"cannot be known. {metric} needs only those."
-        )
-    errors = [] if covered else [{"metric": "adverse_error_ratio", "max": 2}]
-    block.set("checks", Items([*checks, {"metric": metric, "max": 0.1}, *errors]), comment)
-
-
-def _add_changes(block: YamlBlock, model: Model) -> None:
-    known = [name for name in model.parts if not model.is_probable(name)]
-    only = {} if len(known) == len(model.parts) else {"attributes": known}
-    if known:
-        block.settings["checks"].extend(change | only for change in CHANGES)
-
-
-def _usual_checks(model: Model) -> list[dict[str, Any]]:
-    """But for those of error rates, which depend on whose outcomes are known."""
-    of_amounts = [
-        check.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        for check in model.checks
-        if METRICS[check.metric].of_amounts
-    ]
-    return [IMPACT, ADVERSE, *of_amounts] if model.predictions.decides else of_amounts
-
-
-def _set_delay(
-    outcomes: YamlBlock, join: JoinedSample, origins: Origins, interview: Interview
-) -> timedelta:
-    lag, comment = join.usual_lag(), DELAY
-    if lag is not None:
-        delay, history = rounded_up(lag), timedelta(seconds=float(join.ages.max()))
-        comment = f"95% of the sampled outcomes came within {about(lag)}."
-        if not join.whole:
-            comment += " Only part of the events was read, so this is rough."
-        if 2 * lag > history:
-            comment += f" The events span only {about(history)}: if some take longer, raise it."
-        if join.backfilled:
-            comment = f"Only a guess. {BACKFILL} Set `time`, or `delay` from what you know."
-    elif origins.is_live:
-        delay = interview.ask(
-            "No sampled outcome met its prediction, so their lag is unknown.\n"
-            "How long until a prediction's outcome is normally known? Answer like 2h or 30d.",
-            _duration,
-            option="--delay DURATION",
-        )
-    else:
-        return timedelta(0)
-    outcomes.set("delay", format_duration(delay), comment)
-    return delay
-
-
-def _duration(text: str) -> timedelta:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise ConfigError(str(error)) from None
 
 
 def _stream(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config.model import MOST_PROBABLE_GROUPS
+from monitor.config.attributes import MOST_PROBABLE_GROUPS
 from monitor.events.measures import ROUNDING
 from monitor.offline.summaries import COUNTS
 from monitor.onboarding import roles

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.model import AGE, MOST_GROUPS, NOT_YEARS, THINGS
+from monitor.config.attributes import AGE, MOST_GROUPS, NOT_YEARS, THINGS
 from monitor.config.streams import Sides, StreamName
 from monitor.config.values import fold_side, words
 from monitor.investigate.estimates import auc_of_rows

@@ -12,7 +12,7 @@ from monitor.config.variables import VARIABLE
 from monitor.errors import StateError
 from monitor.ledger.adoption import plan, stored_layouts
 from monitor.onboarding.check import Diagnosis, Diagnostic, fault, note, warning
-from monitor.sources.kafka.client import FILES
+from monitor.sources.kafka.options import FILES
 
 URL, ADDRESS = "https://unset.invalid", "unset.invalid:9092"
 STAND_INS = {

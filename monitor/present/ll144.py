@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from monitor import wording
-from monitor.config.model import MISSING
+from monitor.config.attributes import MISSING
 from monitor.keys import keys_of
 from monitor.ll144 import SelectionRow, impact_ratios
 from monitor.present import words

@@ -7,8 +7,9 @@ from itertools import groupby, product
 from typing import Literal, NamedTuple
 
 from monitor import wording
+from monitor.config.attributes import UNNAMED
 from monitor.config.checks import Check, Severity
-from monitor.config.model import UNNAMED, Model
+from monitor.config.model import Model
 from monitor.config.streams import StreamName
 from monitor.config.values import Window
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, LOST

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from monitor import wording
+from monitor.config.attributes import MISSING, UNNAMED, Attribute
 from monitor.config.checks import Check
-from monitor.config.model import MISSING, UNNAMED, Attribute, Model
+from monitor.config.model import Model
 from monitor.config.streams import Amount, Sides, StreamName
 from monitor.config.values import format_duration
 from monitor.counts import ALL_VERSIONS

@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import pytest
 
-from monitor.alerts.lifecycle import settings_digest
+from monitor.alerts.digest import settings_digest
 from monitor.config.model import Model
 from monitor.flink.contract import job_id
 from monitor.ledger.layout import Layout

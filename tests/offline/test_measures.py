@@ -14,7 +14,7 @@ import pytest
 import monitor
 from monitor import wording
 from monitor.agent.history import HistoryWriter
-from monitor.alerts.lifecycle import settings_digest
+from monitor.alerts.digest import settings_digest
 from monitor.errors import ConfigError
 from monitor.offline.audit import audit_report
 from monitor.offline.history import read_history

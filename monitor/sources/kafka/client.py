@@ -1,192 +1,25 @@
-"""Kafka clients: their options, their lifetime, and their errors in words for on-call.
+"""Kafka clients: their lifetime, and their errors in words for on-call.
 
 The client's own messages can quote records, so none is passed on.
 """
 
 import re
-import ssl
-from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
-from importlib.util import find_spec
 from pathlib import Path
 from threading import Event
 from traceback import extract_tb
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
 from kafka import KafkaAdminClient, KafkaConsumer, errors
 from kafka.errors import KafkaError
-from pydantic import Field, FilePath, PositiveInt, ValidationError
 
 from monitor.config.root import Kafka
-from monitor.config.values import Settings
-from monitor.config.variables import current
-from monitor.errors import ConfigError, InputError
+from monitor.errors import InputError
 from monitor.sources.kafka.oauth import NoToken, tokens_for
+from monitor.sources.kafka.options import EXACT, client_settings
 from monitor.sources.kafka.patches import LOGIN_ERRORS, Network
 
-ADDRESS = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?")
-FILES = ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile")
-WITH_PASSWORD = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
-WITH_OAUTH = {"security_protocol": "SASL_SSL", "sasl_mechanism": "OAUTHBEARER"}
-PACKAGES = {"GSSAPI": "gssapi", "AWS_MSK_IAM": "botocore"}
 CERTIFICATE_FAULT = re.compile(r"certificate verify failed: (.*?)\.? \(_ssl")
 CHECK_ADDRESS = "Check kafka.bootstrap_servers, and the address that the broker advertises."
-EXACT = {
-    "enable_auto_commit": False,
-    # Any other policy would skip lost records in silence.
-    "auto_offset_reset": "none",
-    "isolation_level": "read_committed",
-}
-
-
-class Options(Settings):
-    """Only settings that cannot change what is counted."""
-
-    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    ssl_cafile: FilePath | None = None
-    ssl_certfile: FilePath | None = None
-    ssl_keyfile: FilePath | None = None
-    ssl_crlfile: FilePath | None = None
-    ssl_password: str | None = Field(None, repr=False)
-    ssl_check_hostname: bool = True
-    sasl_mechanism: (
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "GSSAPI", "AWS_MSK_IAM"]
-        | None
-    ) = None
-    sasl_plain_username: str | None = None
-    sasl_plain_password: str | None = Field(None, repr=False)
-    sasl_kerberos_name: str | None = None
-    sasl_kerberos_service_name: str = "kafka"
-    sasl_kerberos_domain_name: str | None = None
-    proxy_url: Annotated[str, Field(pattern=r"^(http|socks5h?)://")] | None = Field(
-        None, repr=False
-    )
-    client_id: str = "fairmon"
-    client_dns_lookup: Literal["use_all_dns_ips", "resolve_canonical_bootstrap_servers_only"] = (
-        "use_all_dns_ips"
-    )
-    bootstrap_timeout_ms: Annotated[int, Field(ge=1000)] = 10_000
-    request_timeout_ms: Annotated[int, Field(ge=1000)] = 20_000
-    connections_max_idle_ms: PositiveInt = 540_000
-    metadata_max_age_ms: PositiveInt = 30_000
-    retry_backoff_ms: PositiveInt = 100
-    reconnect_backoff_ms: PositiveInt = 50
-    # With the client's own 30 s, reading resumes up to a minute after the broker does.
-    reconnect_backoff_max_ms: PositiveInt = 1000
-    client_rack: str = ""
-    fetch_max_bytes: PositiveInt = 4 << 20
-    max_partition_fetch_bytes: PositiveInt = 1 << 20
-
-
-def client_settings(settings: Kafka) -> dict[str, Any]:
-    """Settings for any client. Certificates and secrets' files are read anew, as they rotate."""
-    given = {key: current(value) for key, value in settings.options.items()}
-    options = _parse((WITH_OAUTH if settings.oauth else {}) | given)
-    if (options.sasl_mechanism == "OAUTHBEARER") != bool(settings.oauth):
-        raise ConfigError(
-            "kafka.options.sasl_mechanism: OAUTHBEARER and `kafka.oauth` need each other. "
-            "Give `kafka.oauth` and no other mechanism, or neither."
-        )
-    if faults := list(_contradictions(options)):
-        raise ConfigError("\n".join(f"kafka.options.{fault}" for fault in faults))
-    return {
-        **{key: value for key, value in options if not key.startswith("ssl_")},
-        "bootstrap_servers": addresses(settings),
-        "ssl_context": _tls(options) if "SSL" in options.security_protocol else None,
-        "sasl_oauth_token_provider": settings.oauth and tokens_for(settings.oauth),
-    }
-
-
-def addresses(settings: Kafka) -> list[str]:
-    found = [part.strip() for entry in settings.bootstrap_servers for part in entry.split(",")]
-    matches = [ADDRESS.fullmatch(address) for address in found if address]
-    if not matches or not all(match and int((match[2] or ":0")[1:]) < 65536 for match in matches):
-        raise ConfigError(
-            "kafka.bootstrap_servers: Each must be a host and a port, such as broker-1:9092. "
-            "A protocol or a login goes in kafka.options."
-        )
-    return [address for address in found if address]
-
-
-def _parse(given: Mapping[str, Any]) -> Options:
-    try:
-        return Options.model_validate(given)
-    except ValidationError as error:
-        faults = {
-            key: _unknown(key) if fault["type"] == "extra_forbidden" else _wrong(key, fault["msg"])
-            for fault in error.errors()
-            for key in [str(fault["loc"][0])]
-        }
-    raise ConfigError("\n".join(f"kafka.options.{key}: {text}" for key, text in faults.items()))
-
-
-def _unknown(key: str) -> str:
-    spelled = key.lower().replace(".", "_").replace("-", "_")
-    if spelled == "group_id":
-        return "fairmon joins no group. Name the one that lag tools should see in kafka.group."
-    if spelled in KafkaConsumer.DEFAULT_CONFIG and spelled not in Options.model_fields:
-        return "fairmon sets this itself, to keep its counts exact and its cost low. Remove it."
-    if close := get_close_matches(spelled, Options.model_fields, n=1, cutoff=0.75):
-        return f"There is no such setting. Did you mean `{close[0]}`?"
-    return f"There is no such setting. Choose among {', '.join(Options.model_fields)}."
-
-
-def _wrong(key: str, message: str) -> str:
-    if key in FILES:
-        return f"There is no such file. A relative path starts from {Path.cwd()}."
-    return message.replace("Input", "This", 1) + "."
-
-
-def _contradictions(options: Options) -> Iterator[str]:
-    protocol = options.security_protocol
-    given = sorted(key for key in options.model_fields_set if getattr(options, key) is not None)
-    for family in ("SSL", "SASL"):
-        unused = [key for key in given if key.startswith(f"{family.lower()}_")]
-        if unused and family not in protocol:
-            yield (
-                f"security_protocol: {protocol} would ignore {', '.join(unused)}. "
-                f"Choose a protocol with {family}, such as SASL_SSL."
-            )
-    if "SASL" in protocol and not options.sasl_mechanism:
-        yield f"sasl_mechanism: {protocol} needs this. Add it, such as SCRAM-SHA-512."
-    if options.sasl_mechanism in WITH_PASSWORD:
-        for key in ("sasl_plain_username", "sasl_plain_password"):
-            if not getattr(options, key):
-                yield f"{key}: {options.sasl_mechanism} needs this. Add it."
-    if (package := PACKAGES.get(options.sasl_mechanism or "")) and not find_spec(package):
-        yield f"sasl_mechanism: {options.sasl_mechanism} needs a package: pip install {package}"
-    if options.ssl_keyfile and not options.ssl_certfile:
-        yield "ssl_certfile: A key needs its certificate. Add it."
-    if options.connections_max_idle_ms <= options.request_timeout_ms:
-        yield "connections_max_idle_ms: This must be larger than request_timeout_ms."
-
-
-def _tls(options: Options) -> ssl.SSLContext:
-    # Built here to fail at the start, and as the client fails every connection on `ssl_crlfile`.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = options.ssl_check_hostname
-    key = "ssl_cafile"
-    try:
-        if options.ssl_cafile:
-            context.load_verify_locations(options.ssl_cafile)
-        else:
-            context.load_default_certs()
-        if options.ssl_crlfile:
-            key = "ssl_crlfile"
-            context.load_verify_locations(options.ssl_crlfile)
-            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
-        if options.ssl_certfile:
-            key = "ssl_certfile"
-            # Given no password at all, OpenSSL would ask for one on the terminal.
-            password = options.ssl_password or ""
-            context.load_cert_chain(options.ssl_certfile, options.ssl_keyfile, password)
-    except OSError as error:
-        paired = ", and match ssl_keyfile and ssl_password" if key == "ssl_certfile" else ""
-        raise ConfigError(
-            f"kafka.options.{key}: This cannot be loaded ({error.strerror}). "
-            f"It must be a readable PEM file{paired}."
-        ) from None
-    return context
 
 
 def missing(topic: str) -> str:

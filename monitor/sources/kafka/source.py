@@ -16,7 +16,6 @@ from monitor.sources.kafka.admin import Cluster, GroupCopy
 from monitor.sources.kafka.buffer import Buffer
 from monitor.sources.kafka.client import (
     Connection,
-    client_settings,
     forbidden,
     silent,
     stalled_cause,
@@ -25,6 +24,7 @@ from monitor.sources.kafka.client import (
 )
 from monitor.sources.kafka.leaders import Leaders
 from monitor.sources.kafka.metadata import TopicLayout, TopicMetadata, describe, fetch_metadata
+from monitor.sources.kafka.options import client_settings
 from monitor.sources.kafka.patches import Stopped, Unreadable
 from monitor.sources.kafka.records import Poller, RecordSpan
 

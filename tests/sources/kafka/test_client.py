@@ -2,7 +2,7 @@ import pytest
 
 from monitor.config.root import Kafka
 from monitor.errors import ConfigError
-from monitor.sources.kafka.client import client_settings
+from monitor.sources.kafka.options import client_settings
 from monitor.sources.kafka.source import KafkaSource
 
 SCRAM = {"sasl_mechanism": "SCRAM-SHA-256", "sasl_plain_username": "u"}

@@ -9,7 +9,7 @@ from monitor.config.root import Kafka
 from monitor.errors import ConfigError, InputError
 from monitor.flink.job import java_client
 from monitor.sources.kafka import bounded, oauth
-from monitor.sources.kafka.client import client_settings
+from monitor.sources.kafka.options import client_settings
 from tests.support.oauth import OAuthBroker, StandInIssuer
 from tests.support.reading import Reading, numbered
 from tests.support.services import wait_until
