@@ -10,7 +10,7 @@ from tests.support.broker import Broker
 PROMISED = timedelta(seconds=30)
 REFRESHES = timedelta(seconds=12)
 """An outage is dated by the last metadata whose ends were reached."""
-APPROVED = {"fair": (300, 300), "also_fair": (300, 300), "unfair": (50, 400)}
+APPROVED = {"fair": (300, 300), "also_fair": (300, 300), "unfair": (50, 250)}
 
 
 def headline(agent):

@@ -164,7 +164,7 @@ def test_it_is_whole_after_a_restart_and_honest_without_its_broker(tmp_path, bro
             assert '"female" gets favourable decisions 30.0%' in done.stdout, done.stderr
 
             agent.kill()
-            until_all_show(".stale .unanswered", "The agent does not answer")
+            until_all_show(".stale .unanswered", "The agent cannot be reached")
             agent.start().until(lambda r: all(each["caught_up"] for each in r["streams"]))
             until_all_show("body:not(.stale) .over-time", "v2 starts")
 
