@@ -3,6 +3,7 @@
 import signal
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,9 @@ def _asked(agent: Agent, path: str, models: list[str]) -> tuple[bytes, float, fl
 def quiet(bench: Bench) -> Iterator[Result]:
     count, producer = _count(bench), bench.broker.producer(linger_ms=0)
     seconds = SECONDS if bench.scale == 1 else 60 if bench.scale >= 0.1 else 4
-    topics = {f"m{n}": (bench.broker.topic(), bench.broker.topic()) for n in range(count)}
+    with ThreadPoolExecutor(32) as pool:
+        names = list(pool.map(bench.broker.topic, [1] * 2 * count))
+    topics = {f"m{n}": (names[2 * n], names[2 * n + 1]) for n in range(count)}
     earlier = Loans(500, days=1, hours_ago=0)
     new = replace(earlier, size=round(seconds * EVENTS_A_SECOND_EACH / 2), seed=1, days=0)
     for _, *values in earlier.events():
