@@ -1,5 +1,6 @@
 """The services that notifications go to. Each tells a refusal from a reason to retry."""
 
+import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -19,6 +20,7 @@ from monitor.config.root import Config
 from monitor.config.values import MINUTE
 from monitor.notify.changes import Notification
 from monitor.notify.messages import Message
+from monitor.notify.twins import SENDER, Twins, sender_of
 
 TIMEOUT_SECONDS = 10
 LONGEST_RETRY_AFTER = 600
@@ -109,11 +111,18 @@ class Alertmanager(Receiver):
     kind = "Alertmanager"
 
     def __init__(
-        self, name: str, url: SecretStr, severities: frozenset[Severity], expire_after: timedelta
+        self,
+        name: str,
+        url: SecretStr,
+        severities: frozenset[Severity],
+        expire_after: timedelta,
+        sender: str,
     ) -> None:
         root = url.get_secret_value().rstrip("/").removesuffix(ALERTMANAGER_PATH)
         super().__init__(name, SecretStr(root + ALERTMANAGER_PATH), severities)
         self._expire_after = expire_after
+        self._every = min(MINUTE, expire_after / 4)
+        self._twins = Twins(self._url, sender, quiet_after=2 * self._every)
         self._repeat_at = time.monotonic()
         self._endings: dict[tuple[str, ...], tuple[float, Notification]] = {}
         self._skew = timedelta(0)
@@ -138,13 +147,19 @@ class Alertmanager(Receiver):
         firing = [Notification(change="opened", at=m.since, message=m) for m in messages]
         self._deliver([*(ending for _, ending in self._endings.values()), *firing])
         if abs(self._skew - skew) < MINUTE:
-            self._repeat_at = started + min(MINUTE, self._expire_after / 4).total_seconds()
+            # In step, a pair could overwrite each other's alerts before either has read them.
+            self._repeat_at = started + self._every.total_seconds() * random.uniform(0.8, 1)
         else:
             self._repeat_at = started + 1
 
     def _deliver(self, notifications: list[Notification], lasts: timedelta | None = None) -> None:
         now = datetime.now(UTC) + self._skew
-        headers = self._post([_alert(n, now, lasts or self._expire_after) for n in notifications])
+        if notifications:
+            self._twins.look(now, TIMEOUT_SECONDS)
+        # An ending that is held back here is tried again with each repeat.
+        due = [n for n in notifications if not (n.ending and self._twins.hold(_labels(n.message)))]
+        sender = self._twins.sender
+        headers = self._post([_alert(n, now, lasts or self._expire_after, sender) for n in due])
         # Its own clock decides what has expired. Going by ours when ours is wrong would silence
         # the very alert that says so.
         with suppress(ValueError, TypeError):
@@ -157,7 +172,9 @@ def _labels(message: Message) -> dict[str, str]:
     return message.labels | message.owner | {name: value for name, value in more.items() if value}
 
 
-def _alert(notification: Notification, now: datetime, lasts: timedelta) -> dict[str, object]:
+def _alert(
+    notification: Notification, now: datetime, lasts: timedelta, sender: str
+) -> dict[str, object]:
     message = notification.message
     ends = min(notification.at, now) if notification.ending else now + lasts
     return {
@@ -167,6 +184,7 @@ def _alert(notification: Notification, now: datetime, lasts: timedelta) -> dict[
             "description": "\n".join(notification.lines),
             **{f"{name}_url": url for name, url in message.links.items()},
             **({"ending": notification.ending} if notification.ending else {}),
+            SENDER: sender,
         },
         "startsAt": min(message.since, now, ends).isoformat(),
         "endsAt": ends.isoformat(),
@@ -285,18 +303,18 @@ def receivers(config: Config) -> list[Receiver]:
     """One per destination: one that is listed twice takes both entries' severities, once."""
     found: dict[str, Receiver] = {}
     for index, entry in enumerate(config.notify):
-        for receiver in _of(f"{entry.kind}-{index}", entry):
+        for receiver in _of(f"{entry.kind}-{index}", entry, sender_of(config.state_dir)):
             first = found.setdefault(receiver.destination, receiver)
             first.severities |= receiver.severities
             first.entries.append(entry)
     return list(found.values())
 
 
-def _of(name: str, entry: root.Receiver) -> Iterator[Receiver]:
+def _of(name: str, entry: root.Receiver, sender: str) -> Iterator[Receiver]:
     peers = entry.alertmanager or ()
     for index, peer in enumerate(peers):
         own_name = f"{name}.{index}" if len(peers) > 1 else name
-        yield Alertmanager(own_name, peer, entry.severities, entry.expire_after)
+        yield Alertmanager(own_name, peer, entry.severities, entry.expire_after, sender)
     if entry.pagerduty:
         yield PagerDuty(name, entry.url, entry.severities, entry.pagerduty)
     if entry.slack:
