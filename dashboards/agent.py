@@ -2,6 +2,7 @@
 
 from dashboards import panels
 from dashboards.fleet import blind_alerts
+from dashboards.queries import EVALUATED
 
 STATES = {1: ("Evaluating", "green"), 0: ("Starting or stuck", "red"), -1: ("Gone", "purple")}
 STREAM = "{{model}} {{stream}} on {{instance}}"
@@ -18,61 +19,73 @@ def agent():
 
 
 def _state():
+    def each(query):
+        return f"max by (namespace, instance) ({query})"
+
+    gone = "group by (namespace, instance) (present_over_time(fairmon_current[1d]))"
+    state = f"{each('fairmon_current')} or -{gone}"
+    running = (
+        "fairmon_build_info * on (job, instance) group_left (hash) fairmon_config_info "
+        "or on (job, instance) fairmon_build_info"
+    )
+    agents = panels.rows(
+        "Agents",
+        "One that is no longer scraped stays here for a day. A pair should have one config hash.",
+        ["namespace", "instance", "version", "hash"],
+        {
+            "State": f"({state}) * on (namespace, instance) group_left (version, hash) "
+            f"topk by (namespace, instance) (1, {running}) or on (namespace, instance) ({state})",
+            "Last evaluation": f"time() - {each(EVALUATED)}",
+            "Config": each("fairmon_config_last_reload_successful"),
+            "Failing models": "sum by (namespace, instance) (fairmon_model_failing)",
+        },
+        span=24,
+        order="State",
+        lead=1,
+    )
+    configs = {1: ("In force", "green"), 0: ("Change refused", "red")}
     return [
-        panels.tiles(
-            "Agents",
-            "Whether each is evaluating. One that is no longer scraped stays here for an hour.",
-            "{{instance}}",
-            "max by (instance) (fairmon_current) "
-            "or -group by (instance) (present_over_time(fairmon_current[1h]))",
-            names=STATES,
-            height=8,
-        ),
-        panels.tiles(
-            "Since the last evaluation",
-            "Normally less than `evaluate_every` plus the scrape interval.",
-            "{{instance}}",
-            "time() - max by (instance) (fairmon_last_evaluation_timestamp_seconds > 0)",
-            unit="s",
-            height=8,
-        ),
-        blind_alerts(),
+        agents.height(8)
+        .override_by_name("State", panels.coloured(STATES))
+        .override_by_name("Config", panels.coloured(configs))
+        .override_by_name("Last evaluation", panels.column(unit="s", decimals=0)),
+        blind_alerts().span(24).height(5),
     ]
 
 
 def _reading():
-    by_stream = "by (model, stream, instance)"
+    def most(query, by):
+        """Ten lines can be told apart. They are chosen once, or each step would bring others."""
+        found = f"max by (namespace, model, stream, {by}) ({query})"
+        return f"{found} and topk(10, max_over_time({found}[$__range:] @ end()))"
+
+    rejected = "rate(fairmon_rejected_events_total[$__rate_interval])"
+    accepted = 'rate(fairmon_events_total{result="accepted"}[$__rate_interval])'
+    left_out = 'rate(fairmon_events_total{result!="accepted"}[$__rate_interval])'
+    share = f"{rejected} / ({rejected} + ignoring (result) {accepted} > 0)"
     return [
         panels.lines(
             "Lag",
-            "Records in the topic that are not counted yet. A gap means that the end is unknown.",
-            {STREAM: f"max {by_stream} (fairmon_consumer_lag_records)"},
+            "Records not counted yet, in the ten worst streams. In a gap the end is unknown.",
+            {STREAM: most("fairmon_consumer_lag_records", "instance")},
         ),
         panels.lines(
             "Age of the newest record",
-            "Past `stale_after`, the stream counts as stale.",
-            {STREAM: f"time() - max {by_stream} (fairmon_last_record_timestamp_seconds)"},
+            "The ten oldest. Past `stale_after`, a stream counts as stale.",
+            {STREAM: most("time() - fairmon_last_record_timestamp_seconds", "instance")},
             unit="s",
         ),
         panels.lines(
             "Events not counted, by reason",
-            "Rejected, or left out on purpose (`where`, `sample`, `tombstone`, `empty`).",
-            {
-                "{{model}} {{stream}}: {{result}}": "max by (model, stream, result) "
-                '(rate(fairmon_events_total{result!="accepted"}[$__rate_interval]))'
-            },
+            "The ten most. Rejected, or left out on purpose (`where`, `sample`, `tombstone`).",
+            {"{{namespace}} {{model}} {{stream}}: {{result}}": most(left_out, "result")},
             unit="cps",
             empty="None reported",
         ),
         panels.lines(
             "Share rejected",
-            "Of the events that were meant to be counted. Over 1% raises a warning.",
-            {
-                "{{model}} {{stream}}": "max by (model, stream) ("
-                "rate(fairmon_rejected_events_total[$__rate_interval]) / ("
-                "rate(fairmon_rejected_events_total[$__rate_interval]) + ignoring (result) "
-                'rate(fairmon_events_total{result="accepted"}[$__rate_interval]) > 0))'
-            },
+            "Of the events that were meant to be counted, the ten worst. Over 1% is a warning.",
+            {STREAM: most(share, "instance")},
             unit="percentunit",
         ),
     ]

@@ -6,7 +6,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from dashboards.agent import agent
 from dashboards.fleet import fleet
-from dashboards.model import model
+from dashboards.model import annotations, model
 
 
 def files():
@@ -14,6 +14,8 @@ def files():
         board = make().build()
         for number, panel in enumerate(board.panels, start=1):
             panel.id_val = number
+        if make is model:  # The builders do not know a Prometheus annotation's fields.
+            board.annotations = {"list": annotations()}
         text = JSONEncoder(sort_keys=True, indent=1).encode(board)
         yield Path(__file__).with_name(f"{make.__name__}.json"), f"{text}\n"
 

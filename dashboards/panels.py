@@ -18,7 +18,7 @@ from monitor.present.prometheus import CODES
 from monitor.present.words import LEVELS, UNDEFINED
 
 DATASOURCE = kinds.DataSourceRef(type_val="prometheus", uid="${datasource}")
-SELECTOR = re.compile(r"\b((?:fairness|fairmon|process)_\w+)(?:\{([^}]*)\})?")
+SELECTOR = re.compile(r"\b((?:fairness|fairmon|process)[_:]\w+)(?:\{([^}]*)\})?")
 COLOURS = {
     "unknown": "purple",
     "ok": "green",
@@ -29,6 +29,9 @@ COLOURS = {
 }
 STATUSES = {code: (LEVELS[level], COLOURS[level]) for level, code in CODES.items()}
 NO_DATA = "Cannot tell: no data"
+SHARE = {"unit": "percentunit", "top": 1}
+NOT_A_NUMBER = {"type": "special", "options": {"match": "nan", "result": {"text": UNDEFINED}}}
+KEEP = "${datasource:queryparam}&${job:queryparam}&${instance:queryparam}&${__url_time_range}"
 
 
 def scoped(expression, scope='job=~"$job", instance=~"$instance"'):
@@ -73,16 +76,58 @@ def variable(name, selector, *, label=None, several=False, first=None, **scope):
     return chosen.current(models.VariableOption(text=first, value=first)) if first else chosen
 
 
-def lines(title, description, queries, *, unit="short", span=12, empty=NO_DATA):
-    """`queries` maps each legend to its expression. A gap stays a gap."""
-    return (
+def ranked(name, query, *, label=None, first=None):
+    """A variable with the query's order. Where a link names no value, the first is shown."""
+    chosen = (
+        variable(name, "", first=first)
+        .query(f"query_result({scoped(query)})")
+        .sort(models.VariableSort.DISABLED)
+    )
+    return chosen.regex(f'/{label or name}="([^]*)"}}/')
+
+
+def annotation(name, colour, query, title):
+    return {
+        "name": name,
+        "enable": True,
+        "iconColor": colour,
+        "datasource": DATASOURCE,
+        "expr": scoped(query),
+        "titleFormat": title,
+    }
+
+
+def link(title, **values):
+    """To the model's dashboard, with these variables set."""
+    query = "&".join(f"var-{name}={value}" for name, value in values.items())
+    return {"title": title, "url": f"/d/fairmon-model?{query}&{KEEP}"}
+
+
+def cells(*labels):
+    """For `link`: variables that take their values from a table's row."""
+    return {label: f"${{__data.fields.{label.capitalize()}:percentencode}}" for label in labels}
+
+
+def lines(title, description, queries, *, unit="short", span=12, empty=NO_DATA, top=None):
+    """`queries` maps each legend to its expression. A gap stays a gap, and a name has one colour.
+
+    Grafana gives a flat line an axis of its own making, up to 10000%, unless it is given ends.
+    """
+    panel = (
         _panel(timeseries.Panel(), title, description, unit, span, 8, empty)
         .targets([target.range() for target in _targets(queries)])
+        .color_scheme(dashboard.FieldColor().mode("palette-classic-by-name"))
         .line_width(2)
+        .show_points("never")
         .span_nulls(False)
         .legend(_legend())
         .tooltip(common.VizTooltipOptions().mode("multi").sort("desc"))
     )
+    if top:
+        return panel.min(0).max(top)
+    if unit == "none":  # A check's value, which may be negative.
+        return panel.axis_soft_min(0)
+    return panel.min(0).axis_soft_max(0.02 if unit == "percentunit" else 1)
 
 
 def tiles(title, description, legend, query, *, names=None, unit="short", span=6, height=4):
@@ -99,9 +144,9 @@ def tiles(title, description, legend, query, *, names=None, unit="short", span=6
     )
 
 
-def timeline(title, description, legend, query, *, span=12):
+def timeline(title, description, legend, query, *, span=12, empty=NO_DATA):
     return (
-        _panel(statetimeline.Panel(), title, description, "none", span, 8, NO_DATA)
+        _panel(statetimeline.Panel(), title, description, "none", span, 8, empty)
         .targets([target.range() for target in _targets({legend: query})])
         .mappings(named(STATUSES))
         .color_scheme(dashboard.FieldColor().mode("fixed").fixed_color("purple"))
@@ -112,26 +157,41 @@ def timeline(title, description, legend, query, *, span=12):
     )
 
 
-def rows(title, description, labels, columns, *, span=12, empty=NO_DATA):
-    """A row for each combination of `labels`, and a column for each expression in `columns`."""
+def rows(title, description, labels, columns, *, span=12, empty=NO_DATA, order=None, lead=0):
+    """A row for each combination of `labels`, and a column for each expression in `columns`.
+
+    The first `lead` of those go before the labels. One whose name starts with `_` is not shown.
+    `order` is the column to sort by, with `-` for the largest first. A label that no row has
+    gets no column.
+    """
     targets = [target.instant().format("table") for target in _targets(columns)]
     # Grafana names a value's column after its query only if there are several.
     values = [f"Value #{chr(65 + n)}" for n in range(len(columns))] if targets[1:] else ["Value"]
-    headers = {label: label.capitalize() for label in labels}
-    headers |= dict(zip(values, columns, strict=True))
+    figures = [*zip(values, columns, strict=True)]
+    headers = dict([*figures[:lead], *((x, x.capitalize()) for x in labels), *figures[lead:]])
+    steps = [("merge", {})]
+    if order:
+        field = next(name for name, header in headers.items() if header == order.lstrip("-"))
+        steps.append(("sortBy", {"sort": [{"field": field, "desc": order[0] == "-"}]}))
     layout = {
-        "excludeByName": {"Time": True} | {name: True for name in values if not headers[name]},
+        "excludeByName": {"Time": True} | {n: True for n, h in headers.items() if h[0] == "_"},
         "indexByName": {name: place for place, name in enumerate(headers)},
         "renameByName": headers,
     }
-    return (
-        _panel(table.Panel(), title, description, "none", span, 8, empty)
-        .targets(targets)
-        .with_transformation(models.DataTransformerConfig(id_val="merge", options={}))
-        .with_transformation(models.DataTransformerConfig(id_val="organize", options=layout))
-        # Or an empty cell would hold the words for an empty table.
-        .override_by_regexp(".*", [models.DynamicConfigValue("noValue", UNDEFINED)])
-    )
+    panel = _panel(table.Panel(), title, description, "none", span, 8, empty).targets(targets)
+    for name, options in (*steps, ("organize", layout)):
+        panel.with_transformation(models.DataTransformerConfig(id_val=name, options=options))
+    # Or an empty cell would hold the words for an empty table. A link reads a label's cell.
+    panel.override_by_regexp(".*", column(noValue=UNDEFINED, **{"custom.minWidth": 70}))
+    return panel.override_by_field_type("string", column(noValue="", **{"custom.minWidth": 90}))
+
+
+def column(**properties):
+    return [models.DynamicConfigValue(name, value) for name, value in properties.items()]
+
+
+def width(pixels):
+    return style(width=pixels)
 
 
 def named(names):

@@ -30,6 +30,10 @@ groups:
       - record: fairmon:unreported
         expr: fairmon:silent unless on (namespace, model) fairmon:reported
 
+      # What only one agent of a pair sees must outlast that agent's restart or failed scrape.
+      - record: fairmon:away
+        expr: fairmon:silent and on (job, instance) present_over_time(fairmon:reported[10m])
+
       # Agents that do not answer, and have never reported. A target is taken for an agent if its
       # job is named so, if it once answered as one, or if all in its job that answered were agents.
       - record: fairmon:unstarted
@@ -47,11 +51,11 @@ groups:
           unless on (job, instance) fairmon:silent
           unless on (namespace, pod) fairmon:silent{pod!=""}
 
-      # These two merge a high-availability pair. While no agent reports a model they keep their
-      # last value, so that a restart or a failed scrape does not read as recovery.
-      - record: fairmon:incident_groups
+      # Each `agent_` rule keeps an agent's last word while it is away. The rule after it merges a
+      # high-availability pair, and keeps its last value for as long as no agent reports the model.
+      - record: fairmon:agent_groups
         expr: |
-          group by (namespace, model, metric, attribute, group, severity) (
+          group by (namespace, job, instance, model, metric, attribute, group, severity) (
             label_replace(label_replace(label_replace(label_replace(label_replace(
               fairness_alert == 1,
             "model", "$1", "exported_model", "(?s:(.+))"),
@@ -60,12 +64,16 @@ groups:
             "group", "$1", "exported_group", "(?s:(.+))"),
             "severity", "$1", "exported_severity", "(?s:(.+))")
           )
+          or (fairmon:agent_groups and on (job, instance) fairmon:away)
+      - record: fairmon:incident_groups
+        expr: |
+          group without (job, instance) (fairmon:agent_groups)
           or (fairmon:incident_groups and on (namespace, model) fairmon:unreported)
       # What makes incidents one page, and what makes one page again. The hour of a worsening
       # starts with a digit, unlike a target's label of that name.
-      - record: fairmon:incident_pages
+      - record: fairmon:agent_pages
         expr: |
-          min by (namespace, model, metric, attribute, cause, worsening) (
+          min by (namespace, job, instance, model, metric, attribute, cause, worsening) (
             label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(
               fairness_incident_opened_timestamp_seconds,
             "model", "$1", "exported_model", "(?s:(.+))"),
@@ -75,6 +83,10 @@ groups:
             "worsening", "$1", "exported_worsening", "(?s:(.+))"),
             "worsening", "", "worsening", "[^0-9].*")
           )
+          or (fairmon:agent_pages and on (job, instance) fairmon:away)
+      - record: fairmon:incident_pages
+        expr: |
+          min without (job, instance) (fairmon:agent_pages)
           or (fairmon:incident_pages and on (namespace, model) fairmon:unreported)
       # An alert about a whole agent has no `model`, and often no `part`. These two rules see to it
       # that it does not take on its target's.
@@ -92,28 +104,43 @@ groups:
             "part", "$1", "exported_part", "(?s:(.+))"),
             "severity", "$1", "exported_severity", "(?s:(.+))")
           )
+      - record: fairmon:agent_blind
+        expr: |
+          fairmon:raised unless on (job, instance, part) fairmon_events_total
+          or label_replace(fairmon:raised and on (job, instance, part) fairmon_events_total, "part", "", "", "")
+          or (fairmon:agent_blind and on (job, instance) fairmon:away)
       - record: fairmon:blind
         expr: |
-          group without (job, instance) (
-            fairmon:raised unless on (job, instance, part) fairmon_events_total
-            or label_replace(fairmon:raised and on (job, instance, part) fairmon_events_total, "part", "", "", "")
-          )
+          group without (job, instance) (fairmon:agent_blind)
           or (fairmon:blind and on (namespace, model) fairmon:unreported)
           or (fairmon:blind{model=""} and on (namespace) fairmon:unreported)
 
-      # What the messages quote.
-      - record: fairmon:proven
+      # What the messages quote and link to: the breaches of the groups that are in an incident.
+      # A ratio to a rate of zero has no value.
+      - record: fairmon:agent_proven
         expr: |
-          min by (namespace, model, metric, attribute, group, version, window) (
-            label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(
-              fairness_check_value and fairness_check_status == 2,
+          max by (namespace, job, instance, model, metric, attribute, group, version, window, segment) (
+            label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(
+              fairness_check_value and fairness_check_status == 2 or (fairness_check_status == 2) * Inf,
             "model", "$1", "exported_model", "(?s:(.+))"),
             "metric", "$1", "exported_metric", "(?s:(.+))"),
             "attribute", "$1", "exported_attribute", "(?s:(.+))"),
             "group", "$1", "exported_group", "(?s:(.+))"),
             "version", "$1", "exported_version", "(?s:(.+))"),
-            "window", "$1", "exported_window", "(?s:(.+))")
+            "window", "$1", "exported_window", "(?s:(.+))"),
+            "segment", "", "segment", "[^=(]*"),
+            "segment", "$1", "exported_segment", "(?s:(.+))")
           )
+          and on (namespace, model, metric, attribute, group) fairmon:incident_groups
+      # Of each group's, the farthest from parity: 0 for a difference, and 1 for a ratio.
+      - record: fairmon:widest
+        expr: |
+          topk by (namespace, model, metric, attribute, group) (1,
+            abs(fairmon:agent_proven{metric=~".*(parity|opportunity|odds|difference)"})
+            or abs(ln(fairmon:agent_proven))
+          )
+      - record: fairmon:proven
+        expr: max without (job, instance) (fairmon:agent_proven and fairmon:widest)
       - record: fairmon:link
         expr: |
           group by (kind, url) (
@@ -150,7 +177,7 @@ groups:
               group, version, window, severity, cause, worsening
             ) (fairmon_alert_owner_info)
           )
-          or on (namespace, fairmon_key) (fairmon:owners and on (namespace) fairmon:unreported)
+          or on (namespace, fairmon_key) (fairmon:owners and on (namespace) (fairmon:unreported or fairmon:away))
       - record: fairmon:owned_blind
         expr: |
           group without (fairmon_key) (
@@ -175,14 +202,23 @@ groups:
             {{- if $i }},{{ end }} {{ printf "%q" $row.Labels.group }}{{ end }}.
           description: |-
             {{ $check := printf "{namespace=%q,model=%q,metric=%q,attribute=%q}" $labels.namespace $labels.model $labels.metric $labels.attribute -}}
-            {{ range query (printf "bottomk by (group) (1, fairmon:proven%s)" $check) | sortByLabel "group" -}}
-            {{ printf "%q: %.3f in the %s window, version %q." .Labels.group .Value .Labels.window .Labels.version }}
+            {{ range query (printf "fairmon:proven%s" $check) | sortByLabel "group" -}}
+            {{ printf "%q: %.3f in the %s window, version %q" .Labels.group .Value .Labels.window .Labels.version }}
+            {{- with .Labels.segment }}{{ printf ", segment %q" . }}{{ end }}.
             {{ end -}}
             The agent's status page has the counts and intervals.
             Investigate: fairmon explain -c CONFIG --model '{{ $labels.model | reReplaceAll "'" "'\\''" }}' --attribute '{{ $labels.attribute | reReplaceAll "'" "'\\''" }}'
           dashboard_url: >-
+            {{ $check := printf "{namespace=%q,model=%q,metric=%q,attribute=%q}" $labels.namespace $labels.model $labels.metric $labels.attribute -}}
             {{ with query "last_over_time(fairmon:link{kind='dashboard'}[1d])" -}}
-            {{ first . | label "url" }}/d/fairmon-model?var-model={{ urlquery $labels.model }}{{ end }}
+            {{ first . | label "url" }}/d/fairmon-model?var-model={{ urlquery $labels.model }}
+            {{- with $labels.namespace }}&var-namespace={{ urlquery . }}{{ end -}}
+            &var-attribute={{ urlquery $labels.attribute }}&var-metric={{ urlquery $labels.metric }}
+            {{- range query (printf "topk(1, fairmon:widest%s) or on () topk(1, last_over_time(fairmon:widest%s[1d]))" $check $check) -}}
+            &var-version={{ urlquery .Labels.version }}&var-window={{ urlquery .Labels.window }}
+            {{- with .Labels.segment }}&var-segment={{ urlquery . }}{{ end }}{{ end }}
+            {{- range query (printf "(floor(min(fairmon:incident_pages%s) / 3600) - 1) * 3600000" $check) -}}
+            &from={{ printf "%.0f" .Value }}&to=now{{ end }}{{ end }}
           runbook_url: >-
             {{ with query "last_over_time(fairmon:link{kind='runbook'}[1d])" -}}
             {{ first . | label "url" }}{{ else }}docs/runbook.md{{ end }}#fairnessdisparity

@@ -116,7 +116,7 @@ class Composer:
             versions=incident.versions,
             evidence=shown,
             explain=self.explain(shown[0], model, now) if shown else None,
-            links=self._links(INCIDENT, "fairmon-model", incident.model),
+            links=self._links(INCIDENT, f"fairmon-model?{_view(incident, shown)}"),
         )
 
     def health_alert(self, alert: HealthAlert) -> Message:
@@ -166,9 +166,8 @@ class Composer:
         } | narrowing
         return shlex.join(["fairmon", "explain", *(w for pair in options.items() for w in pair)])
 
-    def _links(self, name: str, dashboard: str, model: str | None = None) -> dict[str, str]:
-        query = f"?{urlencode({'var-model': model})}" if model else ""
-        tails = {"dashboard": f"/d/{dashboard}{query}", "runbook": f"#{name.lower()}"}
+    def _links(self, name: str, dashboard: str) -> dict[str, str]:
+        tails = {"dashboard": f"/d/{dashboard}", "runbook": f"#{name.lower()}"}
         return {kind: root + tails[kind] for kind, root in link_roots(self.config).items()}
 
     def _unlinked(self, name: str) -> list[str]:
@@ -189,6 +188,16 @@ def explain_options(row: DisparityRow, model: Model) -> dict[str, str] | None:
     if outcome := RATES[row.rate].given(model.positive):
         options["--given"] = outcome
     return options
+
+
+def _view(incident: Incident, evidence: Sequence[DisparityRow]) -> str:
+    """The model dashboard's variables for the strongest evidence, from before it opened."""
+    chosen = {"model": incident.model, "attribute": incident.attribute, "metric": incident.metric}
+    for row in evidence[:1]:
+        chosen |= {"version": row.version, "window": row.window, "segment": row.segment or ""}
+    start = (int(incident.opened_at.timestamp()) // 3600 - 1) * 3_600_000
+    variables = {f"var-{name}": value for name, value in chosen.items() if value}
+    return urlencode({**variables, "from": start, "to": "now"})
 
 
 def one_per_cause(messages: Sequence[Message]) -> list[Message]:

@@ -94,6 +94,7 @@ FAMILIES: Mapping[str, Family] = {
     "fairness_window_covered_ratio": Family(
         "The share of the window since the first prediction on record.", ("model", "window")
     ),
+    "fairness_window_length_seconds": Family("The window's length.", ("model", "window")),
     "fairness_window_gaps": Family("Losses of records that touch the window.", ("model", "window")),
     "fairness_sample_ratio": Family("The share of ids that is counted.", ("model",)),
     "fairness_pooled_groups": Family(
@@ -258,6 +259,9 @@ def _model(report: Report, model: ModelReport) -> Iterator[Sample]:
     yield "fairness_model_status", (model.name,), CODES[status_in(report, model).level]
     yield "fairmon_model_failing", (model.name,), 0
     yield "fairness_sample_ratio", (model.name,), model.settings.sample
+    for window in model.settings.windows:
+        length = window.length.total_seconds()
+        yield "fairness_window_length_seconds", (model.name, window.name), length
     for data in window_data(report, model):
         yield "fairness_window_covered_ratio", (model.name, data.window), data.covered
         yield "fairness_window_gaps", (model.name, data.window), len(data.gaps)

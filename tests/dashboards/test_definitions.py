@@ -13,7 +13,8 @@ every_board = pytest.mark.parametrize("board", ["fleet", "model", "agent"])
 
 
 def queries(board):
-    return [target["expr"] for panel in panels(board) for target in panel["targets"]]
+    targets = [target for panel in panels(board) for target in panel["targets"]]
+    return [each["expr"] for each in (*targets, *BOARDS[board]["annotations"].get("list", ()))]
 
 
 def test_the_json_is_current():
@@ -43,11 +44,11 @@ def test_every_panel_explains_itself(board):
 @every_board
 def test_queries_use_declared_metrics_and_labels_of_the_chosen_agents(board):
     for query in queries(board):
-        selectors = re.findall(r"\b((?:fair|process)\w+)(\{.*?\})?", query)
+        selectors = re.findall(r"\b((?:fair|process)\w+)(?![\w:])(\{.*?\})?", query)
         assert selectors
         for name, matchers in selectors:
             assert matchers.startswith('{job=~"$job", instance=~"$instance"'), query
-            labels = set(re.findall(r'(\w+)[=!]~?=?"', matchers)) - {"job", "instance"}
+            labels = set(re.findall(r'(\w+)[=!]~?=?"', matchers)) - {"job", "instance", "namespace"}
             assert labels <= set(() if name in PROCESS else FAMILIES[name].labels), query
 
 
@@ -56,7 +57,7 @@ def test_counters_are_read_as_rates(board):
     for query in queries(board):
         for use in re.findall(r"(?:\w+\()?\w+_total\{.*?\}(?:\[.*?\])?", query):
             assert re.fullmatch(
-                r"(rate|increase)\(.*\[\$__rate_interval\]|present_over_time.*", use
+                r"(rate|increase)\(.*\[\$__(rate_interval|range)\]|present_over_time.*", use
             )
 
 
@@ -64,4 +65,19 @@ def test_counters_are_read_as_rates(board):
 def test_only_variables_that_grafana_escapes_are_matched_as_patterns(board):
     for query in (*queries(board), *(v["query"] for v in variables(board).values())):
         for operator, name in re.findall(r'(=~?)"\$(\w+)"', query):
-            assert variables(board)[name]["multi"] == (operator == "=~"), query
+            several = variables(board).get(name, {}).get("multi", False)
+            # A namespace is a DNS label, or the pattern for none.
+            assert (several or name == "namespace") == (operator == "=~"), query
+
+
+@every_board
+def test_every_axis_has_ends_and_every_name_one_colour(board):
+    for panel in (panel for panel in panels(board) if panel["type"] == "timeseries"):
+        defaults = panel["fieldConfig"]["defaults"]
+        assert defaults["color"]["mode"] == "palette-classic-by-name"
+        if defaults["unit"] == "percentunit":
+            assert defaults["min"] == 0
+            assert (defaults.get("max") or defaults["custom"]["axisSoftMax"]) <= 1
+        if "breach" in panel["targets"][0]["legendFormat"].lower():
+            [red] = [o for o in panel["fieldConfig"]["overrides"] if o["matcher"]["options"] == "A"]
+            assert red["properties"][-1]["value"]["fixedColor"] == "red"

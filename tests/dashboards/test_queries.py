@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from dashboards.fleet import UNKNOWN_RANKS
 from tests.support.agent import Demo
 from tests.support.counts import model_with, report_of
 from tests.support.grafana import BOARDS, Viewer, panels
@@ -60,20 +61,21 @@ def site(tmp_path_factory):
 
 @pytest.mark.parametrize("board", BOARDS)
 def test_every_variable_and_panel_has_data(site, board):
-    demo = site.viewer(board, instance=site.demo, attribute="sex")
+    demo = site.viewer(board, instance=site.demo, attribute="sex", version="(all)")
     troubled = site.viewer(board, instance=site.troubled, model="loans", attribute="odd")
     assert all(demo.options.values()), demo.options
     for title in (panel["title"] for panel in panels(board)):
         series = (troubled if title in NEVER_IN_THE_DEMO else demo).series(title)
-        # A group is judged, unknown or the reference, so its own panel is tested for each below.
-        assert (any if title == "$group" else all)(series.values()), title
+        assert any(series.values()), title
 
 
 GROUP_PANELS = {
-    "judged": ("odd", "-5", {"Value", "Lower", "Upper", "Limit"}),
+    "judged": ("odd", "-5", {"{{group}}", "Lower", "Upper", "Limit"}),
+    "in breach": ("sex", "female", {"Breach", "Lower", "Upper", "Limit"}),
     "too few": ("odd", ">=60", {"Cannot tell", "Lower", "Upper", "Limit"}),
-    "the reference": ("sex", "male", {"Reference or not checked", "Limit"}),
+    "the reference": ("sex", "male", {"Limit"}),
 }
+IMPACT = {"metric": "disparate_impact", "version": "v2"}
 
 
 @pytest.mark.parametrize(
@@ -81,14 +83,16 @@ GROUP_PANELS = {
 )
 def test_a_groups_own_panel(site, attribute, group, drawn):
     chosen = {"instance": site.troubled, "model": "loans", "attribute": attribute, "group": group}
-    series = site.viewer("model", **chosen).series("$group")
+    version = {"version": "v1"} if attribute == "odd" else {}
+    series = site.viewer("model", **chosen, **IMPACT | version).series("$group")
     assert {legend for legend, found in series.items() if len(found) == 1} == drawn
 
 
 def test_the_demos_groups_have_their_intervals(site):
-    chosen = {"instance": site.demo, "attribute": "sex", "version": "v2", "group": "female"}
+    chosen = {"instance": site.demo, "attribute": "sex", "group": "female", **IMPACT}
     series = site.viewer("model", **chosen).series("$group")
-    lower, value, upper = (series[legend][0][1] for legend in ("Lower", "Value", "Upper"))
+    [(_, lower)], [(_, upper)] = series["Lower"], series["Upper"]
+    [(_, value)] = series["Breach"] + series["{{group}}"] + series["Cannot tell"]
     assert lower < value < upper
     assert series["Limit"] == [({"bound": "min"}, 0.8)]
 
@@ -101,8 +105,9 @@ def test_a_pair_shows_what_one_agent_does(site, board):
     )
     for title in (panel["title"] for panel in panels(board)):
         alone, paired = (viewer.series(title) for viewer in (one, both))
+        alone.pop("Agents", None)
         for legend, found in alone.items():
-            assert sorted(paired[legend], key=str) == sorted(found, key=str), title
+            assert sorted(map(str, paired[legend])) == sorted(map(str, found)), title
 
 
 @pytest.mark.parametrize("group", NAMES)
@@ -110,22 +115,21 @@ def test_a_groups_name_selects_that_group_alone(site, group):
     chosen = {"instance": site.named, "attribute": "race*sex", "group": group}
     viewer = site.viewer("model", **chosen)
     assert group in viewer.options["group"]
-    assert viewer.series("Group sizes") == {
-        "{{group}}": [({"group": group}, 100 + NAMES.index(group))]
-    }
+    sizes = [row for rows in viewer.series("Group sizes").values() for row in rows]
+    assert sizes == [({"group": group}, 100 + NAMES.index(group))]
 
 
 def test_a_stuck_or_vanished_agent_never_looks_healthy(prometheus):
     def shown():
         viewer = Viewer(prometheus, "fleet")
-        found = (viewer.series(title) for title in ("Models", "Incidents"))
-        return [[value for _, value in series] for panel in found for series in panel.values()]
+        incidents = [value for _, value in viewer.series("Incidents")["Incidents"]]
+        return [[row["Status"] for row in viewer.table("Models")], incidents]
 
     report = whole(report_of(model_with(), {"sex": FAIR}), events=live().events[:1])
     with serving(report) as agent:
         prometheus.start(twice(agent.port))
         wait_until(lambda: shown() == [[0], [0]], "OK, with no incidents")
         agent.alive = False
-        wait_until(lambda: shown() == [[-1], []], "cannot tell while stuck")
+        wait_until(lambda: shown() == [[UNKNOWN_RANKS], []], "cannot tell while stuck")
     wait_until(lambda: not prometheus.query("fairmon_current"), "the agent to vanish")
-    assert shown() == [[-1], []]
+    assert shown() == [[UNKNOWN_RANKS], []]

@@ -9,6 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from monitor.alerts.conditions import HEALTH_RULES
+from monitor.metrics import METRICS
 from monitor.present.prometheus import FAMILIES
 from tests.support.prometheus import promtool
 
@@ -94,6 +95,7 @@ def firing(at):
 
 
 BEFORE, AFTER = range(10), range(20, 61)
+GAP = {*range(20)} - {10, 11, 12}
 CASES = {
     "a healthy agent raises nothing": (agent(), {0: [], 6: [], 60: []}),
     "an incident fires and ends with its gauge": (
@@ -127,6 +129,23 @@ CASES = {
     "a pair is one alert, and may lose a member": (
         [*agent(BEFORE), incident(BEFORE), *agent(instance="b"), incident(range(30), instance="b")],
         {5: [PAGE], 20: [PAGE], 30: []},
+    ),
+    "what one of a pair sees outlasts its restart, but not its loss": (
+        [
+            *agent(GAP),
+            *agent(instance="b"),
+            incident(GAP),
+            series(OPENED, GAP, cause="sex", **CHECK),
+            series("fairmon_alert", GAP, name="FairmonLagging", **LAGS),
+            series("fairmon_alert_owner_info", GAP, fairmon_key="/".join(CHECK.values()), **OWNER),
+        ],
+        {
+            **{
+                minute: [PAGE | OWNER | {"cause": "sex"}, {"alertname": "FairmonLagging"} | LAGS]
+                for minute in (*range(9, 16), 28)
+            },
+            31: [],
+        },
     ),
     "a model's labels are on its alerts, whatever their names, and outlast its agent": (
         [
@@ -262,6 +281,8 @@ def test_what_on_call_reads(tmp_path, pod_labels):
         incident(BEFORE, 'a"\nb', "warning"),
         series("fairness_check_value", BEFORE, lambda _: 0.62, **row),
         series("fairness_check_status", BEFORE, lambda _: 2, **row),
+        series("fairness_check_value", BEFORE, lambda _: 0.7, **row | {"version": "(all)"}),
+        series("fairness_check_status", BEFORE, lambda _: 2, **row | {"version": "(all)"}),
         series("fairmon_link_info", BEFORE, kind="dashboard", url="https://g.example"),
         series("fairmon_link_info", BEFORE, kind="runbook", url="https://r.example"),
         series("fairmon_alert", BEFORE, name="FairmonDiskLow", severity="warning"),
@@ -273,7 +294,8 @@ def test_what_on_call_reads(tmp_path, pod_labels):
             "description": '"female": 0.620 in the 1h window, version "v2".\n'
             "The agent's status page has the counts and intervals.\n"
             "Investigate: fairmon explain -c CONFIG --model 'loans' --attribute 'sex'",
-            "dashboard_url": "https://g.example/d/fairmon-model?var-model=loans",
+            "dashboard_url": "https://g.example/d/fairmon-model?var-model=loans"
+            "&var-attribute=sex&var-metric=disparate_impact&var-version=v2&var-window=1h",
             "runbook_url": "https://r.example#fairnessdisparity",
         }),
         (5, {"alertname": "FairmonDiskLow", "severity": "warning"}, {
@@ -297,6 +319,49 @@ def test_what_on_call_reads(tmp_path, pod_labels):
         for minute, labels, annotations in expected
     ]
     promtool_test(tmp_path, relabelled(inputs, pod_labels), alert_rule_test=tests)
+
+
+@pytest.mark.parametrize(
+    ("metric", "milder", "worst"),
+    [("adverse_ratio", 2.5, 3), ("equal_opportunity", 0.15, -0.3), ("adverse_ratio", 9, None)],
+)
+def test_the_link_opens_on_the_widest_gap_that_either_agent_has_proven(
+    tmp_path, metric, milder, worst
+):
+    check = {**CHECK, "metric": metric, "namespace": "live"}
+    row = {**check, "group": "female", "version": "v1", "window": "1h"}
+    widest = row | {"version": "v&2", "window": "24h", "segment": "product=auto", "instance": "b"}
+    accepted = row | {"group": "other", "version": "v3"}
+    inputs = [
+        *(each for where in "ab" for each in agent(instance=where, namespace="live")),
+        series("fairness_alert", BEFORE, group="female", severity="critical", **check),
+        series(OPENED, BEFORE, lambda _: 9000, **check),
+        series("fairmon_link_info", BEFORE, kind="dashboard", url="https://g.example"),
+    ]
+    for labels, value in ((row, milder), (widest, worst), (accepted, 99)):
+        inputs.append(series("fairness_check_status", BEFORE, lambda _: 2, **labels))
+        if value:
+            inputs.append(series("fairness_check_value", BEFORE, lambda _, v=value: v, **labels))
+    annotations = {
+        "summary": f'loans: {metric.replace("_", " ")} by sex is past its limit for "female".',
+        "description": f'"female": {f"{worst:.3f}" if worst else "+Inf"} in the 24h window, '
+        'version "v&2", segment "product=auto".\n'
+        "The agent's status page has the counts and intervals.\n"
+        "Investigate: fairmon explain -c CONFIG --model 'loans' --attribute 'sex'",
+        "dashboard_url": "https://g.example/d/fairmon-model?var-model=loans&var-namespace=live"
+        f"&var-attribute=sex&var-metric={metric}&var-version=v%262&var-window=24h"
+        "&var-segment=product%3Dauto&from=3600000&to=now",
+        "runbook_url": "docs/runbook.md#fairnessdisparity",
+    }
+    alert = {"exp_labels": PAGE | check, "exp_annotations": annotations}
+    test = {"eval_time": "5m", "alertname": PAGE["alertname"], "exp_alerts": [alert]}
+    promtool_test(tmp_path, inputs, alert_rule_test=[test])
+
+
+def test_the_rules_know_which_metrics_are_differences():
+    [pattern] = re.findall(r'agent_proven\{metric=~"(.*?)"', RULES.read_text())
+    for name, metric in METRICS.items():
+        assert bool(re.fullmatch(pattern, name)) != metric.is_ratio, name
 
 
 def test_rules_query_only_what_the_agent_exports():

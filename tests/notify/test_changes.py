@@ -87,7 +87,8 @@ def test_a_page_can_be_acted_on():
         "--from 2026-05-01T11:01:00Z --to 2026-05-01T12:01:00Z --version v2",
     )
     assert page.message.links == {
-        "dashboard": "https://g.example/d/fairmon-model?var-model=loans",
+        "dashboard": "https://g.example/d/fairmon-model?var-model=loans&var-attribute=sex"
+        "&var-metric=disparate_impact&var-version=v2&var-window=1h&from=1777633200000&to=now",
         "runbook": "https://r.example#fairnessdisparity",
     }
 
