@@ -186,7 +186,7 @@ def test_a_snapshot_restores_states_and_the_outbox(tmp_path):
 
 
 DAMAGE = {
-    "newer": (lambda data: data[:60] + (2).to_bytes(4) + data[64:], "format 2"),
+    "newer": (lambda data: data[:60] + (99).to_bytes(4) + data[64:], "format 99"),
     "not a database": (lambda data: b"text" * 100, "damaged"),
     "cut short": (lambda data: data[: len(data) // 2], "damaged"),
     "a garbled notification": (lambda data: data.replace(b'"opened"', b'"opxned"'), "damaged"),
