@@ -22,9 +22,10 @@ def cause_of(attribute: str, groups: Iterable[str], others: Iterable[Incident]) 
         if other.attribute == attribute:
             return other.cause
         # Every race is among the women of `race*sex`, and yet a gap by race is news.
-        singles = {o.attribute for o in others if o.cause == other.cause and "*" not in o.attribute}
+        names = {other.cause, *(o.attribute for o in others if o.cause == other.cause)}
+        singles = {name for name in names if "*" not in name}
         is_related = not people.isdisjoint(_people(other.attribute, other.group_severities))
-        if is_related and ("*" in attribute or not singles):
+        if is_related and ("*" in attribute or singles <= {attribute}):
             return other.cause
     return attribute
 

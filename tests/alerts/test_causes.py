@@ -14,6 +14,8 @@ CASES = {
     "an intersection of others": ("race*sex", ["asian*male"], [SEX], "race*sex"),
     "another attribute": ("age", ["<25"], [SEX, CROSSED], "age"),
     "the intersection's other half": ("race", ["black"], [SEX, CROSSED], "race"),
+    "the other half, once the first has ended": ("race", ["black"], [CROSSED], "race"),
+    "the first, back again": ("sex", ["female"], [CROSSED], "sex"),
     "a part of what came first": ("sex", ["female"], [FIRST], "race*sex"),
 }
 
