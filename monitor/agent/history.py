@@ -31,6 +31,10 @@ class HistoryWriter:
         self._written: dict[str, object] = {}
         """By model: the counts of its events when it was last written."""
         self._due = 0.0
+        with self.store.transaction() as db:
+            for name, tables in ledger.tables.items():
+                if not tables.db.value(f"SELECT count(*) FROM {tables['counts']}"):
+                    history.seal(db, name)
 
     def follow(self, report: Report) -> None:
         """After an evaluation: write the models that have news, as often as that stays cheap."""
@@ -93,10 +97,9 @@ class HistoryWriter:
             )
             for day, of in sums.items()
         ]
-        # The first day may have partly expired, and while the agent is behind any may be partial.
-        whole_from = (max if name in self._behind() else min)(sums, default=0) + 1
+        oldest = max(self._ledger.oldest(name, now) // DAY, min(sums, default=0))
         with self.store.transaction() as db:
-            history.write(db, name, days, now, whole_from)
+            history.write(db, name, days, now, oldest, name in self._behind())
 
 
 def _design_effects(report: ModelReport) -> history.DesignEffects:

@@ -80,7 +80,7 @@ class Ledger:
     def saw_prediction(self, name: str, time: datetime, wall: datetime) -> int:
         """Move a model's clock to a prediction's time; return the first minute still kept."""
         self._clocks[name].see(time, wall, self.tables[name].model.retention)
-        return self._oldest(name, wall)
+        return self.oldest(name, wall)
 
     def without_too_old(self, key: StreamKey, batch: Batch, wall: datetime) -> Batch:
         """Move the clock to a batch's newest prediction, and reject those that have expired."""
@@ -167,7 +167,7 @@ class Ledger:
         """Returns the model's streams without their expired gaps."""
         if self._clocks[name].doubted_for:
             return {}
-        tables, oldest, states = self.tables[name], self._oldest(name, wall), {}
+        tables, oldest, states = self.tables[name], self.oldest(name, wall), {}
         with self.db.transaction():
             expire(tables, oldest)
         for key in (StreamKey(name, stream) for stream in tables.model.streams):
@@ -183,7 +183,7 @@ class Ledger:
                     compact(self.tables[name], table)
                 self._compacted_rows[name, table] = self.db.value(size)
 
-    def _oldest(self, name: str, wall: datetime) -> int:
+    def oldest(self, name: str, wall: datetime) -> int:
         """The first minute that is still kept."""
         retention = minutes(self.tables[name].model.retention)
         return to_minute(self._clocks[name].read(wall)) + 1 - retention

@@ -11,7 +11,9 @@ from monitor.counts import Loss
 FILE = "history.sqlite"
 MIGRATIONS = (
     """
-    CREATE TABLE models (model TEXT PRIMARY KEY, updated_at REAL NOT NULL);
+    CREATE TABLE models (
+        model TEXT PRIMARY KEY, updated_at REAL NOT NULL, whole_from INTEGER NOT NULL
+    );
     CREATE TABLE days (
         model TEXT NOT NULL,
         day INTEGER NOT NULL,
@@ -40,19 +42,47 @@ class Day(NamedTuple):
     """The counted losses of outcomes that could have been of this day."""
 
 
-def write(db: Connection, model: str, days: list[Day], now: datetime, whole_from: int) -> None:
-    """Within a transaction. A day before `whole_from` never replaces one with more predictions."""
+def write(
+    db: Connection, model: str, days: list[Day], now: datetime, oldest: int, is_behind: bool
+) -> None:
+    """Within a transaction. A day that may be partial never replaces one with more predictions.
+
+    The ledger lets the days up to `oldest` go, and they stay partial if its retention grows.
+    While the agent is behind, any day may be partial.
+    """
+    db.execute(
+        """
+        INSERT INTO models VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET
+            updated_at = excluded.updated_at, whole_from = max(whole_from, excluded.whole_from)
+        """,
+        [model, now.timestamp(), oldest + 1],
+    )
+    [(whole_from,)] = db.execute("SELECT whole_from FROM models WHERE model = ?", [model])
     db.executemany(
         """
         INSERT INTO days VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
             predictions = excluded.predictions, sums = excluded.sums,
             design_effects = excluded.design_effects, losses = excluded.losses
         WHERE (sums, losses) <> (excluded.sums, excluded.losses)
-            AND (day >= ? OR excluded.predictions >= predictions)
+            AND (? OR excluded.predictions >= predictions)
         """,
-        [(model, *day[:3], *map(json.dumps, day[3:]), whole_from) for day in days],
+        [
+            (model, *day[:3], *map(json.dumps, day[3:]), not is_behind and day.day >= whole_from)
+            for day in days
+        ],
     )
-    db.execute("REPLACE INTO models VALUES (?, ?)", [model, now.timestamp()])
+
+
+def seal(db: Connection, model: str) -> None:
+    """For a ledger that starts afresh: the topics may hold only a part of any stored day."""
+    db.execute(
+        """
+        UPDATE models SET whole_from = (
+            SELECT coalesce(max(day) + 1, 0) FROM days WHERE days.model = models.model
+        ) WHERE model = ?
+        """,
+        [model],
+    )
 
 
 def read(db: Connection, model: str, first: int, end: int) -> list[Day]:

@@ -170,3 +170,41 @@ def test_the_report_leads_with_each_check_over_time_and_ends_with_a_step(kept):
         "What to do next",
     )
     assert history_sheet(found).splitlines()[0].endswith(",limit,verdict")
+
+
+@pytest.fixture
+def caught_up(monkeypatch):
+    monkeypatch.setattr(HistoryWriter, "_behind", lambda _: set())
+
+
+def sizes_by_day(directory, model):
+    return [each.predictions for each in read_history(directory, "loans", model, by="day").periods]
+
+
+def test_a_straggler_does_not_replace_a_day_that_has_left_the_ledger(tmp_path, caught_up):
+    model = Model.model_validate(SETTINGS)
+    longer = Model.model_validate(SETTINGS | {"windows": ["24h", "30d"]})
+    with closing(Books(tmp_path, model)) as books, closing(Store(tmp_path)) as alerts:
+        writer = HistoryWriter(tmp_path, books.ledger, alerts)
+        for day in range(9):
+            books.feed(now := START + (day + 1.4) * DAY, predictions=events_of(day)[0])
+            writer.write_all(now, KEEP)
+            books.ledger.tidy(now)
+        books.ledger.adopt({"loans": longer})
+        books.feed(now, predictions=[events_of(day)[0][0] for day in (0, 1)])
+        writer.write_all(now, KEEP)
+        writer.close()
+    assert sizes_by_day(tmp_path, longer) == [150] * 9
+
+
+def test_a_new_ledger_does_not_replace_days_with_what_the_topics_still_hold(tmp_path, caught_up):
+    model = Model.model_validate(SETTINGS)
+    for name, held in (("lost", [150, 150, 150]), ("new", [20, 70, 150, 10])):
+        (directory := tmp_path / name).mkdir()
+        with closing(Books(directory, model)) as books, closing(Store(tmp_path)) as alerts:
+            writer = HistoryWriter(tmp_path, books.ledger, alerts)
+            for day, size in enumerate(held):
+                books.feed(now := START + (day + 1) * DAY, predictions=events_of(day)[0][:size])
+            writer.write_all(now, KEEP)
+            writer.close()
+    assert sizes_by_day(tmp_path, model) == [150, 150, 150, 10]
