@@ -194,7 +194,7 @@ def test_every_group_has_a_row_for_every_disparity():
         (row.window, row.group, metric)
         for row in report.groups
         for metric in METRICS
-        if METRICS[metric].always or metric.startswith("adverse")
+        if METRICS[metric].always or metric in ("adverse_ratio", "adverse_error_ratio")
     ]
 
 
