@@ -3,7 +3,7 @@
 import re
 import shlex
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 from pydantic import BaseModel, ConfigDict
 
 from monitor import wording
-from monitor.config.checks import Severity
+from monitor.config.checks import Severity, parts_of
 from monitor.config.model import Model
 from monitor.config.root import Config
 from monitor.config.values import MINUTE
@@ -211,14 +211,25 @@ def one_per_cause(messages: Sequence[Message]) -> list[Message]:
         findings = tuple(
             wording.finding(m.labels["metric"], m.labels["attribute"]) for m in (lead, *rest)
         )
+        findings += tuple(each for message in rest for each in _beyond(lead, message))
         also = [f"Also shows in {wording.some(findings[1:], 20)}."] if rest else []
         page = {
             "details": (*also, *lead.details),
             "findings": findings,
-            "worsening": max(each.worsening for each in (lead, *rest)),
+            "worsening": max(m.worsening for m in (lead, *rest) if m.severity == lead.severity),
         }
         pages.append(lead.model_copy(update=page))
     return pages
+
+
+def _beyond(lead: Message, other: Message) -> Iterator[str]:
+    """A finding for each group of `other` whose people the lead does not name."""
+    metric, attribute = other.labels["metric"], other.labels["attribute"]
+    named = [set(parts_of(lead.labels["attribute"], group)) for group in lead.groups]
+    for group in other.groups:
+        parts = set(parts_of(attribute, group))
+        if not any(each <= parts for each in named):
+            yield f"{wording.finding(metric, attribute)} for {wording.quote(group)}"
 
 
 def _rank(message: Message) -> tuple[bool, int, int]:

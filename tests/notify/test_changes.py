@@ -106,6 +106,7 @@ def test_the_command_is_shell_safe_and_keeps_the_window_that_proved_it():
 
 SEX = incident(cause="sex")
 CROSSED = incident("black*female", attribute="race*sex", cause="sex")
+OTHERS_TOO = incident("black*female", "asian*male", attribute="race*sex", cause="sex")
 ODDS = incident(metric="equalized_odds", cause="sex")
 WORSE = {"worsening": "2026-05-01T13:00Z"}
 CAUSES = {
@@ -114,6 +115,10 @@ CAUSES = {
         [[CROSSED], [CROSSED, SEX], [CROSSED, SEX, ODDS]],
         "opened widened widened",
     ),
+    "other people, in an incident that does not lead": (
+        [[SEX, CROSSED], *[[SEX, OTHERS_TOO]] * 2],
+        "opened widened",
+    ),
     "another cause": (
         [[SEX], [SEX, incident("<25", attribute="age", cause="age")]],
         "opened opened",
@@ -121,6 +126,10 @@ CAUSES = {
     "the page outlasts its lead": (
         [[SEX, ODDS], [replace(SEX, ending="recovered"), ODDS], [replace(ODDS, ending="unproven")]],
         "opened unproven",
+    ),
+    "a check that only warns worsens": (
+        [[SEX], [SEX, replace(ODDS, severity="warning", **WORSE)]],
+        "opened widened",
     ),
     "all worsen in turn": (
         [
