@@ -47,6 +47,8 @@ def with_categories(model: Model) -> Model:
         raise ConfigError("--standard ll144 needs sex and race as two attributes. Part them.")
     if model.predictions.weight or any(each.probabilities for each in attributes.values()):
         raise ConfigError("--standard ll144 counts people. Remove `weight` and `probabilities`.")
+    if not (model.predictions.decides or model.predictions.score):
+        raise ConfigError("--standard ll144 needs a decision or a score. Name one in the config.")
     return model.but(
         attributes=attributes, intersections=(names,), segments={}, given_checks=(), accepted=()
     )

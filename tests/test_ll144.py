@@ -6,13 +6,21 @@ import pandas as pd
 import pytest
 
 import monitor
-from monitor.ll144 import impact_ratios
+from monitor.config.model import Model
+from monitor.ll144 import impact_ratios, with_categories
 from tests.support.agent import fairmon
 
 
 def test_only_a_category_under_two_percent_is_left_out():
     counts = {"a": (97, 40), "on it": (2, 1), "under": (1, 1), "(missing)": (900, 900)}
     assert impact_ratios(counts) == pytest.approx({"a": 80 / 97, "on it": 1})
+
+
+def test_an_amount_alone_gives_no_tables_and_is_refused():
+    predictions = {"amount": {"field": "pay", "favourable": "high"}}
+    settings = {"predictions": predictions, "attributes": {"sex": "sex", "race": "race"}}
+    with pytest.raises(monitor.FairmonError, match="a decision or a score"):
+        with_categories(Model.model_validate(settings))
 
 
 def test_each_version_has_its_own_median():
