@@ -104,3 +104,22 @@ def test_a_wrong_argument_is_named():
         monitor.history(CONFIG, by="year")
     with pytest.raises(TypeError, match="'outcomez'"):
         monitor.audit(pd.DataFrame(COLUMNS), CONFIG, outcomez="x")
+
+
+@pytest.mark.parametrize("named", ["disparate impact within segments", "amount"])
+def test_whatif_does_not_pass_what_only_the_audit_judges(named):
+    cells = [("x", "a", 400, 250), ("x", "b", 100, 95), ("y", "a", 100, 10), ("y", "b", 400, 170)]
+    frame = pd.DataFrame(
+        {"product": product, "g": g, "s": (n < hits) + n / 1000, "apr": (g == "a") * 9 + 5 + n % 3}
+        for product, g, size, hits in cells
+        for n in range(size)
+    )
+    predictions = {"score": {"field": "s", "favourable": "high", "cutoff": 1}}
+    model = {"predictions": predictions, "attributes": {"g": "g"}}
+    if named == "amount":
+        predictions["amount"] = {"field": "apr", "favourable": "low"}
+    else:
+        model["segments"] = {"product": "product"}
+    page = monitor.whatif(frame, {"models": {"m": model}}).to_html()
+    assert "the recorded decisions meet the checks" not in page
+    assert f"past a limit in {named}" in page

@@ -165,7 +165,7 @@ def replay_status(report: Report) -> Level:
 def verdict_document(report: Report, attributes: Collection[str], version: str) -> Row:
     """What an investigation starts from: the audit's status, and its checked rows."""
     model = report.models[0]
-    rows = (r for r in model.disparities if r.version == version and r.attribute in attributes)
+    rows = (r for r in model.all_disparities if r.version == version and r.attribute in attributes)
     return {
         "status": status_in(report, model).level,
         "checks": [disparity_row(each, model.settings) for each in rows if each.status],

@@ -28,7 +28,7 @@ from monitor.present.steps import (
     after_whatif,
 )
 from monitor.present.words import NOT_PROOF, REFERENCES, figure, inputs, percent
-from monitor.report import Report
+from monitor.report import DisparityRow, Report
 from monitor.wording import quote, some
 
 REMEDIES = {
@@ -78,7 +78,15 @@ def what_if_outline(found: WhatIf, report: Report, options: Options = SOME_INPUT
     ]
     title = f"{found.model}: what a remedy would cost"
     steps = after_whatif(options, remedied=found.remedied, retrained=found.retrain is not None)
-    return Outline(title, summary(found, model), sections, [*read, *found.notes], KEY, "ok", steps)
+    return Outline(
+        title,
+        summary(found, model, report.models[0].all_disparities),
+        sections,
+        [*read, *found.notes],
+        KEY,
+        "ok",
+        steps,
+    )
 
 
 def _against(model: Model, attribute: str) -> str:
@@ -87,12 +95,14 @@ def _against(model: Model, attribute: str) -> str:
     return f"Each disparity is against {named}{' under that setting' * (reference == 'best')}."
 
 
-def summary(found: WhatIf, model: Model) -> list[str]:
+def summary(found: WhatIf, model: Model, audit: Sequence[DisparityRow] = ()) -> list[str]:
     paragraphs = ["No remedy that was tried meets all checks."] * (found.remedied is False)
     for today in found.current:
-        paragraphs.append(" ".join(_story(found, today, model)))
+        paragraphs.append(" ".join(_story(found, today, model, _untried(found, today, audit))))
         if models := _of(found.retrain, today):
             paragraphs.append(_retrained(models, found.cost))
+    if model.segments:
+        paragraphs.append("Settings are judged on the pool alone, and not within segments.")
     if found.learnt == "decisions":
         paragraphs.append(
             "There are no outcomes, so the retrained models learn the recorded decision: their "
@@ -110,12 +120,31 @@ def _figure(setting: Setting, metric: str, model: Model) -> str:
     return figure(setting.disparities.get(metric), metric, check)
 
 
-def _story(found: WhatIf, today: Setting, model: Model) -> Iterator[str]:
+def _untried(found: WhatIf, today: Setting, audit: Sequence[DisparityRow]) -> list[str]:
+    """What the audit finds past a limit, and no setting is judged by."""
+    titles = (
+        METRICS[row.metric].title + " within segments" * bool(row.segment)
+        for row in audit
+        if (row.attribute, row.version) == (today.attribute, found.version)
+        and row.status in ("breach", "suspect")
+        and (row.segment or row.metric not in today.disparities)
+    )
+    return [*dict.fromkeys(titles)]
+
+
+def _story(found: WhatIf, today: Setting, model: Model, untried: Sequence[str]) -> Iterator[str]:
     by, cheapest = f"By {today.attribute},", _of(found.cheapest, today)
+    if untried:
+        yield (
+            f"{by} the audit is past a limit in {some(untried)}, by which no setting here is "
+            "judged: see `fairmon audit`."
+        )
+        by = "Beyond that,"
     if today.meets_checks is None:
         yield f"{by} no check can be judged."
     elif today.meets_checks:
-        yield f"{by} the recorded decisions meet the checks that can be judged."
+        if not untried:
+            yield f"{by} the recorded decisions meet the checks that can be judged."
     else:
         failed = " and ".join(
             f"{METRICS[m].title} ({_figure(today, m, model)})" for m in today.fails
