@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from monitor.counts import NO_OUTCOME
 from monitor.errors import StateError
 from monitor.ledger.completeness import counted_losses, unobserved
 from monitor.ledger.database import to_minute
@@ -91,6 +92,7 @@ class HistoryWriter:
             history.Day(
                 day,
                 int(of.totals["n"].sum()),
+                int(of.totals["n"][of.totals["result"] < NO_OUTCOME].sum()),
                 pack(of),
                 effects,
                 [each for each in losses if each.start // DAY <= day <= (each.end - 1) // DAY],

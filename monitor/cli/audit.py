@@ -44,7 +44,7 @@ def audit(
     """Measure and check a file, or a period of the topics.
 
     Exits with 1 if a check is suspect or in breach (see --fail-on), and with 2 if none could be
-    judged or over 1% of the rows were rejected.
+    judged or the input cannot be used, as when over 1% of the rows are rejected.
     """
     from monitor.cli.inputs import open_dataset, progress_bar
     from monitor.health import too_many_rejected

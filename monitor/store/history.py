@@ -18,6 +18,7 @@ MIGRATIONS = (
         model TEXT NOT NULL,
         day INTEGER NOT NULL,
         predictions INTEGER NOT NULL,
+        outcomes INTEGER NOT NULL,
         sums BLOB NOT NULL,
         design_effects TEXT NOT NULL,
         losses TEXT NOT NULL,
@@ -35,6 +36,7 @@ class Day(NamedTuple):
     day: int
     """Since 1970, in UTC."""
     predictions: int
+    outcomes: int
     sums: bytes
     """As `ledger.days` packs them."""
     design_effects: DesignEffects
@@ -45,7 +47,7 @@ class Day(NamedTuple):
 def write(
     db: Connection, model: str, days: list[Day], now: datetime, oldest: int, is_behind: bool
 ) -> None:
-    """Within a transaction. A day that may be partial never replaces one with more predictions.
+    """Within a transaction. A day that may be partial never replaces one with more events.
 
     The ledger lets the days up to `oldest` go, and they stay partial if its retention grows.
     While the agent is behind, any day may be partial.
@@ -60,14 +62,14 @@ def write(
     [(whole_from,)] = db.execute("SELECT whole_from FROM models WHERE model = ?", [model])
     db.executemany(
         """
-        INSERT INTO days VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-            predictions = excluded.predictions, sums = excluded.sums,
+        INSERT INTO days VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            predictions = excluded.predictions, outcomes = excluded.outcomes, sums = excluded.sums,
             design_effects = excluded.design_effects, losses = excluded.losses
         WHERE (sums, losses) <> (excluded.sums, excluded.losses)
-            AND (? OR excluded.predictions >= predictions)
+            AND (? OR excluded.predictions >= predictions AND excluded.outcomes >= outcomes)
         """,
         [
-            (model, *day[:3], *map(json.dumps, day[3:]), not is_behind and day.day >= whole_from)
+            (model, *day[:4], *map(json.dumps, day[4:]), not is_behind and day.day >= whole_from)
             for day in days
         ],
     )
@@ -87,13 +89,13 @@ def seal(db: Connection, model: str) -> None:
 
 def read(db: Connection, model: str, first: int, end: int) -> list[Day]:
     rows = db.execute(
-        "SELECT day, predictions, sums, design_effects, losses FROM days "
+        "SELECT day, predictions, outcomes, sums, design_effects, losses FROM days "
         "WHERE model = ? AND day >= ? AND day < ? ORDER BY day",
         [model, first, end],
     )
     return [
-        Day(day, size, sums, json.loads(effects), [Loss(*each) for each in json.loads(losses)])
-        for day, size, sums, effects, losses in rows
+        Day(day, made, known, sums, json.loads(effects), [Loss(*at) for at in json.loads(losses)])
+        for day, made, known, sums, effects, losses in rows
     ]
 
 

@@ -208,3 +208,16 @@ def test_a_new_ledger_does_not_replace_days_with_what_the_topics_still_hold(tmp_
             writer.write_all(now, KEEP)
             writer.close()
     assert sizes_by_day(tmp_path, model) == [150, 150, 150, 10]
+
+
+def test_a_new_ledger_does_not_replace_a_day_whose_outcomes_are_gone(tmp_path, caught_up):
+    model, (predictions, outcomes), documents = Model.model_validate(SETTINGS), events_of(0), []
+    for name, held in (("lost", outcomes), ("new", outcomes[:30])):
+        (directory := tmp_path / name).mkdir()
+        with closing(Books(directory, model)) as books, closing(Store(tmp_path)) as alerts:
+            writer = HistoryWriter(tmp_path, books.ledger, alerts)
+            books.feed(now := START + 2 * DAY, predictions=predictions, outcomes=held)
+            writer.write_all(now, KEEP)
+            writer.close()
+        documents.append(history_sheet(read_history(tmp_path, "loans", model, by="day")))
+    assert documents[1] == documents[0]
