@@ -26,16 +26,9 @@ from monitor.present.document import (
     sheet_rows,
 )
 from monitor.present.pages import TEMPLATES
+from monitor.present.sections import CheckRows, label, sections
 from monitor.present.steps import SOME_INPUT, Step, after_audit
-from monitor.present.summary import (
-    WORST_FIRST,
-    CheckRows,
-    Level,
-    ModelStatus,
-    label,
-    model_status,
-    sections,
-)
+from monitor.present.summary import WORST_FIRST, Level, ModelStatus, model_status
 from monitor.present.terminal import badge, hanging, step_parts, table, text
 from monitor.report import DisparityRow, Incident, ModelReport, Report
 from monitor.store.journal import Entry

@@ -9,20 +9,15 @@ from monitor.present import words
 from monitor.present.axes import chart_axes, check_axis, gap_axes, grid_axis, time_axis
 from monitor.present.outline import MARK, Outline
 from monitor.present.rows import LONGEST_TABLE, accepted, anchor, element_id, unfolded, worst_first
+from monitor.present.sections import label, role, sections
+from monitor.present.settings import settings_in_words
 from monitor.present.steps import (
     SOME_INPUT,
     Options,
     after_audit,
     after_replay,
 )
-from monitor.present.summary import (
-    distinct_versions,
-    label,
-    role,
-    sections,
-    status_in,
-)
-from monitor.present.words import settings_in_words
+from monitor.present.summary import distinct_versions, status_in
 from monitor.report import Report
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 from monitor.config.checks import Acceptance
 from monitor.config.model import Model
 from monitor.metrics import METRICS
-from monitor.present.summary import AttributeRows, CheckRows
+from monitor.present.sections import AttributeRows, CheckRows
 from monitor.report import DisparityRow
 
 T = TypeVar("T", DisparityRow, CheckRows, AttributeRows)

@@ -19,6 +19,7 @@ from monitor.present import steps, words
 from monitor.present.pages import render
 from monitor.present.recent import GapOverTime, Recent, Story, key_of
 from monitor.present.rows import anchor, element_id, worst_first
+from monitor.present.sections import sections
 from monitor.present.summary import (
     WORST_FIRST,
     Level,
@@ -28,7 +29,6 @@ from monitor.present.summary import (
     failing_levels,
     level_of,
     outages,
-    sections,
     status_in,
     window_data,
     worst,

@@ -12,6 +12,7 @@ from monitor.config.model import Model
 from monitor.metrics import ACCURACY, AMOUNT, FPR, METRICS, OBSERVED, TPR
 from monitor.present import words
 from monitor.present.outline import MARK, Outline
+from monitor.present.sections import AttributeRows, CheckRows, label, role, sections
 from monitor.present.steps import (
     SOME_INPUT,
     Options,
@@ -19,18 +20,7 @@ from monitor.present.steps import (
     after_audit,
     after_replay,
 )
-from monitor.present.summary import (
-    AttributeRows,
-    CheckRows,
-    Level,
-    ModelStatus,
-    distinct_versions,
-    label,
-    model_status,
-    role,
-    sections,
-    status_in,
-)
+from monitor.present.summary import Level, ModelStatus, distinct_versions, model_status, status_in
 from monitor.present.words import LEVELS
 from monitor.report import DisparityRow, Incident, ModelReport, Report
 from monitor.wording import printable

@@ -1,0 +1,101 @@
+"""A model's settings in words, for a reader who has not seen the config."""
+
+from collections.abc import Iterator
+
+from monitor import wording
+from monitor.config.attributes import MISSING, Attribute
+from monitor.config.checks import Check
+from monitor.config.model import Model
+from monitor.config.streams import Amount, Sides
+from monitor.config.values import format_duration
+from monitor.metrics import METRICS
+from monitor.present.words import REFERENCES, allowed, count
+
+
+def settings_in_words(model: Model, *, audit: bool) -> Iterator[tuple[str, str]]:
+    """An audit evaluates once, so the windows and the paging budget do not bear on it."""
+    yield from _streams(model)
+    for name, attribute in model.attributes.items():
+        yield f"Attribute {name}", _attribute(attribute)
+    for name, segment in model.segments.items():
+        read = _attribute(segment).rpartition("; against")[0]
+        yield f"Segment {name}", read + "; legitimate" * segment.legitimate
+    if crossed := ["*".join(parts) for parts in model.intersections]:
+        yield "Intersections", f"{', '.join(crossed)}; against {REFERENCES['best']}"
+    for check in (*model.checks, *(() if audit else model.warning_checks)):
+        yield METRICS[check.metric].title.capitalize(), _check(check, audit=audit)
+    for gap in model.accepted:
+        what = f"{wording.finding(gap.metric, gap.attribute)} for {wording.quote(gap.group)}"
+        yield "Accepted", f"{what} at {gap.at:g} until {gap.until}, by {gap.by}: {gap.reason}"
+    yield "Smallest group judged", count(model.min_group_size, "case")
+    if model.sample < 1:
+        yield "Sample", f"{100 * model.sample:g}% of ids"
+    if model.predictions.subject:
+        yield "Repeats", f"measured per {model.predictions.subject}"
+    elif model.repeats > 1:
+        yield "Repeats", f"counts are divided by {model.repeats:g} before they are tested"
+    if not audit:
+        yield "Windows", ", ".join(window.name for window in model.windows)
+        yield "False pages", f"at most about one in {format_duration(model.false_page_every)}"
+
+
+def _streams(model: Model) -> Iterator[tuple[str, str]]:
+    if decision := model.predictions.decision:
+        yield "Decision", _sides(decision)
+    elif (score := model.predictions.score) and score.cutoff is not None:
+        yield "Decision", f"{score.field}: favourable {score.rule}"
+    if amount := model.predictions.amount:
+        yield "Amount", f"{_amount(amount)}: favourable {amount.favourable}"
+    if weight := model.predictions.weight:
+        yield "Sampling weight", weight
+    if outcomes := model.outcomes:
+        if outcomes.amount:
+            yield "Actual amount", _amount(outcomes.amount)
+        if outcomes.result:
+            yield "Outcome", _sides(outcomes.result)
+            yield "Positive side", model.positive
+        if model.delay:
+            yield "Outcome delay", format_duration(model.delay)
+        if assumed := outcomes.if_missing:
+            yield "Missing outcomes", f"taken as {assumed.result} for {assumed.decisions} decisions"
+    for name, stream in model.streams.items():
+        for field, values in stream.where.items():
+            yield f"Only {name} where", f"{field} is {' or '.join(values)}"
+
+
+def _amount(amount: Amount) -> str:
+    return amount.field + (f", capped at {amount.cap:,.15g}" if amount.cap else "")
+
+
+def _sides(sides: Sides) -> str:
+    unfavourable = ", ".join(sides.listed_unfavourable or ["any other value"])
+    said = f"{sides.field}: favourable {', '.join(sides.favourable)}; unfavourable {unfavourable}"
+    return said + (f"; no outcome yet {', '.join(sides.pending)}" if sides.pending else "")
+
+
+def _attribute(attribute: Attribute) -> str:
+    parts = [f"{'one-hot fields' if attribute.one_hot else 'field'} {attribute.field}"]
+    if attribute.probabilities:
+        parts = [attribute.field]
+    if attribute.bins:
+        parts.append(f"bins {', '.join(attribute.bin_names)}")
+    if attribute.range:
+        parts.append("{} outside {:.15g} to {:.15g}".format(MISSING, *attribute.range))
+    if attribute.unknown is None and not attribute.probabilities:
+        parts.append(f"{MISSING} includes the usual words for unknown")
+    elif attribute.unknown:
+        parts.append(f"{MISSING} includes {', '.join(attribute.unknown)}")
+    parts += [f"{name} includes {', '.join(values)}" for name, values in attribute.merge.items()]
+    against = REFERENCES.get(attribute.reference) or wording.quote(attribute.reference)
+    return "; ".join([*parts, f"against {against}"])
+
+
+def _check(check: Check, *, audit: bool) -> str:
+    parts = [allowed(check)]
+    if check.attributes:
+        parts.append(f"by {', '.join(check.attributes)}")
+    if check.except_groups:
+        parts.append(f"except {', '.join(check.except_groups)}")
+    if not audit:
+        parts.append(f"raises {check.severity} at most, on {check.page_on}")
+    return "; ".join(parts)
