@@ -155,9 +155,21 @@ class Network:
         if new:
             node = self._client.cluster.broker_metadata(node_id)
             address = f"{node.host}:{node.port}"
-            connection.init_future.add_callback(lambda _: setattr(self, "failure", None))
-            connection.close_future.add_errback(lambda e: setattr(self, "failure", (address, e)))
+            connection.init_future.add_callback(self._greeted)
+            connection.close_future.add_errback(partial(self._failed, address))
         return connection
+
+    def _greeted(self, _: object) -> None:
+        # A broker that misses a login greets too, and hangs up at the first request.
+        if self._client._manager.bootstrapped:
+            self.failure = None
+
+    def _failed(self, address: str, error: Exception) -> None:
+        # The last try at bootstrapping gets only the time that is left, so a time-out says little.
+        tried = self.failure and self.failure[0] == address
+        is_late = isinstance(error, KafkaTimeoutError) or "timed out" in str(error).lower()
+        if self._client._manager.bootstrapped or not (tried and is_late):
+            self.failure = address, error
 
 
 def _is_final(failure: Exception) -> bool:

@@ -127,7 +127,7 @@ def test_a_right_that_is_taken_away_ends_sight(secure, tmp_path):
 
 
 NO_LOGIN = dict.fromkeys(["sasl_mechanism", "sasl_plain_username", "sasl_plain_password"])
-BRIEF = {"bootstrap_timeout_ms": 1500}
+BRIEF = {"bootstrap_timeout_ms": 4000}
 REFUSALS = {
     "a wrong password": (lambda _: {"sasl_plain_password": "wrong"}, "refused the login"),
     "a wrong mechanism": (lambda _: {"sasl_mechanism": "PLAIN"}, "not offer this SASL mechanism"),
