@@ -49,6 +49,7 @@ def point_at(agent, broker):
 @pytest.mark.parametrize("released", [False, True], ids=["today's state", "a released state"])
 def test_another_cluster_is_refused_until_the_move_is_meant(tmp_path, broker, other, released):
     with Lending(tmp_path, broker) as agent:
+        agent.settings["kafka"]["group"] = "fairmon"
         agent.send(200)
         agent.start().assert_exact()
         agent.stop()

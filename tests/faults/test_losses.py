@@ -24,7 +24,7 @@ def cohort(at, size=200):
 
 
 @pytest.mark.parametrize("cause", ["expired", "recreated"])
-def test_lost_outcomes_are_told_and_bias_no_rate(agent, broker, cause):
+def test_lost_outcomes_are_told_and_page_nobody(agent, broker, cause):
     now, topic = datetime.now(UTC), agent.topics["outcomes"]
     agent.model["windows"] = ["1h", "6h", "3d"]
     whole, damaged = cohort(now - 30 * HOUR), cohort(now - 3 * HOUR)
@@ -54,11 +54,17 @@ def test_lost_outcomes_are_told_and_bias_no_rate(agent, broker, cause):
     assert (gap["cause"], gap["records"]) == (cause, len(lost) if cause == "expired" else None)
     assert [row["window"] for row in report["windows"] if row["gaps"]] == ["6h", "3d"]
     odds = rows(report["disparities"], metric="equalized_odds", attribute="sex", version="(all)")
-    assert {(r["value"], r["reason"]) for r in rows(odds, window="6h")} == {
-        (None, "outcomes_incomplete")
-    }
-    assert {r["value"] for r in rows(odds, window="3d")} == {0}
-    assert reported_counts(report, window="3d") == joined_counts(whole[0] + damaged[0], whole[1])
+    if cause == "expired":
+        # The lost records are counted, so the rest are judged, allowing for the worst of them.
+        assert min(row["value"] for row in odds if row["value"] is not None) < -0.2
+        assert all(r["lower"] <= 0 <= r["upper"] for r in odds if r["lower"] is not None)
+        assert "breach" not in {row["status"] for row in odds}
+    else:
+        recent = {(row["value"], row["reason"]) for row in rows(odds, window="6h")}
+        assert recent == {(None, "outcomes_incomplete")}
+        assert {row["value"] for row in rows(odds, window="3d")} == {0}
+    known = whole[1] + (kept if cause == "expired" else [])
+    assert reported_counts(report, window="3d") == joined_counts(whole[0] + damaged[0], known)
     agent.until_told("FairmonOffsetGap", topic)
     assert not agent.report()["incidents"]
 

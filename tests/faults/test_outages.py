@@ -36,7 +36,7 @@ def assert_serving_but_not_judging(agent, words):
     ("frozen_seconds", "options"), [pytest.param(0, BRIEF, id="briefly"), LONG]
 )
 def test_the_agent_outlasts_its_broker(agent, broker, frozen_seconds, options):
-    agent.settings["kafka"]["options"] = options
+    agent.settings["kafka"] |= {"options": options, "group": "fairmon"}
     agent.send(300)
     broker.kill()
     agent.start_hasty()

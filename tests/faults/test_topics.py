@@ -31,7 +31,8 @@ def statuses(report, metric):
 
 
 def test_a_topic_that_is_missing_grows_and_is_deleted(agent, broker):
-    topic = agent.topics["outcomes"]
+    topic, group = agent.topics["outcomes"], fresh_name()
+    agent.settings["kafka"]["group"] = group
     broker.delete_topic(topic)
     agent.start_hasty().until_behind("outcomes", "does not exist")
     agent.until_told("FairmonLagging", f"{topic} does not exist")
@@ -47,7 +48,7 @@ def test_a_topic_that_is_missing_grows_and_is_deleted(agent, broker):
     agent.assert_exact()
 
     for name in agent.topics.values():
-        wait_until(lambda name=name: broker.group_offsets("fairmon", name) == broker.ends(name))
+        wait_until(lambda name=name: broker.group_offsets(group, name) == broker.ends(name))
     broker.delete_topic(topic)
     report = agent.until_behind("outcomes", "does not exist")
     assert statuses(report, "equalized_odds") == {("unknown", "catching_up")}

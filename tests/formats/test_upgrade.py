@@ -49,7 +49,7 @@ def test_nobody_is_paged_again_and_waiting_events_are_joined(upgraded):
     assert all(told.values())
 
     report = agent.start_at(NOW.replace(minute=10)).until_read(**totals(sent))
-    assert report["groups"] == facts["report"]["groups"]
+    assert report["groups"] == [row | {"segment": None} for row in facts["report"]["groups"]]
     assert not any(stream["gaps"] for stream in report["streams"])
 
     assert {event["id"].isupper() for event in later["outcomes"]} == {True, False}
