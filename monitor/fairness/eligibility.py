@@ -82,13 +82,16 @@ class EvaluationContext:
 
     @cached_property
     def rules(self) -> int:
-        rules = sum(
-            len(METRICS[check.metric].rates)
+        """At one look, limits on the same hits and trials count once: a group sits on just one."""
+        rules = [
+            (attribute, metric.method, rate.amount, rate.trials)
             for check in self.model.checks
+            for metric in [METRICS[check.metric]]
+            for rate in metric.rates
             for attribute in self.model.parts
             if check.covers(attribute)
-        )
-        return max(rules, 1)
+        ]
+        return max(len(set(rules) if self.is_audit else rules), 1)
 
     def only_warns(self, *, needs_outcomes: bool) -> Bools:
         """Where a row that is adjusted for a legitimate segment pages in the pool's place."""

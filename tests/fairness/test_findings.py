@@ -122,6 +122,14 @@ def test_an_audit_asks_for_more_among_more_groups(groups, z, pairs):
     assert evaluation.report.comparisons == pairs
 
 
+def test_two_limits_on_one_table_do_not_weaken_an_audit():
+    counts = {"sex": {"f": (20, 80), "m": (40, 60)}}
+    evaluation = evaluation_of(model_with(), counts, audit=True)
+    assert {check.metric for check in evaluation.model.checks} > {"disparate_impact"}
+    impact = evaluation.rows(0, "disparate_impact", "sex")
+    assert [row.status for row in impact] == ["breach", None]
+
+
 def test_a_gap_that_proves_itself_alone_is_suspect_among_many():
     pair, model = {"f": (340, 1000), "m": MEN}, model_with(checks=IMPACT)
     many = pair | {f"g{n}": (20, 40) for n in range(58)}
