@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench
-from benchmarks.catching_up import awkward, backlog
+from benchmarks.catching_up import awkward, backlog, priced
 from benchmarks.fleet import quiet, shared
 from benchmarks.flink import on_flink
 from benchmarks.measuring import measuring
@@ -13,7 +13,7 @@ from benchmarks.steady import huge, small
 from benchmarks.wide import versions, wide
 from tests.support.broker import Broker
 
-ALL = (backlog, awkward, small, huge, measuring, wide, versions, quiet, shared, on_flink)
+ALL = (backlog, awkward, priced, small, huge, measuring, wide, versions, quiet, shared, on_flink)
 PARTS = {part.__name__: part for part in ALL}
 VERDICTS = {True: "holds", False: "**falls short**", None: ""}
 

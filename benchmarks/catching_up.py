@@ -35,7 +35,9 @@ def wait_until_stored(bench: Bench, group: str, topics: Iterable[str], records: 
         wait_until(stored, "the agent to catch up", timeout=3600, every=0.5)
 
 
-def catch_up(bench: Bench, loans: Loans, topics: Mapping[str, tuple[str, str]]) -> CatchUp:
+def catch_up(
+    bench: Bench, loans: Loans, topics: Mapping[str, tuple[str, str]], *, priced: bool = False
+) -> CatchUp:
     """Each model has all the loans or, of an owner, its own. A start's cost is taken off."""
     empty = model(bench.broker.topic(), bench.broker.topic())
     usual = {"evaluate_every": "15s" if bench.scale == 1 else "1s"}
@@ -45,6 +47,9 @@ def catch_up(bench: Bench, loans: Loans, topics: Mapping[str, tuple[str, str]]) 
     models = {name: model(*pair) for name, pair in topics.items()}
     for name, settings in models.items() if loans.owners else ():
         settings["predictions"]["where"] = settings["outcomes"]["where"] = {"owner": name}
+    for settings in models.values() if priced else ():
+        settings["segments"] = {"region": "region"}
+        settings["predictions"]["amount"] = {"field": "amount", "favourable": "high"}
     events, each = 2 * loans.size * len(set(topics.values())), loans.size * len(models)
     group = fresh_name()
     kafka = {"bootstrap_servers": bench.broker.address, "group": group}
@@ -119,3 +124,12 @@ def awkward(bench: Bench) -> Iterator[Result]:
     ):
         loans = Loans(bench.size(200_000), padding=padding)
         yield beside_reading(bench, work, loans, loans.publish(bench.broker, **producer), 1.5)[1]
+
+
+def priced(bench: Bench) -> Iterator[Result]:
+    loans = Loans(bench.size(1_000_000), priced=True)
+    topics = {"loans": loans.publish(bench.broker)}
+    plain, rich = (catch_up(bench, loans, topics, priced=each) for each in (False, True))
+    ratio = plain.events_per_cpu_second / rich.events_per_cpu_second
+    measured = f"{ratio:.2f} times the CPU without, {rich.peak_mb:.0f} MB"
+    yield Result("With a segment and an amount", measured, "at most 1.5 times", ratio <= 1.5)

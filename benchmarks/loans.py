@@ -55,6 +55,8 @@ class Loans:
     """Bytes of features in each prediction."""
     owners: int = 0
     """So many models share the loans, and each event names its `owner`."""
+    priced: bool = False
+    """Whether a prediction also has a `region` and an `amount`."""
     now_ms: int = field(default_factory=lambda: time.time_ns() // 1_000_000)
 
     def rows(self, start: int = 0, end: int | None = None) -> str:
@@ -93,12 +95,14 @@ class Loans:
         iso = "strftime(epoch_ms({}), '%Y-%m-%dT%H:%M:%S.%gZ')"
         features = f"list_transform(range({self.padding // 20}), lambda n: hash(i, n) / 2e19)"
         owner = f", owner: 'm' || i % {self.owners}" if self.owners else ""
+        price = ", region: region, amount: 500 + hash(i) % 2000000 / 100" if self.priced else ""
         return duckdb.sql(f"""
             SELECT request_id,
                 to_json({{
                     request_id: request_id, scored_at: {iso.format("ms")},
                     model_version: model_version, verdict: verdict, p_repay: p_repay,
-                    applicant: {{sex: sex, race: race, age: age}}, features: {features}{owner}
+                    applicant: {{sex: sex, race: race, age: age}},
+                    features: {features}{owner}{price}
                 }}),
                 to_json({{
                     request_id: request_id, observed_at: {iso.format("ms + 1800000")},
@@ -126,6 +130,7 @@ class Loans:
 
 def reported(report: dict[str, Any], window: str, model: str = "loans") -> Confusion:
     wanted = {"model": model, "version": "(all)", "window": window, "attribute": "sex"}
+    wanted |= {"segment": None}
     return {
         row["group"]: [row[cell] for cell in ("tp", "fp", "fn", "tn")]
         for row in report["groups"]

@@ -6,7 +6,9 @@ import pytest
 
 PARTS = [
     pytest.param(["backlog", "awkward", "small", "huge", "measuring"], 12, id="one model"),
-    pytest.param(["wide", "versions", "quiet", "shared"], 9, id="many", marks=pytest.mark.long),
+    pytest.param(
+        ["wide", "versions", "quiet", "shared", "priced"], 10, id="many", marks=pytest.mark.long
+    ),
 ]
 
 
