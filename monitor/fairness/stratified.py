@@ -155,10 +155,15 @@ class Adjusted(Comparison):
         tested, self._strata = strata.tested, strata
         # Through the tested rate, which a sampling weight may have moved.
         rates = _divide(tested.hits, tested.trials)
-        self._counted = Proportion(rates * strata.trials, strata.trials / 1)
+        trials = np.where(tested.trials > 0, strata.trials, 0.0)
+        self._counted = Proportion(rates * trials, trials)
         self._effect = _divide(strata.trials / 1, tested.trials)
         super().__init__(context, strata.attribute, strata.metric, strata.rate)
         self.has_rivals = False
+
+    def _is_eligible(self) -> Bools:
+        eligible: Bools = super()._is_eligible() & (self._counted.trials.sum(1, keepdims=True) > 0)
+        return eligible
 
     def _choose_reference(self) -> Ints:
         """For `best`: the most hits for what its segments would give anyone, among large groups."""

@@ -75,3 +75,13 @@ def test_a_group_that_weighs_nothing_is_neither_judged_nor_the_reference():
     row = gap(model, "b", "adverse_ratio")
     assert (row.value, row.status, row.reference) == (None, "unknown", "a")
     assert rates(model, "b")["favourable_rate"] is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_group_that_weighs_nothing_is_no_reference_once_adjusted():
+    frame = applicants().assign(w=1)
+    frame = pd.concat([frame, frame.assign(g="c", w=0)])
+    model = audited(frame, WEIGHED, segments={"product": "product"})
+    adjusted = [row for row in model.all_disparities if row.is_adjusted]
+    assert {row.reference for row in adjusted} <= {"a", "b"}
+    assert {row.value is None for row in adjusted if row.group == "c"} == {True}
