@@ -1,5 +1,6 @@
 """The dashboards as files: current, and within the rules of Grafana's dashboard linter."""
 
+import json
 import re
 
 import pytest
@@ -20,6 +21,10 @@ def queries(board):
 def test_the_json_is_current():
     stale = [path.name for path, text in files() if path.read_text() != text]
     assert not stale, "Run `python -m dashboards.generate`."
+
+
+def test_each_fits_the_annotation_in_which_kubectl_apply_keeps_a_copy():
+    assert max(len(json.dumps(text)) for _, text in files()) < 250_000
 
 
 @every_board
