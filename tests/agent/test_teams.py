@@ -62,7 +62,8 @@ class Teams(Agent):
         wanted = hashlib.sha256(text).hexdigest()[:12]
         if hangup:
             self.process.send_signal(signal.SIGHUP)
-        return self.until(lambda _: self.gauges("fairmon_config_info", hash=wanted), "the reload")
+        self.until(lambda _: self.gauges("fairmon_config_info", hash=wanted), "the reload")
+        return self.report()
 
     def send(self, size):
         history = messy_history(size, seed=len(self.sent["predictions"]))
@@ -166,7 +167,8 @@ def test_a_refused_model_stops_alone_and_check_says_so_first(agent):
     assert agent.heard("cards", "FairnessDisparity") == pages
 
     del agent.models["cards"]
-    assert rows(agent.reload()["blind_alerts"], name="FairmonModelRemoved", part="cards")
+    agent.reload()
+    agent.until(lambda r: rows(r["blind_alerts"], name="FairmonModelRemoved", part="cards"))
     agent.settings["listen"] = "127.0.0.1:1"
     assert agent.config
     assert "listen: This change needs a restart" in refused(agent.until(refused))[0]["summary"]

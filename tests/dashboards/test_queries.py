@@ -22,11 +22,12 @@ NEVER_IN_THE_DEMO = {
     "Deliveries",
     "Waiting in the outbox",
 }
+# A subquery's last step lies up to a second back, and its rates must exist by then.
 SETTLED = """
     vector(time())
     and count(count by (instance) (fairness_alert offset 1s)) == 4
-    and count(rate(fairmon_threads[1m] offset 1s)) == 5
-    and count(count by (stream) (rate(fairmon_events_total[1m] offset 1s) > 0)) == 2
+    and count(rate(fairmon_threads[1m] offset 3s)) == 5
+    and count(count by (stream) (rate(fairmon_events_total[1m] offset 3s) > 0)) == 2
 """
 NAMES = ["black*female", "blackfemale", ">=60", "(missing)", r"a\*b*c", "1.5+"]
 
