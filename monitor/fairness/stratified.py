@@ -16,6 +16,7 @@ from monitor.fairness.comparison import LEAST_SHARE, NOBODY, REASONS, Comparison
 from monitor.fairness.confusion import Bools
 from monitor.fairness.eligibility import EvaluationContext
 from monitor.fairness.evidence import Limit, Proportion
+from monitor.fairness.weights import over
 from monitor.metrics import RATIO, Rate
 from monitor.report import adjusted_name
 
@@ -43,7 +44,7 @@ def mantel_haenszel(
     both = ours.trials + theirs.trials
 
     def side(own: Proportion, other: Proportion, effect: Limit) -> Standardised:
-        weight = _divide(other.trials, both)
+        weight = over(other.trials, both)
         trials, misses = own.trials, own.trials - own.hits
 
         def total(values: Floats) -> Floats:
@@ -51,13 +52,13 @@ def mantel_haenszel(
             return summed
 
         def divisor(records: Floats) -> Floats:
-            return _divide(total(weight**2 * effect * records), total(weight * records))
+            return over(total(weight**2 * effect * records), total(weight * records))
 
-        rate = _divide(total(weight * own.hits), total(weight * trials))
+        rate = over(total(weight * own.hits), total(weight * trials))
         # Kish's divisor is too small where the hits, or the misses, are the heavy records.
         by_side = (1 - rate) * divisor(own.hits) + rate * divisor(misses)
-        size = _divide(total(weight * trials), np.maximum(by_side, divisor(trials)))
-        dropped = _divide(total(trials * (weight == 0)), total(trials))
+        size = over(total(weight * trials), np.maximum(by_side, divisor(trials)))
+        dropped = over(total(trials * (weight == 0)), total(trials))
         return Standardised(rate, size, dropped)
 
     return side(ours, theirs, repeats[0]), side(theirs, ours, repeats[1])
@@ -154,10 +155,10 @@ class Adjusted(Comparison):
     def __init__(self, context: AdjustedContext, strata: Comparison) -> None:
         tested, self._strata = strata.tested, strata
         # Through the tested rate, which a sampling weight may have moved.
-        rates = _divide(tested.hits, tested.trials)
+        rates = over(tested.hits, tested.trials)
         trials = np.where(tested.trials > 0, strata.trials, 0.0)
         self._counted = Proportion(rates * trials, trials)
-        self._effect = _divide(strata.trials / 1, tested.trials)
+        self._effect = over(strata.trials / 1, tested.trials)
         super().__init__(context, strata.attribute, strata.metric, strata.rate)
         self.has_rivals = False
 
@@ -170,9 +171,9 @@ class Adjusted(Comparison):
         if self.against != "best" or not self.groups:
             return super()._choose_reference()
         hits, trials = (each * self.matrix.named for each in self._counted[:2])
-        usual = _divide(hits.sum(-1, keepdims=True), trials.sum(-1, keepdims=True))
+        usual = over(hits.sum(-1, keepdims=True), trials.sum(-1, keepdims=True))
         observed, expected = (each.sum(1, keepdims=True) for each in (hits, usual * trials))
-        merit = np.where(expected > 0, _divide(observed, expected), 1)
+        merit = np.where(expected > 0, over(observed, expected), 1)
         merit *= -1 if self.rate.lowest_is_best(self.context.model.positive) else 1
         large = self.eligible & (self.trials >= LEAST_SHARE * self.trials.sum(-1, keepdims=True))
         usable = np.where(large.sum(-1, keepdims=True) > 1, large, self.eligible)
@@ -182,7 +183,7 @@ class Adjusted(Comparison):
     def _standardised(self, effect: Limit) -> tuple[Standardised, Standardised]:
         hits, trials, _ = self._counted
         theirs = Proportion(self._of_reference(hits), self._of_reference(trials))
-        their_effect = _divide(self._of_reference(trials * effect), theirs.trials)
+        their_effect = over(self._of_reference(trials * effect), theirs.trials)
         return mantel_haenszel(self._counted, theirs, (effect, their_effect), axis=1)
 
     @cached_property
@@ -204,7 +205,7 @@ class Adjusted(Comparison):
 
     @property
     def unrepeated(self) -> tuple[Proportion, Proportion]:
-        once = _divide(self._counted.trials, self._strata.unrepeated[0].trials)
+        once = over(self._counted.trials, self._strata.unrepeated[0].trials)
         ours, theirs = map(self._proportion, self._standardised(once))
         return ours, theirs
 
@@ -242,9 +243,3 @@ def _versions(counts: Counts, kept: slice) -> Counts:
 
     parts = {name: cut(getattr(counts, name)) for name in ("attributes", "latest", "everyone")}
     return replace(counts, versions=counts.versions[kept], **parts)
-
-
-def _divide(above: Floats, below: Floats) -> Floats:
-    """Zero where there is nothing to divide by."""
-    quotient: Floats = above / np.where(below > 0, below, np.inf)
-    return quotient

@@ -16,7 +16,7 @@ from monitor.config.root import Kafka
 from monitor.errors import InputError
 from monitor.sources.kafka.oauth import NoToken, tokens_for
 from monitor.sources.kafka.options import EXACT, client_settings
-from monitor.sources.kafka.patches import LOGIN_ERRORS, Network
+from monitor.sources.kafka.patches import LOGIN_ERRORS, Network, timed_out
 
 CERTIFICATE_FAULT = re.compile(r"certificate verify failed: (.*?)\.? \(_ssl")
 CHECK_ADDRESS = "Check kafka.bootstrap_servers, and the address that the broker advertises."
@@ -125,7 +125,7 @@ def _not_connected(address: str, error: Exception) -> str:
         return f"The host in {address} has no address. {CHECK_ADDRESS}"
     if "ECONNREFUSED" in text or "UNREACH" in text:
         return f"Kafka at {address} cannot be reached: it may be down. {CHECK_ADDRESS}"
-    if "timed out" in text.lower() or isinstance(error, errors.KafkaTimeoutError):
+    if timed_out(error):
         return silent(address)
     return (
         f"Kafka at {address} closed the connection. Unless it is restarting, check that "

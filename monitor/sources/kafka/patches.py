@@ -167,9 +167,12 @@ class Network:
     def _failed(self, address: str, error: Exception) -> None:
         # The last try at bootstrapping gets only the time that is left, so a time-out says little.
         tried = self.failure and self.failure[0] == address
-        is_late = isinstance(error, KafkaTimeoutError) or "timed out" in str(error).lower()
-        if self._client._manager.bootstrapped or not (tried and is_late):
+        if self._client._manager.bootstrapped or not (tried and timed_out(error)):
             self.failure = address, error
+
+
+def timed_out(error: Exception) -> bool:
+    return isinstance(error, KafkaTimeoutError) or "timed out" in str(error).lower()
 
 
 def _is_final(failure: Exception) -> bool:
