@@ -81,6 +81,11 @@ class Teams(Agent):
         bodies = [b for b in self.hooks[hook].accepted if b["labels"]["alertname"] == name]
         return [(body["change"], body["labels"].get("team")) for body in bodies]
 
+    def has_paged_once(self):
+        """`cards` fails both its disparate impact and its adverse ratio."""
+        heard = (self.heard(hook, "FairnessDisparity") for hook in ("cards", "platform"))
+        return all(pages == [("opened", "cards")] * 2 for pages in heard)
+
 
 @pytest.fixture
 def agent(tmp_path, broker):
@@ -90,7 +95,7 @@ def agent(tmp_path, broker):
             agent.settings["evaluate_every"] = "200ms"
             agent.send(200)
             agent.start().assert_exact()
-            wait_until(lambda: agent.heard("cards", "FairnessDisparity"), "the page")
+            wait_until(agent.has_paged_once, "the pages")
             yield agent
 
 
@@ -100,7 +105,6 @@ def refused(report):
 
 def test_fifty_reloads_under_traffic(agent):
     process, loans, levels = psutil.Process(agent.process.pid), agent.models["loans"], []
-    pages = agent.heard("cards", "FairnessDisparity")
     for turn in range(50):
         agent.send(10)
         if turn % 10 == 3:
@@ -120,9 +124,7 @@ def test_fifty_reloads_under_traffic(agent):
         levels.append((process.num_threads(), process.num_fds(), process.memory_info().rss))
     agent.assert_exact()
 
-    assert set(pages) == {("opened", "cards")}
-    assert agent.heard("cards", "FairnessDisparity") == pages
-    assert agent.heard("platform", "FairnessDisparity") == pages
+    assert agent.has_paged_once()
     wait_until(lambda: len(agent.heard("platform", "FairmonConfigRefused")) == 10, "five endings")
     assert agent.hooks["loans"].accepted == agent.heard("cards", "FairmonConfigRefused") == []
     early, late = (zip(*part, strict=True) for part in (levels[10:20], levels[40:]))
@@ -143,7 +145,6 @@ def test_a_refused_model_stops_alone_and_check_says_so_first(agent):
     def failing(report):
         return {row["model"]: row["failure"] for row in report["models"] if "failure" in row}
 
-    pages = agent.heard("cards", "FairnessDisparity")
     agent.models["cards"]["attributes"] = {"gender": "sex"}
     check = checked("--model", "cards")
     assert check.returncode == 2
@@ -164,7 +165,7 @@ def test_a_refused_model_stops_alone_and_check_says_so_first(agent):
     report = agent.reload()
     assert not failing(report)
     assert sum(r["predictions"] for r in rows(report["groups"], model="cards", version="v1")) == 400
-    assert agent.heard("cards", "FairnessDisparity") == pages
+    assert agent.has_paged_once()
 
     del agent.models["cards"]
     agent.reload()

@@ -8,7 +8,7 @@ import pytest
 from monitor.sources.kafka.leaders import Leaders
 from tests.agent.conftest import Lending
 from tests.support.agent import Agent, rows
-from tests.support.broker import Message
+from tests.support.broker import Message, produce
 from tests.support.cluster import ThreeBrokers
 from tests.support.lending import loans_model, messy_history
 from tests.support.reading import Reading, numbered, settings_for
@@ -76,10 +76,18 @@ def test_a_frozen_broker_holds_up_only_its_own_partitions(tmp_path, cluster, rou
         waits = {"request_timeout_ms": 500_000, "bootstrap_timeout_ms": 10_000}
         agent.settings["kafka"] |= {"options": waits, "caught_up_within": "8s"}
         agent.start().send(100)
-        for number in range(rounds):
+
+        def send_past_broker_3(producer):
+            events, _ = messy_history(50, seed=-len(agent.sent["predictions"]))
+            produce(
+                producer, topics[0], [Message(e, partition=n % 2) for n, e in enumerate(events)]
+            )
+            agent.sent["predictions"] += events
+
+        for _ in range(rounds):
+            # It finds its leaders while all is well, since it could ask the frozen broker.
+            send_past_broker_3(producer := cluster.brokers[1].producer(enable_idempotence=False))
             agent.assert_exact()
-            producer = cluster.brokers[1].producer(enable_idempotence=False)
-            agent.broker.send(topics[0], [], producer=producer)
             frozen = cluster.controller, cluster.brokers[3]
             try:
                 for node in frozen:
@@ -88,10 +96,7 @@ def test_a_frozen_broker_holds_up_only_its_own_partitions(tmp_path, cluster, rou
                     if restart:
                         agent.stop()
                         agent.start()
-                    events, _ = messy_history(50, seed=-1 - 2 * number - restart)
-                    messages = [Message(e, partition=n % 2) for n, e in enumerate(events)]
-                    agent.broker.send(topics[0], messages, producer=producer)
-                    agent.sent["predictions"] += events
+                    send_past_broker_3(producer)
                     agent.until(lambda report: only_broker_3_is_missed(report, agent.sent))
             finally:
                 for node in frozen:

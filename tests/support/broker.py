@@ -171,19 +171,9 @@ class Broker(Service):
     def send(self, topic, events, *, producer=None, **settings):
         """Send events (dicts, text, bytes, None or `Message`s), and wait until they are stored."""
         producer = self.producer(**settings) if producer is None else producer
-        failures = []
-
-        def note(error, _):
-            if error:
-                failures.append(error)
-
         # Knowing the partitions first saves the second that the producer waits to look them up.
         producer.list_topics(topic, timeout=PATIENCE)
-        for event in events:
-            message = event if isinstance(event, Message) else Message(event)
-            producer.produce(topic, on_delivery=note, **message.arguments)
-        assert producer.flush(PATIENCE) == 0, "The broker did not take every record."
-        assert not failures, failures[0]
+        produce(producer, topic, events)
 
     def _partitions(self, topic):
         known = self.topics().get(topic)
@@ -209,6 +199,21 @@ class Message:
             "partition": partition,
         }
         self.arguments = {name: each for name, each in given.items() if each is not None}
+
+
+def produce(producer, topic, events):
+    """Unlike `Broker.send`, it asks nothing of a broker that leads none of their partitions."""
+    failures = []
+
+    def note(error, _):
+        if error:
+            failures.append(error)
+
+    for event in events:
+        message = event if isinstance(event, Message) else Message(event)
+        producer.produce(topic, on_delivery=note, **message.arguments)
+    assert producer.flush(PATIENCE) == 0, "The broker did not take every record."
+    assert not failures, failures[0]
 
 
 def fresh_name():

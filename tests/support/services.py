@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 
 CACHE = Path(__file__).parents[2] / ".cache"
@@ -88,6 +89,8 @@ class Service:
         self.process.send_signal(signal.SIGSTOP)
 
     def thaw(self):
+        # The kernel wakes every stopped process of a group whose shell has gone.
+        assert psutil.Process(self.process.pid).status() == psutil.STATUS_STOPPED, "Woken early."
         self.process.send_signal(signal.SIGCONT)
 
     def __enter__(self):
