@@ -21,7 +21,8 @@ EPOCH = datetime.fromisoformat("1970-01-01")
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
 ANY_SCALE = "io.debezium.data.VariableScaleDecimal"
 MOST_DIGITS = 1000
-MAY_BE_A_ROW = '"(payload|__deleted|__op)"'
+MAY_BE_A_ROW = ('payload"', '__(deleted|op)"')
+"""Apart and with no opening quote, since a search skips ahead to a pattern's first letters."""
 
 WRAPPER = """
 SELECT found[1]::VARCHAR AS schema, found[2]::VARCHAR AS payload
@@ -65,7 +66,7 @@ def open_rows(events: BatchBuilder, *, keep_wrapper: bool) -> None:
     With `keep_wrapper`, fields start with `payload.` as in the event itself.
     """
     _mark(events, "from_table", has_header(events["headers"], "__debezium."))
-    may = pc.match_substring_regex(events["document"], MAY_BE_A_ROW)
+    may = pc.or_(*(pc.match_substring_regex(events["document"], each) for each in MAY_BE_A_ROW))
     if not pc.any(may).as_py():
         return
     documents = pc.if_else(may, events["document"], None)

@@ -37,7 +37,7 @@ ASK_ANOTHER_AFTER_MS = 1000
 FIRST_TRY_SHARE = 0.2
 """Of the time for bootstrapping, what each address gets before any gets the rest."""
 Received = tuple[bytes, Exception | None]
-Record = tuple[int, int, bytes | None, bytes | None, Sequence[tuple[str, bytes | None]]]
+Record = tuple[int, int, bytes | None, bytes | None, Sequence[tuple[str, bytes | None]] | None]
 """Offset, time, key, value and headers."""
 
 
@@ -248,10 +248,12 @@ class _Parser:
     _read_msg = DefaultRecordBatch._read_msg
     LOG_APPEND_TIME = DefaultRecordBatch.LOG_APPEND_TIME
     is_control_batch = False
+    _buffer: bytes | bytearray
 
     def __init__(self, batch: Any) -> None:
         batch._maybe_uncompress()
-        self._batch, self._buffer, self._pos = batch, batch._buffer, batch._pos
+        # From a `bytearray`, each key and value would be copied twice.
+        self._batch, self._buffer, self._pos = batch, bytes(batch._buffer), batch._pos
         self.base_offset, self.timestamp_type = batch.base_offset, batch.timestamp_type
         self.first_timestamp, self.max_timestamp = batch.first_timestamp, batch.max_timestamp
 
@@ -265,7 +267,7 @@ class _Parser:
 
     def _read_all(self) -> list[Record]:
         parsed = map(_Parser._read_msg, repeat(self, self._batch.records_count))
-        records = [(r._offset, r._timestamp, r._key, r._value, r._headers or ()) for r in parsed]
+        records = [(r._offset, r._timestamp, r._key, r._value, r._headers or None) for r in parsed]
         if self._pos != len(self._buffer):
             raise CorruptRecordError
         return records

@@ -12,6 +12,7 @@ from monitor.sources.kafka.patches import Record, position, use_unpacker
 
 POLL_RECORDS = 2048
 POLL_BYTES = 2 << 20
+RECORD = pa.struct(field for field in RECORDS if field.name != "partition")
 EMPTY = pa.Table.from_batches([], RECORDS)
 
 
@@ -85,7 +86,6 @@ class Poller:
 
 
 def _table(partition: int, records: Sequence[Record]) -> pa.Table:
-    *fields, headers = ([record[place] for record in records] for place in range(5))
-    if not any(headers):
-        headers = pa.nulls(len(records), RECORDS.field("headers").type)
-    return pa.Table.from_arrays([[partition] * len(records), *fields, headers], schema=RECORDS)
+    fields = pa.array(records, RECORD).flatten()
+    partitions = pa.repeat(pa.scalar(partition, pa.int32()), len(records))
+    return pa.Table.from_arrays([partitions, *fields], schema=RECORDS)
