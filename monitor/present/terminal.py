@@ -1,6 +1,7 @@
 """An audit and a replay at a terminal, where users' text is never markup or an escape."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -12,6 +13,7 @@ from monitor.config.model import Model
 from monitor.metrics import ACCURACY, AMOUNT, FPR, METRICS, OBSERVED, TPR
 from monitor.present import words
 from monitor.present.outline import MARK, Outline
+from monitor.present.rows import accepted
 from monitor.present.sections import AttributeRows, CheckRows, label, role, sections
 from monitor.present.steps import (
     SOME_INPUT,
@@ -49,7 +51,7 @@ def report_parts(report: Report, options: Options = SOME_INPUT) -> Iterator[Rend
         for version in versions:
             scope = f", {wording.versions([version])}" * (len(versions) > 1)
             for section in sections(model, version, window):
-                yield from _section(model.settings, section, scope)
+                yield from _section(model.settings, section, scope, report.evaluated_at)
     yield from _scoring(report)
     yield ""
     for line in _key(report):
@@ -168,7 +170,9 @@ def _finding(row: DisparityRow, model: Model, overall: ModelStatus) -> Text:
     return Text("\n").join([said, text(grounds.strip(), "dim")])
 
 
-def _section(model: Model, section: AttributeRows, scope: str) -> Iterator[RenderableType]:
+def _section(
+    model: Model, section: AttributeRows, scope: str, now: datetime
+) -> Iterator[RenderableType]:
     yield ""
     yield text(f"{section.title}{scope}", "bold underline")
     decides, means = model.predictions.decides, words.means(model, section.attribute)
@@ -196,10 +200,10 @@ def _section(model: Model, section: AttributeRows, scope: str) -> Iterator[Rende
     if section.pooled:
         yield text(f"(other) pools the {section.pooled:,} smallest groups.", "dim")
     for checked in section.checks if section.groups else ():
-        yield from _check(checked)
+        yield from _check(checked, model, now)
 
 
-def _check(checked: CheckRows) -> Iterator[RenderableType]:
+def _check(checked: CheckRows, model: Model, now: datetime) -> Iterator[RenderableType]:
     check = checked.check
     name = METRICS[check.metric].title.capitalize()
     yield ""
@@ -215,13 +219,19 @@ def _check(checked: CheckRows) -> Iterator[RenderableType]:
                 words.figure(row.value, row.metric, check),
                 words.interval(row, check) if row.group != row.reference else "",
                 words.cases(row),
-                badge(row.status) if row.status else text(role(row), "dim"),
+                _status(row, model, now),
             ]
             for row in checked.rows
         ),
     )
     for line in checked.unknowns:
         yield text(line, "dim")
+
+
+def _status(row: DisparityRow, model: Model, now: datetime) -> Text:
+    if not row.status:
+        return text(role(row), "dim")
+    return badge(row.status) + text(", accepted" * bool(accepted(row, model, now)), "dim")
 
 
 def _scoring(report: Report) -> Iterator[RenderableType]:

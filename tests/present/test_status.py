@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from monitor.present.recent import Recent
 from monitor.present.steps import RUNBOOK
+from monitor.present.terminal import report_parts, to_text
 from tests.support.agent import Agent, fairmon, rows
 from tests.support.broker import Broker
 from tests.support.browser import chromium
@@ -121,8 +122,9 @@ def test_a_cause_is_one_card_and_an_ended_incident_says_why(page):
 def test_an_accepted_gap_is_marked_while_it_holds(until, marks):
     gap = {"metric": "disparate_impact", "attribute": "sex", "group": "state 37", "at": 0.09}
     settings = model_with(accepted=[gap | {"until": until, "by": "Risk", "reason": "Thin files"}])
-    with serving(whole(report_of(settings, {"sex": FORTY}))) as agent:
+    with serving(report := whole(report_of(settings, {"sex": FORTY}))) as agent:
         assert agent.get("/").text.count('class="accepted"') == marks
+    assert to_text(report_parts(report), plain=True).count("Breach, accepted") == marks
 
 
 def test_the_steps_are_the_runbooks():
