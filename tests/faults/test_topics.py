@@ -16,8 +16,6 @@ from kafka import KafkaConsumer
 resume = KafkaConsumer.resume
 def stall(consumer, *partitions):
     consumer.stalled = getattr(consumer, "stalled", False) or Path({switch!r}).exists()
-    if consumer.stalled:
-        Path({switch!r}).with_name("stalled").touch()
     (KafkaConsumer.pause if consumer.stalled else resume)(consumer, *partitions)
     if consumer.stalled:
         Path({switch!r} + "ed").touch()
@@ -75,7 +73,6 @@ def test_a_stalled_consumer_is_alerted_and_rebuilt(agent):
     agent.send(200)
     agent.start_hasty(STALLING.format(switch=str(switch))).assert_exact()
     switch.touch()
-    wait_until(switch.with_name("stalled").exists, "the fetch under way to end")
     wait_until(switch.with_name("stalled").exists, "the consumer to stall")
     agent.send(200)
     report = agent.until_behind("predictions", "do not arrive")
