@@ -106,8 +106,8 @@ def test_a_wrong_argument_is_named():
         monitor.audit(pd.DataFrame(COLUMNS), CONFIG, outcomez="x")
 
 
-@pytest.mark.parametrize("named", ["disparate impact within segments", "amount"])
-def test_whatif_does_not_pass_what_only_the_audit_judges(named):
+@pytest.mark.parametrize("named", ["decisions fail disparate impact", "past a limit in amount"])
+def test_whatif_does_not_pass_what_the_audit_fails(named):
     cells = [("x", "a", 400, 250), ("x", "b", 100, 95), ("y", "a", 100, 10), ("y", "b", 400, 170)]
     frame = pd.DataFrame(
         {"product": product, "g": g, "s": (n < hits) + n / 1000, "apr": (g == "a") * 9 + 5 + n % 3}
@@ -116,10 +116,10 @@ def test_whatif_does_not_pass_what_only_the_audit_judges(named):
     )
     predictions = {"score": {"field": "s", "favourable": "high", "cutoff": 1}}
     model = {"predictions": predictions, "attributes": {"g": "g"}}
-    if named == "amount":
+    if "amount" in named:
         predictions["amount"] = {"field": "apr", "favourable": "low"}
     else:
         model["segments"] = {"product": "product"}
     page = monitor.whatif(frame, {"models": {"m": model}}).to_html()
     assert "the recorded decisions meet the checks" not in page
-    assert f"past a limit in {named}" in page
+    assert named in page

@@ -7,9 +7,11 @@ classification moves each to one edge of a band. Arrays of cutoffs are [setting,
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from itertools import product
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.config.attributes import MISSING
 from monitor.config.model import Model
@@ -33,6 +35,7 @@ ON_DECISIONS = [name for name, m in METRICS.items() if m.always and not m.needs_
 Remedy = Literal["current", "common_cutoff", "group_cutoffs", "reject_option", "retrain"]
 Cost = Literal["accuracy", "changes"]
 MOST_CUTOFFS = 100
+T = TypeVar("T", bound=np.generic)
 
 
 class Verdicts(NamedTuple):
@@ -65,7 +68,7 @@ class Setting:
     mean_difference: float | None
     """The widest gap in favourable rate between a judged group and its reference."""
     disparities: Mapping[str, float | None]
-    """Each for the group that fares worst by it."""
+    """Each for the group that fares worst by it, in the pool or in any segment."""
     meets_checks: bool | None
     """By the estimates; None where no check can be judged."""
     fails: tuple[str, ...]
@@ -104,8 +107,10 @@ class Scored:
     """The groups that may get a cutoff of their own, the largest first."""
     with_outcomes: bool
     """Whether the outcomes can be trusted to judge decisions other than those recorded."""
-    others: Sequence[Feature] = ()
+    others: Sequence[Feature]
     """The model's other attributes, whose groups a setting moves as well."""
+    scopes: Sequence[Feature]
+    """Within each level of each, groups are compared as in an audit of its own."""
 
     @cached_property
     def candidates(self) -> Floats:
@@ -130,12 +135,10 @@ class Scored:
             changed[:, group] += moved
         return cells, changed
 
-    def compare(self, cells: Ints) -> Iterator[Compared]:
+    def compare(self, groups: Feature, cells: Ints) -> Iterator[Compared]:
         """Of the disparities to show, with each set of cells as an audit of its own."""
-        name = self.groups.name
-        evaluation = evaluate(
-            self.model, Counts.of_cells(name, (*self.groups.labels, MISSING), cells)
-        )
+        name = groups.name
+        evaluation = evaluate(self.model, Counts.of_cells(name, (*groups.labels, MISSING), cells))
         checked = (check.metric for check in self.model.checks if check.covers(name))
         for metric in dict.fromkeys([*ON_DECISIONS, *checked]):
             if METRICS[metric].is_change or METRICS[metric].of_amounts:
@@ -144,21 +147,27 @@ class Scored:
             if self.with_outcomes or not METRICS[metric].needs_outcomes:
                 yield from evaluation.compare(metric, name)
 
-    def verdicts(self, cells: Ints) -> Verdicts:
+    def verdicts(self, groups: Feature, cutoffs: Floats | None) -> Verdicts:
+        """For any attribute's groups. Without cutoffs, of the recorded decisions."""
+        cells = np.concatenate([self._cells_by(groups, each, cutoffs) for each in self.scopes], 1)
+
+        def by_setting(audits: NDArray[T]) -> NDArray[T]:
+            return audits[:, 0, 0].reshape(len(cells), -1)
+
         values: dict[str, list[tuple[Floats, Floats]]] = {}
         fails: dict[str, Bools] = {}
-        for compared, rules in self.compare(np.concatenate([self._cells, cells])):
-            metric, judged = compared.metric, compared.judged[:, 0, 0]
+        for compared, rules in self.compare(groups, np.concatenate(cells)):
+            metric, judged = compared.metric, by_setting(compared.judged)
             shown = compared.checked if compared.check else compared.matrix.named
             counted = shown & (compared.reason == 0) & ~compared.is_reference
-            value = np.where(counted, compared.value, np.nan)[1:, 0, 0]
+            value = by_setting(np.where(counted, compared.value, np.nan))[1:]
             least, most = compared.limits if rules else (compared.scale.parity,) * 2
             values.setdefault(metric, []).append((value, margin(least, most, value, value)))
             if judged.any():
                 # Decisions that leave a rate undefined have dodged its check, not met it.
                 failing = judged[0] & ~judged
                 for rule in rules:
-                    failing |= rule.past[:, 0, 0]
+                    failing |= by_setting(rule.past)
                 fails[metric] = fails.get(metric, False) | failing[1:].any(axis=-1)
         return Verdicts({m: _worst(*np.concatenate(v, axis=-1)) for m, v in values.items()}, fails)
 
@@ -172,11 +181,8 @@ class Scored:
     def _describe(
         self, remedy: Remedy, cells: Ints, changed: Ints, cutoffs: Floats | None
     ) -> list[Setting]:
-        verdicts, groups, found = self.verdicts(cells), self.groups, []
-        elsewhere = {
-            other.groups.name: other.verdicts(self._cells_by(other, cutoffs)).fails.values()
-            for other in self._others
-        }
+        verdicts, groups, found = self.verdicts(self.groups, cutoffs), self.groups, []
+        elsewhere = {each.name: self.verdicts(each, cutoffs).fails.values() for each in self.others}
         for n, table in enumerate(cells.sum(axis=1)):
             right, outcomes = table.diagonal(), table[:, :NO_OUTCOME].sum(axis=0)
             worst = {
@@ -207,28 +213,28 @@ class Scored:
             )
         return found
 
-    def _cells_by(self, other: "Scored", cutoffs: Floats | None) -> Ints:
-        """The cells of another attribute's groups, summed over their parts in each of these."""
-        if cutoffs is None:
-            return other._cells
-        crossed, own, theirs = self._crossed[other.groups.name]
-        cells = np.zeros((len(cutoffs), *other._cells.shape[1:]), np.int64)
-        np.add.at(cells.swapaxes(0, 1), theirs, crossed.cells(cutoffs[:, own])[0].swapaxes(0, 1))
-        return cells
+    def _cells_by(self, groups: Feature, scope: Feature, cutoffs: Floats | None) -> Ints:
+        """[1 + setting, level of the scope, group, decision, result], the recorded ones first."""
+        crossed, own, theirs = self._crossed[groups.name, scope.name]
+        imagined = crossed._cells if cutoffs is None else crossed.cells(cutoffs[:, own])[0]
+        parts = np.concatenate([crossed._cells, imagined])
+        cells = np.zeros((len(parts), scope.levels * groups.levels, *parts.shape[2:]), np.int64)
+        np.add.at(cells.swapaxes(0, 1), theirs, parts.swapaxes(0, 1))
+        return cells.reshape(len(parts), scope.levels, groups.levels, *parts.shape[2:])
 
     @cached_property
-    def _others(self) -> list["Scored"]:
-        return [replace(self, groups=groups) for groups in self.others]
+    def _crossed(self) -> dict[tuple[str, str], tuple["Scored", Ints, Ints]]:
+        """Per attribute and scope: these predictions in parts that share a cutoff and a place.
 
-    @cached_property
-    def _crossed(self) -> dict[str, tuple["Scored", Ints, Ints]]:
-        """Per other attribute: these predictions by pair of groups, and each pair's two groups."""
+        With them come each part's group among ours, and its place among their levels and groups.
+        """
         found = {}
-        for groups in self.others:
-            both = self.groups.codes * groups.levels + groups.codes
+        for groups, scope in product([self.groups, *self.others], self.scopes):
+            places = scope.levels * groups.levels
+            both = self.groups.codes * places + scope.codes * groups.levels + groups.codes
             pairs, codes = np.unique(both, return_inverse=True)
             crossed = replace(self, groups=Feature("", codes, ("",) * (len(pairs) - 1)))
-            found[groups.name] = crossed, *np.divmod(pairs, groups.levels)
+            found[groups.name, scope.name] = crossed, *np.divmod(pairs, places)
         return found
 
     def _auc(self, cutoffs: Floats) -> float | None:

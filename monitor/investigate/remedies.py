@@ -38,7 +38,7 @@ def group_cutoffs(scored: Scored, today: float, cost: Cost) -> list[Setting]:
     errors = cells[..., FAVOURABLE, UNFAVOURABLE] + cells[..., UNFAVOURABLE, FAVOURABLE]
     first, second = (errors, changed) if cost == "accuracy" else (changed, errors)
     costs = (first + second / (cells[0].sum() + 1)).T
-    checked = [compared for compared, _ in scored.compare(cells) if compared.check]
+    checked = [compared for compared, _ in scored.compare(scored.groups, cells) if compared.check]
     found: list[Floats] = []
     passing: list[tuple[float, list[float]]] = []
     for slack in SLACKS:
@@ -48,7 +48,7 @@ def group_cutoffs(scored: Scored, today: float, cost: Cost) -> list[Setting]:
         totals = costs[scored.judged, picks].sum(axis=1)
         if len(picks):
             found.append(cutoffs[totals.argmin()])
-            fails = scored.verdicts(scored.cells(cutoffs)[0]).fails
+            fails = scored.verdicts(scored.groups, cutoffs).fails
             met = ~np.any([np.zeros(len(picks), bool), *fails.values()], axis=0)
             passing += zip(totals[met].tolist(), cutoffs[met].tolist(), strict=True)
     found += [np.array(cutoffs) for _, cutoffs in sorted(passing)[:1]]

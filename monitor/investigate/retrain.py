@@ -121,6 +121,7 @@ class Retraining:
             judged,
             self.with_outcomes,
             [*others.values()],
+            [scope.take(rows) for scope in study.scopes],
         )
 
 

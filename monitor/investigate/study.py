@@ -38,6 +38,7 @@ class Study:
     """How many predictions make one independent piece of evidence."""
     groups: Mapping[str, Feature]
     """Every attribute and intersection."""
+    segments: Sequence[Feature]
     features: Mapping[str, Feature]
     """The fields, attributes and version that may explain a decision."""
     left_out: Mapping[str, str]
@@ -53,6 +54,13 @@ class Study:
     def merit(self) -> Floats:
         """The score, turned so that more is better for the person."""
         return self.score if self.high_is_favourable else -self.score
+
+    @cached_property
+    def scopes(self) -> list[Feature]:
+        """What sets an audit's status: the segments, and the pool unless one is legitimate."""
+        pool = Feature("", np.zeros(len(self.result), np.int64))
+        is_crude = any(self.model.segments[each.name].legitimate for each in self.segments)
+        return [*[pool] * (not is_crude), *self.segments]
 
     def features_besides(self, attribute: str) -> list[Feature]:
         """The features that are not the attribute itself."""
@@ -100,7 +108,7 @@ def study(
     """Read a frame with a row per latest prediction of `version`.
 
     Its columns are `version`, `person`, `favourable`, `score`, `matured`, `outcome` (1, 0 or NaN),
-    `group:ATTRIBUTE` and, as raw text, `feature:FIELD`.
+    `group:ATTRIBUTE`, `segment:SEGMENT` and, as raw text, `feature:FIELD`.
     """
     groups = {name: _names(name, frame[f"group:{name}"]) for name in model.parts}
     read, left_out = {}, {}
@@ -121,6 +129,7 @@ def study(
         draw=generator(seed, "people").random(person.max() + 1)[person],
         design_effect=model.repeats * design_effect,
         groups=groups,
+        segments=[_names(name, frame[f"segment:{name}"]) for name in model.segments],
         features=read,
         left_out=left_out,
         seed=seed,

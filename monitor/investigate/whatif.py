@@ -113,6 +113,7 @@ def what_if(
             study.judged(attribute),
             with_outcomes=trusted,
             others=[groups for name, groups in study.groups.items() if name != attribute],
+            scopes=study.scopes,
         )
         found.current.append(scored.current())
         if movable:

@@ -46,7 +46,7 @@ def measure_repeats(tables: Tables, periods: Periods, counts: Counts) -> DesignE
         """,
     )
     scopes = [(text(ALL_VERSIONS), counts), ("version", counts)][: len(counts.versions)]
-    scopes += [(_segment_name(tables, name, of), of) for name, of in counts.segments.items()]
+    scopes += [(segment_name(tables, name, of), of) for name, of in counts.segments.items()]
     summed = ", ".join(f"sum(m{index})::DOUBLE AS m{index}" for index in range(len(spans)))
     pairs = ", ".join(f"sum(m{index} * (m{index} - 1))" for index in range(len(spans)))
     effects = {}
@@ -68,7 +68,7 @@ def measure_repeats(tables: Tables, periods: Periods, counts: Counts) -> DesignE
     return effects
 
 
-def _segment_name(tables: Tables, name: str, of: Counts | Sums) -> str:
+def segment_name(tables: Tables, name: str, of: Counts | Sums) -> str:
     values = [each.removeprefix(f"{name}=") for each in of.versions[1:]]
     return f"{text(name + '=')} || {shown_group(tables.model, name, values)}"
 
@@ -117,7 +117,7 @@ def pairs_over_time(tables: Tables, sums: Sums) -> dict[str, dict[str, Pairs]]:
     keep_latest(tables, "outcomes")
     tables.db.keep("repeaters", _repeaters(tables))
     return {"": _pairs(tables, sums, version_name())} | {
-        name: _pairs(tables, each, _segment_name(tables, name, each))
+        name: _pairs(tables, each, segment_name(tables, name, each))
         for name, each in sums.segments.items()
     }
 

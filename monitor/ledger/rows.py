@@ -11,6 +11,7 @@ from monitor.events.batch import ORDER
 from monitor.ledger.cells import placed_on_record
 from monitor.ledger.database import name, text
 from monitor.ledger.groups import decision_side, result_side, shown_group, version_name
+from monitor.ledger.repeats import segment_name
 from monitor.ledger.schema import Tables
 from monitor.ledger.windows import Periods, Span
 from monitor.ll144 import impact_ratios
@@ -29,10 +30,14 @@ def audited_rows(
     own = ", ".join(f"p.{name(each)}" for each in (*PLACE, "score"))
     placed = placed_on_record(tables, f"{own}, coalesce(p.subject, p.id) AS person")
     kept = "".join(f" AND (minute < {start} OR minute >= {end})" for start, end in unobserved)
-    groups = (
+    groups = [
         f"{shown_group(model, attribute, of.groups)} AS {name(f'group:{attribute}')}"
         for attribute, of in counts.attributes.items()
-    )
+    ]
+    groups += [
+        f"{segment_name(tables, segment, of)} AS {name(f'segment:{segment}')}"
+        for segment, of in counts.segments.items()
+    ]
     return f"""
         SELECT {", ".join(map(name, PLACE))}, person, {version_name()} AS version, score,
             {decision_side(model)} = {FAVOURABLE} AS favourable,

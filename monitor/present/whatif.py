@@ -102,7 +102,10 @@ def summary(found: WhatIf, model: Model, audit: Sequence[DisparityRow] = ()) -> 
         if models := _of(found.retrain, today):
             paragraphs.append(_retrained(models, found.cost))
     if model.segments:
-        paragraphs.append("Settings are judged on the pool alone, and not within segments.")
+        segments = some(list(model.segments))
+        paragraphs.append(
+            f"Checks are judged within each {segments} too. The worst figure is shown."
+        )
     if found.learnt == "decisions":
         paragraphs.append(
             "There are no outcomes, so the retrained models learn the recorded decision: their "
@@ -127,7 +130,7 @@ def _untried(found: WhatIf, today: Setting, audit: Sequence[DisparityRow]) -> li
         for row in audit
         if (row.attribute, row.version) == (today.attribute, found.version)
         and row.status in ("breach", "suspect")
-        and (row.segment or row.metric not in today.disparities)
+        and (row.metric not in today.disparities or (row.segment and row.metric not in today.fails))
     )
     return [*dict.fromkeys(titles)]
 

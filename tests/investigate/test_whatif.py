@@ -168,6 +168,39 @@ def test_a_setting_is_marked_only_where_audit_would_pass_every_attribute():
     assert not any(p.filled for series in retrained.charts[0].series for p in series.points)
 
 
+@pytest.mark.parametrize("legitimate", [False, True])
+def test_settings_are_judged_within_segments_as_audit_judges_them(legitimate):
+    # Women are marked down in the north alone, and are more often in the lenient east.
+    people = applicants(6000).assign(earner=lambda table: table.income > 2)
+    women = people.sex == "female"
+    people.loc[women & (people.index % 3 == 0), "region"] = "east"
+    odds = people.debt + (people.region == "east") - 0.6 * (women & (people.region == "north"))
+    table = lend(people, odds)
+    config = scored_config(
+        attributes={"sex": "sex", "earner": "earner"},
+        segments={"region": {"field": "region", "legitimate": legitimate}},
+        checks=[{"metric": "disparate_impact", "min": 0.8}],
+    )
+    found = imagined(table, config, attributes=["sex"])
+    assert found.current[0].meets_checks is False
+    assert found.cheapest
+
+    verdicts = set()
+    for setting in [*found.cheapest, *found.common_cutoff[5::18]]:
+        decisions = table.assign(approved=decided(table, setting))
+        [audit] = audit_report(Dataset(parse_config(config), "loans", decisions)).models
+        rows = [row for row in audit.all_disparities if row.segment or not legitimate]
+        failing = {row.attribute for row in rows if row.status in ("suspect", "breach")}
+        assert setting.meets_checks == ("sex" not in failing)
+        assert set(setting.fails_elsewhere) == failing - {"sex"}
+        own = (
+            r for r in rows if (r.attribute, r.metric) == ("sex", "disparate_impact") and r.status
+        )
+        assert setting.disparities["disparate_impact"] == pytest.approx(min(r.value for r in own))
+        verdicts.add(setting.meets_checks)
+    assert verdicts == {True, False}
+
+
 def test_selective_outcomes_give_no_accuracy_at_all():
     found = imagined(LOANS.assign(repaid=LOANS.repaid.where(LOANS.approved)), retrain=True)
     settings = [*found.current, *found.common_cutoff, *found.cheapest, *found.retrain]
