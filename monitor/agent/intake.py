@@ -26,6 +26,8 @@ from monitor.sources.base import RECORDS, Fetched, Records, Source, StreamKey, S
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 60
 """One stream's rejects for one reason are logged at most this often."""
+MODELS_PER_TRANSACTION = 10
+"""A commit holds a megabyte of the ledger's memory for each, however small its batch."""
 NO_RECORDS = Records("", pa.Table.from_batches([], RECORDS))
 
 
@@ -149,14 +151,15 @@ class EventIntake:
         """
         self._undecoded |= self._source.poll(paused={*self._undecoded, *self._uncounted})
         self._decode_all(now)
-        models = {key.model for key in self._uncounted}
-        try:
-            # One transaction for all is the cheaper; only a failure needs them told apart.
-            self._count(models - self._failures.by_model().keys(), now)
-        except StateError:
-            raise
-        except Exception:
-            pass
+        models = sorted({key.model for key in self._uncounted} - self._failures.by_model().keys())
+        for start in range(0, len(models), MODELS_PER_TRANSACTION):
+            try:
+                # Sharing a transaction is the cheaper; only a failure needs them told apart.
+                self._count(models[start : start + MODELS_PER_TRANSACTION], now)
+            except StateError:
+                raise
+            except Exception:
+                pass
         for model in {key.model for key in self._uncounted}:
             with self._failures.guard(model, COUNTING):
                 self._count({model}, now)

@@ -11,7 +11,7 @@ from monitor.config.model import Model
 from monitor.config.values import format_duration, minutes
 from monitor.events.batch import Batch, Rejection
 from monitor.ledger.adoption import adopt, publish_layouts, rewind
-from monitor.ledger.database import MICROS_PER_MINUTE, from_micros, text, to_minute
+from monitor.ledger.database import MICROS_PER_MINUTE, from_micros, text, texts, to_minute
 from monitor.ledger.expiry import StoredClock, compact, expire
 from monitor.ledger.join import take_in
 from monitor.ledger.schema import open_database, reopen
@@ -123,17 +123,20 @@ class Ledger:
     def save(self, states: Mapping[StreamKey, StreamState]) -> None:
         """Within a transaction, store streams' states and the clocks."""
         self.streams.update(states)
-        streams = ", ".join(
+        if streams := ", ".join(
             f"({text(key.model)}, {text(key.stream)}, {text(state.model_dump_json())})"
-            for key, state in self.streams.items()
-        )
+            for key, state in states.items()
+        ):
+            saved = texts(f"{key.stream} {key.model}" for key in states)
+            self.db.run(f"""
+                DELETE FROM streams WHERE stream || ' ' || model IN ({saved});
+                INSERT INTO streams VALUES {streams}
+            """)
         clocks = ", ".join(
             f"({text(name)}, {text(clock.model_dump_json())})"
             for name, clock in self._clocks.items()
         )
         self.db.run(f"""
-            DELETE FROM streams;
-            INSERT INTO streams VALUES {streams};
             UPDATE models SET clock = new.clock FROM (VALUES {clocks}) new (model, clock)
             WHERE models.model = new.model
         """)

@@ -1,9 +1,15 @@
 import time
+from contextlib import closing
+from unittest.mock import Mock
 
-from monitor.agent.intake import Progress
-from monitor.config.root import Kafka
+from monitor.agent.intake import EventIntake, Progress
+from monitor.agent.runner import Failures
+from monitor.config.root import Config, Kafka
+from monitor.ledger.ledger import Ledger
 from monitor.ledger.streams import StreamState
-from monitor.sources.base import StreamKey
+from monitor.sources.base import Fetched, Source, StreamKey
+from tests.support.events import NOW, records
+from tests.support.ledger import loan, loans, outcome
 
 
 def health(progress):
@@ -20,3 +26,22 @@ def test_sight_returns_with_a_newer_end_and_not_with_a_pause_between_failures():
     steps = [health(each) for each in (seeing, failing, retrying, mended)]
     assert [each.caught_up for each in steps] == [True, False, False, True]
     assert [each.behind_since for each in steps] == [None, seeing.seen_at, seeing.seen_at, None]
+
+
+def test_the_batches_of_many_models_fit_in_the_ledgers_memory(tmp_path):
+    models = dict.fromkeys((f"m{n}" for n in range(30)), loans())
+    config, path = Config(kafka={"bootstrap_servers": "unused"}, models=models), tmp_path / "l"
+    with closing(Ledger(path, models, memory_mb=24)) as ledger:
+        intake = EventIntake(config, models, source := Mock(Source), ledger, Failures())
+        for at in "ab":
+            ids = [f"{at}{n}" for n in range(15)]
+            events = {"predictions": map(loan, ids), "outcomes": map(outcome, ids)}
+            read = {stream: Fetched(records([*each]), at) for stream, each in events.items()}
+            source.poll.return_value = {
+                StreamKey(model, stream): each for model in models for stream, each in read.items()
+            }
+            intake.ingest(NOW)
+    with closing(Ledger(path, models)) as ledger:
+        assert {(each.position, each.accepted) for each in ledger.streams.values()} == {("b", 30)}
+        for tables in ledger.tables.values():
+            assert ledger.db.value(f"SELECT sum(n) FROM {tables['counts']}") == 30
