@@ -140,14 +140,16 @@ class Comparison:
             return self.reference
         sizes = self.matrix.count(ALL)
         large = self.eligible & (sizes >= LEAST_SHARE * sizes.sum(-1, keepdims=True))
+        if (large == self.eligible).all():
+            return self.reference
         return np.where(large.sum(-1, keepdims=True) > 1, self._best_of(large), self.reference)
 
     @cached_property
     def standard_tested(self) -> Proportion:
         if not self.has_rivals or not self.groups:
             return self.reference_tested
-        tested = np.broadcast_arrays(*self.tested)
-        return Proportion(*(np.take_along_axis(each, self.standard, -1) for each in tested))
+        chosen = (*np.indices(self.standard.shape, sparse=True)[:-1], self.standard)
+        return self.tested.at(chosen)
 
     @property
     def unrepeated(self) -> tuple[Proportion, Proportion]:

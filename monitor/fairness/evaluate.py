@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import product, repeat
+from itertools import product
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from monitor.fairness.checks import Compared, Verdicts, rules_of
 from monitor.fairness.comparison import REASONS
 from monitor.fairness.eligibility import EvaluationContext
 from monitor.fairness.findings import STATUSES, Findings, numbers
-from monitor.fairness.group_rows import group_rows
+from monitor.fairness.group_rows import from_columns, group_rows
 from monitor.fairness.methods import comparisons
 from monitor.fairness.probable import by_probable_group
 from monitor.fairness.stratified import segment_contexts
@@ -90,25 +90,21 @@ class Evaluation:
             segment_disparities=tuple(r for p in self.by_segment for r in p._every_disparity()),
         )
 
-    def _every_disparity(self) -> Iterator[DisparityRow]:
+    def _every_disparity(self) -> list[DisparityRow]:
         model, attributes = self.model, self.counts.attributes
         checked = {check.metric for check in model.checks}
         known = [m for m in METRICS.values() if all(map(model.has, m.rates))]
         of_rates = [m.name for m in known if m.always or (m.name in checked and not m.of_amounts)]
         rows = self._disparity_rows(of_rates, attributes)
-        if optional := {name for name in of_rates if not METRICS[name].always}:
-            rows = (
-                r for r in rows if r.metric not in optional or model.check(r.metric, r.attribute)
-            )
+        optional = [name for name in of_rates if not METRICS[name].always]
+        if unasked := {(m, a) for m in optional for a in attributes if not model.check(m, a)}:
+            rows = [row for row in rows if (row.metric, row.attribute) not in unasked]
         if not (of_amounts := [m.name for m in known if m.of_amounts]):
             return rows
         more = self._disparity_rows(of_amounts, [a for a in attributes if not model.is_probable(a)])
         order = {tuple(place): n for n, place in enumerate(self._places(attributes))}
-        return iter(
-            sorted(
-                (*rows, *more),
-                key=lambda r: order[r.version, r.window, r.attribute, r.group, r.segment],
-            )
+        return sorted(
+            rows + more, key=lambda r: order[r.version, r.window, r.attribute, r.group, r.segment]
         )
 
     def _comparisons(self) -> int:
@@ -130,12 +126,12 @@ class Evaluation:
 
     def _disparity_rows(
         self, metrics: Sequence[str], attributes: Iterable[str]
-    ) -> Iterator[DisparityRow]:
+    ) -> list[DisparityRow]:
         places = self._places(attributes)
         compared = [{m: self.compare(m, attribute) for m in metrics} for attribute in attributes]
         metrics = [metric for metric in metrics if all(each[metric] for each in compared)]
         if not len(places) or not metrics:
-            return
+            return []
         found = Findings([[each[metric] for metric in metrics] for each in compared])
         *names, segments = (np.repeat(place, len(metrics)).tolist() for place in places.T)
         columns = (
@@ -147,9 +143,9 @@ class Evaluation:
             *(found.hits, found.trials, found.reference_hits, found.reference_trials),
             numbers(found.p_value),
         )
-        yield from map(
+        return from_columns(
             DisparityRow,
-            repeat(self.name),
+            [self.name] * len(segments),
             *names,
             list(metrics) * len(places),
             *(column.ravel()[found.shown].tolist() for column in columns),
@@ -157,7 +153,7 @@ class Evaluation:
             found.estimates.ravel()[found.shown].tolist(),
         )
 
-    def _group_rows(self) -> Iterator[GroupRow]:
+    def _group_rows(self) -> list[GroupRow]:
         return group_rows(self.name, self.context, self._places(self.counts.attributes))
 
     def _places(self, attributes: Iterable[str]) -> np.ndarray:

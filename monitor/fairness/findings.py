@@ -14,7 +14,7 @@ from monitor.counts import Floats, Ints
 from monitor.fairness.checks import Compared, Rule, is_past
 from monitor.fairness.comparison import REASONS, Comparison
 from monitor.fairness.confusion import Bools
-from monitor.fairness.evidence import Proportion, evidence, mirror
+from monitor.fairness.evidence import Limit, Proportion, evidence, mirror
 from monitor.fairness.intervals import fixed_sample_upper, p_value, sequential_upper
 from monitor.metrics import Scale
 from monitor.report import Status
@@ -119,18 +119,18 @@ class Findings:
             self.p_value[at][here] = comparison.p_values(cells, references)
 
     def _fill_proportions(self, at: Any, comparison: Comparison, rules: Sequence[Rule]) -> None:
-        self._group[at] = self._ours[at] = np.concatenate(np.broadcast_arrays(*comparison.tested))
-        self._theirs[at] = np.concatenate(np.broadcast_arrays(*comparison.reference_tested))
-        self._standard[at] = np.concatenate(np.broadcast_arrays(*comparison.standard_tested))
+        _put(self._ours[at], comparison.tested)
+        _put(self._theirs[at], comparison.reference_tested)
+        _put(self._standard[at], comparison.standard_tested)
+        self._group[at] = self._ours[at]
         self._for_lower[at] = self._for_upper[at] = self._theirs[at]
         if self._once:
             if comparison.context.model.estimates_repeats:
                 # An analyst could not reproduce an interval that rests on the estimate.
-                ours, theirs = (
-                    np.concatenate(np.broadcast_arrays(*each[:2])) for each in comparison.unrepeated
-                )
-                self._group[:2][at] = ours
-                self._for_lower[:2][at] = self._for_upper[:2][at] = theirs
+                ours, theirs = comparison.unrepeated
+                _put(self._group[at], ours[:2])
+                _put(self._for_lower[at], theirs[:2])
+                _put(self._for_upper[at], theirs[:2])
             for rule in rules:
                 self._past[at] = np.maximum(self._past[at], rule.weighed[0][0])
             return
@@ -217,6 +217,12 @@ class Findings:
         rows = np.stack(chosen, -1).reshape(-1, len(chosen))
         positions: Ints = rows + edges[-1] * np.arange(len(rows))[:, None]
         return positions.ravel()
+
+
+def _put(target: Floats, parts: Sequence[Limit]) -> None:
+    """A `Proportion`'s, of a single time."""
+    for index, part in enumerate(parts):
+        target[index] = part
 
 
 def numbers(values: Floats) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Each group's own counts, rates and means, as public rows."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,22 +13,32 @@ from monitor.fairness.findings import numbers
 from monitor.fairness.means import group_means
 from monitor.fairness.probable import group_rates
 from monitor.metrics import ALL, DUE, FN, FP, KNOWN, MEANS, PUBLISHED_RATES, TN, TP, Cases, Rate
-from monitor.report import GroupRow
+from monitor.report import DisparityRow, GroupRow
 
+Row = TypeVar("Row", GroupRow, DisparityRow)
 COUNTED = (ALL, Cases("favourable"), DUE, KNOWN, TP, FP, FN, TN)
 """The counts of a `GroupRow`, in its order."""
 
 
-def group_rows(name: str, context: EvaluationContext, places: np.ndarray) -> Iterator[GroupRow]:
+def from_columns(kind: type[Row], *columns: Sequence[object]) -> list[Row]:
+    """What `map(kind, *columns)` gives. A frozen row's own `__init__` takes four times as long."""
+    rows = [object.__new__(kind) for _ in columns[0]]
+    for field, column in zip(fields(kind), columns, strict=True):
+        deque(map(vars(kind)[field.name].__set__, rows, column), maxlen=0)
+    return rows
+
+
+def group_rows(name: str, context: EvaluationContext, places: np.ndarray) -> list[GroupRow]:
     """`places` is [row, 5]: each one's version, window, attribute, group and segment."""
     rates = [*PUBLISHED_RATES.values(), *filter(context.model.has, MEANS.values())]
     names = [rate.name for rate in rates]
     counts = _side_by_side([[_count(context, a, c) for c in COUNTED] for a in context.matrices])
     values = _side_by_side([[_rate(context, a, rate) for rate in rates] for a in context.matrices])
-    cells = np.hstack([places[:, :-1], counts]).tolist()
-    for own, each, segment in zip(cells, numbers(values).tolist(), places[:, -1], strict=True):
-        fields: list[Any] = [*own, dict(zip(names, each, strict=True)), segment]
-        yield GroupRow(name, *fields)
+    *where, segments = places.T.tolist()
+    by_name = [dict(zip(names, each, strict=True)) for each in numbers(values).tolist()]
+    return from_columns(
+        GroupRow, [name] * len(places), *where, *counts.T.tolist(), by_name, segments
+    )
 
 
 def _side_by_side(attributes: list[list[np.ndarray]]) -> np.ndarray:
