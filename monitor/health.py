@@ -1,8 +1,9 @@
 """The state of streams, receivers and the agent, and how many events may go uncounted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Literal
 
 from monitor.config.streams import Predictions, StreamName
@@ -121,7 +122,7 @@ class ReceiverHealth:
     failing_since: datetime | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Health:
     streams: tuple[StreamHealth, ...] = ()
     receivers: tuple[ReceiverHealth, ...] = ()
@@ -139,3 +140,15 @@ class Health:
     """Why the files as they are now were refused."""
     removed_models: tuple[str, ...] = ()
     """Those that have left the config, but whose history nobody has allowed to be deleted."""
+
+    @cached_property
+    def by_model(self) -> Mapping[str, Sequence[StreamHealth]]:
+        return by_model(self.streams)
+
+
+def by_model(streams: Iterable[StreamHealth]) -> dict[str, list[StreamHealth]]:
+    """Searching all streams for each model's would cost the square of their number."""
+    found: dict[str, list[StreamHealth]] = {}
+    for stream in streams:
+        found.setdefault(stream.model, []).append(stream)
+    return found

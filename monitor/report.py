@@ -1,6 +1,6 @@
 """The immutable result of one evaluation, which every output is drawn from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from operator import not_
@@ -11,7 +11,7 @@ from pydantic import Field
 from monitor.config.checks import Severity
 from monitor.config.model import Model
 from monitor.counts import ALL_VERSIONS, Counts
-from monitor.health import EventCounts, Health
+from monitor.health import EventCounts, Health, StreamHealth
 from monitor.keys import keys
 
 Status = Literal["ok", "suspect", "breach", "unknown"]
@@ -243,3 +243,6 @@ class Report:
     """For an audit of a model with a score."""
     failures: Mapping[str, str] = field(default_factory=dict)
     """The agent's models that an error keeps out of `models`, each with the cause in words."""
+
+    def streams_of(self, model: str) -> Sequence[StreamHealth]:
+        return self.health.by_model.get(model, ()) if self.health else ()

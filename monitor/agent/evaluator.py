@@ -13,7 +13,7 @@ from monitor.agent.snapshots import Snapshotter
 from monitor.alerts.health import HealthState, advance_health
 from monitor.alerts.incidents import AlertState
 from monitor.config.root import Config
-from monitor.health import Health, StreamHealth
+from monitor.health import Health, StreamHealth, by_model
 from monitor.ledger.ledger import Ledger
 from monitor.ledger.schema import Tables
 from monitor.notify.dispatcher import Notifier
@@ -74,8 +74,9 @@ class Evaluator:
         start, models, ended = time.monotonic(), [], list[Incident]()
         # A model that fails keeps its state, so its incidents neither end nor open again.
         states = {name: self._states.get(name) or AlertState() for name in self._config.models}
+        lagging = by_model(each for each in streams if not each.caught_up)
         for name, runner in self._runners.items():
-            behind = frozenset(s.stream for s in streams if s.model == name and not s.caught_up)
+            behind = frozenset(each.stream for each in lagging.get(name, ()))
             with self._failures.guard(name, EVALUATING):
                 model_report, state = runner.step(states[name], behind, now, elapsed)
                 # One message that cannot be worded would hold up every model's.

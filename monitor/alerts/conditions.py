@@ -73,9 +73,9 @@ class Condition(NamedTuple):
 
 def streams_of(model: ModelReport, report: Report) -> dict[StreamName, StreamHealth]:
     """The streams that the agent reads for a model. One not yet heard of is not caught up."""
-    heard = {(s.model, s.stream): s for s in (report.health.streams if report.health else ())}
+    heard = {each.stream: each for each in report.streams_of(model.name)}
     return {
-        name: heard.get((model.name, name))
+        name: heard.get(name)
         or StreamHealth(model.name, name, stream.topic or name, caught_up=False)
         for name, stream in model.settings.streams.items()
     }

@@ -78,10 +78,8 @@ def status_in(report: Report, model: ModelReport) -> ModelStatus:
     the agent cannot see whole.
     """
     overall = model_status(model, report.incidents)
-    streams = report.health.streams if report.health else ()
-    if overall.level in ("ok", "suspect") and any(
-        stream.model == model.name and not stream.caught_up for stream in streams
-    ):
+    behind = not all(stream.caught_up for stream in report.streams_of(model.name))
+    if behind and overall.level in ("ok", "suspect"):
         return replace(overall, level="unknown")
     if report.health is None and (doubt := too_many_rejected(report.events)):
         return replace(overall, level=worst([overall.level, "unknown"]), doubt=doubt)
@@ -276,8 +274,7 @@ class WindowData:
 
 
 def window_data(report: Report, model: ModelReport) -> list[WindowData]:
-    streams = report.health.streams if report.health else ()
-    gaps = [(s.stream, gap) for s in streams if s.model == model.name for gap in s.gaps]
+    gaps = [(s.stream, gap) for s in report.streams_of(model.name) for gap in s.gaps]
     return [
         WindowData(
             window.name,
