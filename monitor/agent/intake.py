@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 QUIET_SECONDS = 60
 """One stream's rejects for one reason are logged at most this often."""
 MODELS_PER_TRANSACTION = 10
-"""A commit holds a megabyte of the ledger's memory for each, however small its batch."""
+"""The scratch tables of each one's batch stay in memory until the commit."""
 NO_RECORDS = Records("", pa.Table.from_batches([], RECORDS))
 
 

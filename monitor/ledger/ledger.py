@@ -20,6 +20,8 @@ from monitor.ledger.uuids import respell_stored
 from monitor.sources.base import StreamKey
 
 COMPACT_AT_GROWTH = 1.25
+MB_PER_TABLE = 0.27
+"""DuckDB holds a block for each table that was appended to, and cannot spill it."""
 
 
 class Ledger:
@@ -34,7 +36,7 @@ class Ledger:
         allow_data_loss: bool | Collection[str] = False,
     ) -> None:
         """Raises if every model is refused. `allow_data_loss` may name some models."""
-        self.db = open_database(path, memory_mb=memory_mb)
+        self.db, self._memory_mb = open_database(path, memory_mb=memory_mb), memory_mb
         self._compacted_rows: dict[tuple[str, str], int] = {}
         try:
             self._adopt(models, allow_data_loss)
@@ -57,7 +59,14 @@ class Ledger:
     def _adopt(self, models: Mapping[str, Model], allowed: bool | Collection[str]) -> None:
         self.adoption, self.tables = adopt(self.db, models, allowed)
         publish_layouts(self.db)
+        self._make_room()
         self._recall()
+
+    def _make_room(self) -> None:
+        """However many models there are, half of the memory is left for queries."""
+        tables = sum(len(t.model.streams) + len(t.counting) + 1 for t in self.tables.values())
+        needed = round(tables * MB_PER_TABLE + self._memory_mb / 2)
+        self.db.run(f"SET memory_limit = '{max(self._memory_mb, needed)}MB'")
 
     def _recall(self) -> None:
         """The streams and clocks of models that do not run are kept too."""
@@ -156,6 +165,7 @@ class Ledger:
         self.record({}, states)
         self.db.checkpoint()
         reopen(self.db)
+        self._make_room()
 
     def trusted_time(self, wall: datetime) -> datetime | None:
         """The time by which anything may be deleted; None while a clock is in doubt."""

@@ -29,10 +29,11 @@ def test_sight_returns_with_a_newer_end_and_not_with_a_pause_between_failures():
 
 
 def test_the_batches_of_many_models_fit_in_the_ledgers_memory(tmp_path):
-    models = dict.fromkeys((f"m{n}" for n in range(30)), loans())
+    models = dict.fromkeys((f"m{n}" for n in range(32)), loans())
     config, path = Config(kafka={"bootstrap_servers": "unused"}, models=models), tmp_path / "l"
-    with closing(Ledger(path, models, memory_mb=24)) as ledger:
+    with closing(Ledger(path, models, memory_mb=32)) as ledger:
         intake = EventIntake(config, models, source := Mock(Source), ledger, Failures())
+        ledger.tidy(NOW)
         for at in "ab":
             ids = [f"{at}{n}" for n in range(15)]
             events = {"predictions": map(loan, ids), "outcomes": map(outcome, ids)}
