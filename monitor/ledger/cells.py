@@ -4,7 +4,14 @@ from monitor.config.attributes import PROBABLE, Attribute
 from monitor.config.model import Model
 from monitor.config.values import minutes
 from monitor.ledger.database import MICROS_PER_MINUTE, minute_of, text, texts
-from monitor.ledger.measures import any_left, contributions, number_columns, numbers, sums_of
+from monitor.ledger.measures import (
+    any_left,
+    contributions,
+    decisions,
+    number_columns,
+    numbers,
+    sums_of,
+)
 from monitor.ledger.rollups import grouping_sets, rollups, start_of
 from monitor.ledger.schema import Tables, column
 
@@ -171,12 +178,25 @@ def breadth(model: Model) -> int:
 
 def recount(tables: Tables) -> None:
     """Derive the counts afresh."""
-    db = tables.db
+    db, model = tables.db, tables.model
     tables.clear_counts()
+    rows = placed_on_record(tables, "1 AS n")
+    if not (model.predictions.time or number_columns(model)):
+        # Most of these are alike, since a file without times lies in one minute.
+        rows = f"SELECT * EXCLUDE (n), count(*) AS n FROM ({rows}) GROUP BY ALL"
     # The join can spill to disk, but `add_counts` needs its rows in memory: so it gets slices.
-    db.keep("recounted", placed_on_record(tables, "1 AS n"))
-    step = RECOUNT_SLICE // breadth(tables.model) + 1
+    db.keep("recounted", rows)
+    step, added = RECOUNT_SLICE // breadth(model) + 1, 0
     [(first, last)] = db.rows("SELECT min(rowid), max(rowid) FROM recounted")
     for start in range(first, last + 1, step) if first is not None else ():
-        add_counts(tables, f"FROM recounted WHERE rowid >= {start} AND rowid < {start + step}")
+        some = f"FROM recounted WHERE rowid >= {start} AND rowid < {start + step}"
+        added += add_counts(tables, some)
     db.forget("recounted")
+    check_added(tables, added, tables["predictions"], f"(FROM {tables['predictions']} LIMIT 0)")
+
+
+def check_added(tables: Tables, added: int, after: str, before: str) -> None:
+    """Each prediction counts once. A fault in the join or its engine must not be stored."""
+    size = f"(SELECT coalesce(sum({decisions(tables.model)}), 0) FROM {{}} p)"
+    if added != tables.db.value(f"SELECT {size.format(after)} - {size.format(before)}"):
+        raise RuntimeError("A batch's counts do not add up to its predictions.")

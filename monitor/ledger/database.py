@@ -20,6 +20,7 @@ from monitor.errors import StateError
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROS_PER_MINUTE = 60_000_000
 LEDGER_FILE = "ledger.duckdb"
+FULL = 0.7
 STORAGE_FAULTS = (
     duckdb.Error,  # A wrong checksum has no class of its own.
     duckdb.IOException,
@@ -93,18 +94,23 @@ def make_private(directory: Path) -> None:
 class Database:
     """One connection, for one thread at a time."""
 
-    def __init__(self, path: Path, *, memory_mb: int, read_only: bool = False) -> None:
+    def __init__(
+        self, path: Path, *, memory_mb: int, read_only: bool = False, scratch: bool = False
+    ) -> None:
+        """A `scratch` one has no file. Only what outgrows its memory is written, beside `path`."""
         self.path, self._memory_mb, self._read_only = path, memory_mb, read_only
+        self._scratch = scratch
         self.connect()
 
     def connect(self) -> None:
         with self._explained():
             self._connection = duckdb.connect(
-                self.path,
+                ":memory:" if self._scratch else self.path,
                 read_only=self._read_only,
                 config={
                     "threads": 1,
                     "memory_limit": f"{self._memory_mb}MB",
+                    "temp_directory": f"{self.path}.tmp",
                     "autoinstall_known_extensions": False,
                     # In DuckDB 2.0.1 it takes the whole of the join's query for empty while
                     # the outcomes table is, so a new model's predictions would go uncounted.
@@ -171,6 +177,12 @@ class Database:
 
     def checkpoint(self) -> None:
         self.run("CHECKPOINT")
+
+    def compress_if_full(self) -> None:
+        """For a scratch one, whose rows would otherwise spill at six times their size."""
+        held = self.value("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
+        if held > FULL * self._memory_mb * 1e6:
+            self.checkpoint()
 
     def close(self) -> None:
         self._connection.close()

@@ -5,6 +5,7 @@ their counts after it added, so duplicates, corrections and early outcomes are o
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,10 +14,9 @@ from monitor.config.streams import StreamName
 from monitor.counts import NO_OUTCOME
 from monitor.events.batch import ORDER
 from monitor.events.values import LATEST
-from monitor.ledger.cells import add_counts, breadth, placed, recount
+from monitor.ledger.cells import add_counts, breadth, check_added, placed, recount
 from monitor.ledger.database import minute_of, name
 from monitor.ledger.groups import result_side
-from monitor.ledger.measures import decisions
 from monitor.ledger.schema import Tables
 
 STREAMS: tuple[StreamName, ...] = ("predictions", "outcomes", "people")
@@ -76,13 +76,7 @@ def _take_slice(tables: Tables, events: Mapping[StreamName, pa.Table], clock: in
     for stream in events:
         after[stream] = _settle(tables, stream)
     changes = f"{_counted(tables, after, 1)} UNION ALL {_counted(tables, before, -1)}"
-    size = f"(SELECT coalesce(sum({decisions(tables.model)}), 0) FROM {{}} p)"
-    new = f"SELECT {size} - {size}"
-    # Each prediction counts once. A fault in the join or its engine must stop us, not be stored.
-    if add_counts(tables, changes) != db.value(
-        new.format(after["predictions"], before["predictions"])
-    ):
-        raise RuntimeError("A batch's counts do not add up to its predictions.")
+    check_added(tables, add_counts(tables, changes), after["predictions"], before["predictions"])
     superseded = 0
     if "predictions" in events:
         superseded = _superseded(tables, "beaten_predictions", after["predictions"])
@@ -98,13 +92,19 @@ def append(tables: Tables, stream: StreamName, events: pa.Table) -> None:
 
 def keep_latest(tables: Tables, stream: StreamName) -> None:
     """Of the events that were appended, delete those that a later one replaces."""
-    order = in_order(tables, stream)
-    tables.db.run(f"""
-        DELETE FROM {tables[stream]} WHERE rowid IN (
-            SELECT rowid FROM {tables[stream]}
-            QUALIFY row_number() OVER (PARTITION BY {KEYS[stream]} ORDER BY {order}) > 1
-        )
-    """)
+    beaten = _ranked(tables, stream, tables[stream], "rowid", "> 1")
+    tables.db.run(f"DELETE FROM {tables[stream]} WHERE rowid IN ({beaten})")
+
+
+def _ranked(tables: Tables, stream: StreamName, rows: str, columns: str, rank: str) -> str:
+    """Among the ids that have several rows, those of this rank. The latest is the first."""
+    # A record that is read again replaces itself: it may be read for a new attribute.
+    order = in_order(tables, stream) + ("" if rows == tables[stream] else ", place")
+    return f"""
+        SELECT {columns} FROM {rows}
+        WHERE id IN (SELECT id FROM {rows} GROUP BY id HAVING count(*) > 1)
+        QUALIFY row_number() OVER (PARTITION BY {KEYS[stream]} ORDER BY {order}) {rank}
+    """
 
 
 def count_appended(tables: Tables) -> None:
@@ -116,14 +116,8 @@ def count_appended(tables: Tables) -> None:
 
 def superseded_on_record(tables: Tables) -> int:
     """What `take_in` would have returned for all that was appended."""
-    predictions = tables["predictions"]
-    order = in_order(tables, "predictions")
-    ranked = f"""
-        FROM {predictions}
-        WHERE id IN (SELECT id FROM {predictions} GROUP BY id HAVING count(*) > 1)
-        QUALIFY row_number() OVER (PARTITION BY {KEYS["predictions"]} ORDER BY {order})
-    """
-    return _superseded(tables, f"({ranked} > 1)", f"({ranked} = 1)")
+    ranked = partial(_ranked, tables, "predictions", tables["predictions"], "*")
+    return _superseded(tables, f"({ranked('> 1')})", f"({ranked('= 1')})")
 
 
 def distinct_on_record(tables: Tables) -> int:
@@ -132,9 +126,8 @@ def distinct_on_record(tables: Tables) -> int:
 
 
 class Joined(NamedTuple):
-    """Of the ids that have an outcome."""
-
     outcomes: int
+    """The ids that have an outcome."""
     matched: int
     """Those that have a prediction too."""
     outside: int
@@ -142,15 +135,24 @@ class Joined(NamedTuple):
     first: int
     last: int
     """The minutes of the first and the last prediction with an outcome."""
+    repeated_predictions: int
+    repeated_outcomes: int
+    """The ids that have more than one."""
 
 
 def joined(tables: Tables, start: int, end: int) -> Joined:
     [row] = tables.db.rows(f"""
-        SELECT count(*), count(minute), count(*) FILTER (minute < {start} OR minute >= {end}),
-            coalesce(min(minute), 0), coalesce(max(minute), 0)
+        SELECT count(*) FILTER (outcomes > 0), count(minute),
+            count(*) FILTER (minute < {start} OR minute >= {end}),
+            coalesce(min(minute), 0), coalesce(max(minute), 0),
+            count(*) FILTER (predictions > 1), count(*) FILTER (outcomes > 1)
         FROM (
-            SELECT {minute_of("max(p.micros)")} AS minute
-            FROM {tables["outcomes"]} o LEFT JOIN {tables["predictions"]} p USING (id) GROUP BY id
+            SELECT count(made) AS predictions, count(*) - predictions AS outcomes,
+                CASE WHEN outcomes > 0 THEN max(made) END AS minute
+            FROM (
+                SELECT id, {minute_of("micros")} AS made FROM {tables["predictions"]}
+                UNION ALL SELECT id, NULL FROM {tables["outcomes"]}
+            ) GROUP BY id
         )
     """)
     return Joined(*row)
@@ -201,16 +203,8 @@ def _fetch_history(tables: Tables, arrived: tuple[StreamName, ...]) -> None:
 
 def _settle(tables: Tables, stream: StreamName) -> str:
     """Leave in the table only the latest rows, and return a query for those that were met."""
-    met, beaten, keys = f"met_{stream}", f"beaten_{stream}", KEYS[stream]
-    order = in_order(tables, stream)
-    # A record that is read again replaces itself: it may be read for a new attribute.
-    tables.db.keep(
-        beaten,
-        f"""
-        FROM {met} WHERE id IN (SELECT id FROM {met} GROUP BY id HAVING count(*) > 1)
-        QUALIFY row_number() OVER (PARTITION BY {keys} ORDER BY {order}, place) > 1
-        """,
-    )
+    met, beaten = f"met_{stream}", f"beaten_{stream}"
+    tables.db.keep(beaten, _ranked(tables, stream, met, "*", "> 1"))
     latest = f"(FROM {met} ANTI JOIN {beaten} USING (place))"
     if tables.db.value(f"SELECT count(*) FROM {beaten} WHERE place >= 0"):
         tables.db.run(f"DELETE FROM {tables[stream]} WHERE rowid IN (SELECT place FROM {beaten})")

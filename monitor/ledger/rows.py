@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, UNFAVOURABLE, Counts
 from monitor.events.batch import ORDER
-from monitor.ledger.cells import placed_on_record
+from monitor.ledger.cells import placed
 from monitor.ledger.database import name, text
 from monitor.ledger.groups import decision_side, result_side, shown_group, version_name
 from monitor.ledger.repeats import segment_name
-from monitor.ledger.schema import Tables
+from monitor.ledger.rollups import covering, grouping_sets
+from monitor.ledger.schema import Tables, column
 from monitor.ledger.windows import Periods, Span
 from monitor.ll144 import impact_ratios
 from monitor.report import ScoringRow
@@ -25,10 +26,10 @@ def audited_rows(
     tables: Tables, periods: Periods, unobserved: Sequence[Span], counts: Counts
 ) -> str:
     """A query for the predictions behind an audit's counts."""
-    model, period = tables.model, periods.within
+    model = tables.model
     matured = periods.span(periods.history, int(counts.times[0]))
     own = ", ".join(f"p.{name(each)}" for each in (*PLACE, "score"))
-    placed = placed_on_record(tables, f"{own}, coalesce(p.subject, p.id) AS person")
+    own += ", coalesce(p.subject, p.id) AS person"
     kept = "".join(f" AND (minute < {start} OR minute >= {end})" for start, end in unobserved)
     groups = [
         f"{shown_group(model, attribute, of.groups)} AS {name(f'group:{attribute}')}"
@@ -45,8 +46,17 @@ def audited_rows(
             CASE WHEN matured THEN CASE {result_side(model)}
                 WHEN {FAVOURABLE} THEN 1 WHEN {UNFAVOURABLE} THEN 0 END END::DOUBLE AS outcome,
             {", ".join(groups)}
-        FROM ({placed})
-        WHERE favourable IS NOT NULL AND minute >= {period.start} AND minute < {period.end}
+        FROM ({_decided(tables, periods.within, tables["outcomes"], own)})
+    """
+
+
+def _decided(tables: Tables, period: Span, outcomes: str, extra: str) -> str:
+    """As `placed`, of the predictions that have a side and lie in the period."""
+    model = tables.model
+    return f"""
+        FROM ({placed(model, tables["predictions"], outcomes, tables["people"], extra)})
+        WHERE {decision_side(model)} IS NOT NULL
+            AND minute >= {period.start} AND minute < {period.end}
     """
 
 
@@ -64,36 +74,46 @@ def with_features(tables: Tables, rows: str, features: pa.Table) -> pa.Table:
         """).drop_columns("number")
 
 
-def scoring_rows(model_name: str, tables: Tables, rows: str, counts: Counts) -> list[ScoringRow]:
+def scoring_rows(model_name: str, tables: Tables, period: Span, counts: Counts) -> list[ScoringRow]:
     """Each group's share that scores better than the median. Versions' scales may differ."""
     db, score = tables.db, tables.model.predictions.score
     # The median and the rates would take each row for one person.
     if score is None or {"count", "weight"} & tables.model.predictions.numbers.keys():
         return []
-    groups = ", ".join(name(f"group:{attribute}") for attribute in counts.attributes)
-    better = ">" if score.favourable == "high" else "<"
+    model, better = tables.model, ">" if score.favourable == "high" else "<"
+    decided = _decided(tables, period, f"(FROM {tables['outcomes']} LIMIT 0)", "p.score")
+    rows = f"""
+        SELECT * REPLACE ({version_name()} AS version) FROM ({decided}) WHERE score IS NOT NULL
+    """
+    db.keep("medians", f"SELECT version, median(score) AS median FROM ({rows}) GROUP BY version")
+    # Summed by raw value first: naming a group costs a regular expression.
+    sets = grouping_sets(model)
+    listed = (", ".join(["version", *map(column, each)]) for each in sets)
     db.keep(
         "scored",
         f"""
-        SELECT version, {groups}, median, score {better} median AS above
-        FROM ({rows}) JOIN (SELECT version, median(score) AS median FROM ({rows}) GROUP BY version)
-        USING (version) WHERE score IS NOT NULL
+        SELECT version, {", ".join(map(column, {f for each in sets for f in each}))},
+            count(*) AS n, count(*) FILTER (score {better} median) AS above
+        FROM ({rows}) JOIN medians USING (version)
+        GROUP BY GROUPING SETS ({", ".join(f"({each})" for each in listed)})
         """,
     )
-    medians = dict(db.rows("SELECT DISTINCT version, median FROM scored"))
+    medians = dict(db.rows("FROM medians"))
     scopes = {ALL_VERSIONS: next(iter(medians.values())) if len(medians) == 1 else None}
     scopes |= {
         each: medians[each] for each in counts.versions if each in medians and len(medians) > 1
     }
     found: dict[tuple[str, str], dict[str, tuple[int, int]]] = defaultdict(dict)
-    for attribute in counts.attributes:
+    for attribute, of in counts.attributes.items():
+        # A scratch ledger has no null attribute, so null marks one outside the row's set.
+        within = sets[covering(sets, model.parts[attribute])]
         for version, group, scored, above in db.rows(f"""
-            SELECT scope, {name(f"group:{attribute}")}, count(*), count(*) FILTER (above)
+            SELECT scope, {shown_group(model, attribute, of.groups)}, sum(n), sum(above)
             FROM (SELECT *, unnest([{text(ALL_VERSIONS)}, version]) AS scope FROM scored)
-            GROUP BY ALL
+            WHERE {" AND ".join(f"{column(each)} IS NOT NULL" for each in within)} GROUP BY ALL
         """):
             found[version, attribute][group] = scored, above
-    db.forget("scored")
+    db.forget("scored", "medians")
     scoring = []
     for (version, median), (attribute, of) in product(scopes.items(), counts.attributes.items()):
         own = found[version, attribute]

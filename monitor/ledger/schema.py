@@ -232,8 +232,10 @@ def _migrate(db: Database, found: int, migrations: Sequence[Migration]) -> None:
 def scratch_tables(model: Model, memory_mb: int = SCRATCH_MEMORY_MB) -> Iterator[Tables]:
     with (
         TemporaryDirectory(prefix="fairmon-") as directory,
-        closing(open_database(Path(directory, LEDGER_FILE), memory_mb=memory_mb)) as db,
+        closing(Database(Path(directory, LEDGER_FILE), memory_mb=memory_mb, scratch=True)) as db,
     ):
+        _first_format(db)
+        _load_key(db)
         tables = Tables(db, "main", model)
         tables.create()
         yield tables

@@ -1,6 +1,7 @@
 """The two queries that give sums: as known now, and as known at each past time."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from monitor.config.values import minutes
 from monitor.ledger.cells import cell_columns, placed
@@ -53,6 +54,10 @@ def _band(starts: Sequence[int]) -> str:
     """The start of a minute's band, by halving."""
     if len(starts) == 1:
         return f"({starts[0]})::INTEGER"
+    first, last, length = starts[0], starts[-1], starts[1] - starts[0]
+    if len(starts) > 2 and all(b - a == length for a, b in pairwise(starts)):
+        # Planning a branch for each of a thousand blocks would take longer than reading them.
+        return f"({first} + (least(minute, {last}) - ({first})) // {length} * {length})::INTEGER"
     middle = len(starts) // 2
     below, above = _band(starts[:middle]), _band(starts[middle:])
     return f"CASE WHEN minute < {starts[middle]} THEN {below} ELSE {above} END"

@@ -80,7 +80,7 @@ def audited(
             ingest.events,
             period=period,
             notes=tuple(notes),
-            scoring=tuple(scoring_rows(dataset.name, tables, query, counts)),
+            scoring=tuple(scoring_rows(dataset.name, tables, dataset.period, counts)),
         )
         yield Audit(report, tables, query, kept)
 

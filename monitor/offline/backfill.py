@@ -10,8 +10,10 @@ from datetime import UTC, datetime
 import pyarrow as pa
 
 from monitor.config.root import Config
+from monitor.config.streams import StreamName
 from monitor.config.values import format_duration
 from monitor.errors import ConfigError, InputError, StateError
+from monitor.events.batch import Batch
 from monitor.health import too_many_rejected
 from monitor.ledger.database import LEDGER_FILE, locked
 from monitor.ledger.ledger import Ledger
@@ -21,14 +23,14 @@ from monitor.offline.ingest import Ingest
 from monitor.sources.base import StreamKey
 from monitor.wording import moment
 
-STEP_ROWS = 125_000
+STEP_ROWS = 100_000
+"""The fewest events to store at once, since each step scans the ledger's ids."""
 
 
 def backfill(dataset: Dataset) -> list[str]:
     """Import a history and say what was done. Unless all of it is stored, none of it is."""
     config, now = dataset.config, datetime.now(UTC)
     _check_settings(dataset)
-    dataset = replace(dataset, step_rows=STEP_ROWS)
     with locked(config.state_dir):
         ingest = _tried(dataset)
         with _draft(config) as ledger:
@@ -85,18 +87,29 @@ def _store(dataset: Dataset, ledger: Ledger, now: datetime) -> int:
     key, too_old = StreamKey(dataset.name, "predictions"), 0
     number = ledger.streams[key].imports + 1
     ledger.record({}, {key: ledger.streams[key].but(imports=number)})
-    for step in replace(dataset, cased_ids=ledger.tables[dataset.name].cased_ids).steps():
+    for step in _gathered(replace(dataset, cased_ids=ledger.tables[dataset.name].cased_ids)):
         batches = {}
-        for stream, batch in step.items():
+        for stream, events in step.items():
             # A row's partition says which import it is from, so that on a tie the later one wins.
-            partition = pa.repeat(pa.scalar(number, pa.int32()), len(batch.table))
-            place = batch.table.column_names.index("partition")
-            table = batch.table.set_column(place, "partition", partition)
+            partition = pa.repeat(pa.scalar(number, pa.int32()), len(events))
+            place = events.column_names.index("partition")
+            table = events.set_column(place, "partition", partition)
             key = StreamKey(dataset.name, stream)
-            batches[key] = ledger.without_too_old(key, replace(batch, table=table), now)
+            batches[key] = ledger.without_too_old(key, Batch(table, {}, {}), now)
             too_old += len(table) - len(batches[key].table)
         ledger.record(batches, {})
     return too_old
+
+
+def _gathered(dataset: Dataset) -> Iterator[dict[StreamName, pa.Table]]:
+    held: dict[StreamName, pa.Table] = {}
+    for step in dataset.steps():
+        for stream, batch in step.items():
+            held[stream] = pa.concat_tables([held.get(stream, batch.table[:0]), batch.table])
+        if max(map(len, held.values())) >= STEP_ROWS:
+            yield held
+            held = {}
+    yield held
 
 
 def _check_settings(dataset: Dataset) -> None:

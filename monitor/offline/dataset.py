@@ -43,8 +43,6 @@ class Dataset:
     """Whether people who are in no file will come from their topic later, as after an import."""
     cased_ids: bool = False
     """Whether it goes into a ledger that may hold UUIDs in capitals."""
-    step_rows: int | None = None
-    """The most rows of a table to decode at once, where memory matters more than speed."""
 
     def __post_init__(self) -> None:
         model, path = self.config.models[self.name], f"models.{self.name}"
@@ -108,15 +106,7 @@ class Dataset:
             }
             fields = {field for decoder in decoders.values() for field in decoder.fields}
             for part in self.parts(streams, fields):
-                for piece in self._pieces(part):
-                    yield {stream: each.decode(piece, now) for stream, each in decoders.items()}
-
-    def _pieces(self, part: Records | Rows) -> Iterator[Records | Rows]:
-        if not (step := self.step_rows) or isinstance(part, Records):
-            yield part
-            return
-        for start in range(0, len(part.table), step):
-            yield Rows(part.origin, part.table.slice(start, step), part.numbers.slice(start, step))
+                yield {stream: each.decode(part, now) for stream, each in decoders.items()}
 
     def parts(
         self, streams: Sequence[StreamName], fields: set[str] | None

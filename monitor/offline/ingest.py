@@ -17,6 +17,7 @@ from monitor.config.values import minutes
 from monitor.errors import InputError
 from monitor.events.batch import Batch, Rejection
 from monitor.health import OUTSIDE_PERIOD, EventCounts, Gap, too_many_superseded
+from monitor.ledger.cells import recount
 from monitor.ledger.completeness import unobserved
 from monitor.ledger.database import MICROS_PER_MINUTE, from_micros, from_minute, to_minute
 from monitor.ledger.join import (
@@ -24,9 +25,9 @@ from monitor.ledger.join import (
     append,
     distinct_on_record,
     joined,
+    keep_latest,
     on_record,
     superseded_on_record,
-    take_in,
 )
 from monitor.ledger.rows import PLACE
 from monitor.ledger.schema import Tables
@@ -59,24 +60,38 @@ class Ingest:
         self._replaced: str | None = None
 
     def join(self, extra: Sequence[str] | None = None) -> list[pa.Table]:
-        """Join and count, as the agent does. With `extra`, return those fields of each row."""
-        predictions = []
-        for batches in self._steps(extra or ()):
-            events = {stream: batch.table for stream, batch in batches.items()}
-            self._superseded += take_in(self._tables, events, clock=0)
-            if extra is not None and "predictions" in events:
-                columns = [*PLACE, *(f"extra:{field}" for field in extra)]
-                predictions.append(events["predictions"].select(columns))
-        self._finish()
+        """Count the latest event of each id. With `extra`, return those fields of each row."""
+        predictions = self._append(extra)
+        keep_latest(self._tables, "people")
+        if self._joined.repeated_outcomes:
+            keep_latest(self._tables, "outcomes")
+        if self._joined.repeated_predictions:
+            keep_latest(self._tables, "predictions")
+            del self._joined  # A corrected prediction may have moved in time.
+        self._check_join()
+        recount(self._tables)
         return predictions
 
     def keep_all(self) -> None:
         """Store every event, for a timeline of what was known when."""
-        for batches in self._steps(()):
+        self._append(None)
+        self._check_join()
+
+    def _append(self, extra: Sequence[str] | None) -> list[pa.Table]:
+        predictions, tables = [], self._tables
+        for batches in self._steps(extra or ()):
             for stream, batch in batches.items():
-                append(self._tables, stream, batch.table)
-        self._superseded = superseded_on_record(self._tables)
-        self._finish()
+                append(tables, stream, batch.table)
+            tables.db.compress_if_full()
+            if extra is not None and "predictions" in batches:
+                columns = [*PLACE, *(f"extra:{field}" for field in extra)]
+                predictions.append(batches["predictions"].table.select(columns))
+        if self._joined.repeated_predictions:
+            self._superseded = superseded_on_record(tables)
+            if (settings := self._dataset.model.predictions).id:
+                distinct = distinct_on_record(tables)
+                self._replaced = too_many_superseded(self.events[0], settings, distinct)
+        return predictions
 
     @property
     def events(self) -> tuple[EventCounts, ...]:
@@ -206,12 +221,6 @@ class Ingest:
     @cached_property
     def _joined(self) -> Joined:
         return joined(self._tables, *self._dataset.period)
-
-    def _finish(self) -> None:
-        self._check_join()
-        if (stream := self._dataset.model.predictions).id:
-            distinct = distinct_on_record(self._tables)
-            self._replaced = too_many_superseded(self.events[0], stream, distinct)
 
     def _check_join(self) -> None:
         outcomes, matched = self._joined.outcomes, self._joined.matched

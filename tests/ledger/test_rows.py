@@ -1,5 +1,6 @@
 """Local Law 144's scoring rate and impact ratio, as `audit` reports them."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -27,6 +28,19 @@ def test_the_median_is_the_whole_samples_and_a_score_on_it_is_not_above(end, sig
         "x": (1, 1, 1),
         "(missing)": (2, 0, None),
     }
+
+
+def test_many_attributes_and_their_intersections_against_pandas():
+    random, names = np.random.default_rng(0), ["a", "b", "c", "d"]
+    table = pd.DataFrame({name: random.choice([f"{name}1", f"{name}2"], 400) for name in names})
+    table["score"] = random.integers(0, 20, 400)
+    crossed = [["a", "b"], ["a", "c"]]
+    score = {"field": "score", "favourable": "high", "cutoff": 5}
+    found = scoring(table, score, attributes={n: n for n in names}, intersections=crossed)
+    above = table.score > table.score.median()
+    groups = [*(table[name] for name in names), *(table[x] + "*" + table[y] for x, y in crossed)]
+    expected = {g: (len(own), own.sum()) for each in groups for g, own in above.groupby(each)}
+    assert {group: figures[:2] for group, figures in found.items()} == expected
 
 
 def test_compas_against_pandas():
