@@ -302,12 +302,11 @@ def _reject_without_score(events: BatchBuilder, field: str) -> None:
 
 def _mark_listed(events: BatchBuilder, column: str, sides: Sides | None) -> None:
     """The last step, since these rows are rejected and yet kept."""
-    if sides is None:
+    values = pc.unique(events[column]).drop_null().to_pylist()
+    if not sides or not (unlisted := [value for value in values if not sides.accepts(value)]):
         events.fill("listed", True, pa.bool_())
         return
-    values = pc.unique(events[column]).drop_null().to_pylist()
-    unlisted = pa.array([value for value in values if not sides.accepts(value)], pa.string())
-    events["listed"] = pc.invert(pc.is_in(events[column], unlisted))
+    events["listed"] = pc.invert(pc.is_in(events[column], pa.array(unlisted)))
     events.report(
         pc.invert(events["listed"]),
         f"unlisted_{column}",

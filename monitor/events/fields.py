@@ -124,6 +124,8 @@ def too_deep(documents: pa.ChunkedArray) -> Column:
 
 
 def reject_long(events: BatchBuilder, column: str, field: str) -> None:
+    if (pc.max(pc.binary_length(events[column])).as_py() or 0) <= MOST_CHARACTERS:
+        return
     events.reject(
         pc.greater(pc.utf8_length(events[column]), MOST_CHARACTERS),
         "value_too_long",

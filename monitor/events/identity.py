@@ -10,6 +10,7 @@ from monitor.errors import InputError
 from monitor.events.batch import BatchBuilder, Column
 from monitor.events.fields import NOT_A_VALUE, text_column
 from monitor.events.values import DAY_MICROS, LATEST, fold_uuids, read_ids, read_times, trim
+from monitor.numerals import may_hold
 from monitor.sources.base import IN_A_FILE
 
 ROUNDED = r"^\d\.\d{1,8}E\+\d\d$"
@@ -22,11 +23,12 @@ LOG_OLD_ROWS = (
 
 
 def reject_unreadable(events: BatchBuilder, field: str, role: str) -> None:
-    events.reject(
-        pc.equal(events[text_column(field)], NOT_A_VALUE),
-        f"invalid_{role}",
-        f"`{field}` holds an object, an array or bytes. Name a field that holds one value.",
-    )
+    if may_hold(texts := events[text_column(field)], NOT_A_VALUE):
+        events.reject(
+            pc.equal(texts, NOT_A_VALUE),
+            f"invalid_{role}",
+            f"`{field}` holds an object, an array or bytes. Name a field that holds one value.",
+        )
 
 
 def identify(events: BatchBuilder, stream: Stream, *, of_rows: bool = False) -> None:
@@ -55,7 +57,7 @@ def _read_id(events: BatchBuilder, stream: Stream) -> None:
     reject_unreadable(events, stream.id, "id")
     events["id"] = read_ids(events[column])
     events.reject(events["id"].is_null(), "missing_id", _missing(stream.id, "id", stream))
-    if pc.any(pc.match_substring(events["id"], "E+")).as_py():
+    if may_hold(events["id"], "+"):
         events.reject(
             pc.match_substring_regex(events["id"], ROUNDED),
             "rounded_id",

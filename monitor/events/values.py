@@ -16,7 +16,7 @@ from monitor.config.values import WHOLE_NUMBER, fold_side
 from monitor.counts import ALL_VERSIONS
 from monitor.errors import ConfigError
 from monitor.events.batch import Column
-from monitor.numerals import as_shares
+from monitor.numerals import as_shares, may_hold
 
 CHUNK_BYTES = 2**20
 _LOCK = Lock()
@@ -101,21 +101,29 @@ def _in_small_chunks(events: pa.Table) -> pa.Table:
 
 def respell(texts: Column, spelling: Callable[[str], str]) -> Column:
     """Apply `spelling` once to each distinct text. Null is the empty text."""
-    distinct = pc.unique(texts)
-    spelled = pa.array([spelling(text or "") for text in distinct.to_pylist()], pa.string())
-    return spelled.take(pc.index_in(texts, distinct))
+    coded = pc.dictionary_encode(_in_one_piece(texts), null_encoding="encode")
+    spelled = pa.array([spelling(text or "") for text in coded.dictionary.to_pylist()], pa.string())
+    return spelled.take(coded.indices)
+
+
+def _in_one_piece(column: Column) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def trim(texts: Column) -> Column:
     """Without outer spaces, and null where there is no value."""
     trimmed = pc.utf8_trim_whitespace(texts)
+    if (pc.min(pc.binary_length(trimmed)).as_py() or 0) > max(map(len, NOTHING)):
+        return trimmed
     return pc.if_else(pc.is_in(trimmed, pa.array(NOTHING)), None, trimmed)
 
 
 def read_ids(texts: Column) -> Column:
     """Whole numbers lose their `.0`, as text, so that a long one stays exact."""
     ids = trim(texts)
-    if not pc.any(pc.match_substring(ids, ".0")).as_py():
+    if not (may_hold(ids, ".") and pc.any(pc.match_substring(ids, ".0")).as_py()):
         return ids
     return pc.replace_substring_regex(ids, f"^{WHOLE_NUMBER.pattern}$", r"\1")
 

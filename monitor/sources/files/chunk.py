@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from monitor.config.values import fold
 from monitor.errors import InputError
 
-CHUNK_ROWS = 500_000
+CHUNK_ROWS = 125_000
 HEADER_WITHIN = 50
 """How many rows from the top the header may be."""
 

@@ -85,6 +85,8 @@ def read_delimited(path: Path, settings: Files, fields: Fields) -> Iterator[Chun
 
 
 def _sniff(top: list[str], fields: Fields) -> str:
+    if not any(other in line for line in top for other in ";|\t"):
+        return ","  # The sniffer knows no other.
     # Decimal commas can outnumber the semicolons, so a line that names the fields goes alone.
     named = [sum(letters(field) in letters(line) for field in fields or ()) for line in top]
     # Its quotes are dropped, because one may close on a later line.
@@ -140,7 +142,8 @@ def _regular(
 def _blank_or_header(table: pa.Table) -> list[int]:
     """The rows that may hold no data, as far as the columns that were read can show."""
     doubtful = numbered(0, len(table))
-    for name, column in zip(table.column_names, table.columns, strict=True):
+    columns = zip(table.column_names, table.columns, strict=True)
+    for name, column in sorted(columns, key=lambda each: each[1].nbytes):
         cells = pc.utf8_trim_whitespace(column.take(doubtful).combine_chunks())
         doubtful = doubtful.filter(pc.is_in(cells, pa.array(["", name])))
     return list(doubtful.to_pylist())

@@ -29,7 +29,7 @@ UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 PARQUET_START = b"PAR1\x15"
 """Its magic number and the first byte of a page or footer, which no text has."""
-BLOCK_CHARACTERS = 24_000_000
+BLOCK_CHARACTERS = 8_000_000
 LONGEST_LINE = 16_000_000
 ENCODING_ADVICE = (
     "Save it as UTF-8, or set `files.encoding`: Excel on Windows writes cp1252 for CSV "
