@@ -3,6 +3,7 @@
 A program that imports `monitor` as a library gets none of these settings.
 """
 
+import atexit
 import gc
 import json
 import logging
@@ -28,7 +29,7 @@ from monitor.cli.run import HANGUP, demo, flink, import_, run, snapshot
 from monitor.errors import FairmonError
 
 AGENTS = ("run", "demo", "relay")
-LEAN = (*AGENTS, "audit", "history", "import")
+LEAN = (*AGENTS, "audit", "replay", "history", "import", "init", "check")
 LIBRARY_LOG_LEVELS = {
     # It logs ten errors a second in an outage, and passwords and raw records at the debug level.
     "kafka": logging.CRITICAL + 1,
@@ -65,9 +66,10 @@ for command in (
 
 
 def main() -> None:
-    # Read when Arrow loads. Left alone, its allocator keeps some 70 MB that it has freed.
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "0")
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
+    # Every record read is a few short-lived objects, and each 700 would start a collection.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # Or the exit would search all objects for cycles, several times.
     quiet_libraries()
     try:
         # The event stops an agent. It also tells `_options` that the process is ours to set up.
@@ -104,6 +106,9 @@ def _options(
     """Watch live models for unfair treatment of protected groups."""
     if context.obj and context.invoked_subcommand in LEAN:
         _run_lean()
+    if context.obj and context.invoked_subcommand in (*AGENTS, "import"):
+        # Read when Arrow loads. Left alone, its allocator keeps some 70 MB that it has freed.
+        os.environ.setdefault("MIMALLOC_PURGE_DELAY", "0")
     if context.obj and context.invoked_subcommand in AGENTS:
         os.umask(0o077)
         _stop_on_signals(context.obj)
@@ -127,8 +132,8 @@ class _NoPandas:
 def _run_lean() -> None:
     # Arrow and DuckDB load pandas wherever it is installed, which costs memory for nothing.
     sys.meta_path.insert(0, _NoPandas())
-    # Every record read is a few short-lived objects, and each 700 would start a collection.
-    gc.set_threshold(50_000)
+    # NumPy would start a thread per core, and each spins for a while.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _stop_on_signals(stop: Event) -> None:

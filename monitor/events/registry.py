@@ -3,15 +3,16 @@
 import ssl
 from collections.abc import Collection
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 from uuid import UUID
-
-import httpx
 
 from monitor.config.root import SchemaRegistry
 from monitor.config.variables import current
 from monitor.errors import ConfigError, InputError
+
+if TYPE_CHECKING:
+    import httpx  # On first use, which a file's audit never comes to.
 
 SchemaId = int | UUID
 TIMEOUT_SECONDS = 5
@@ -37,6 +38,8 @@ class Registry:
     """A schema never changes, so each is fetched once."""
 
     def __init__(self, settings: SchemaRegistry) -> None:
+        import httpx
+
         url = httpx.URL(settings.url.get_secret_value())
         password = settings.password.get_secret_value() if settings.password else url.password
         username = settings.username or url.username
@@ -112,6 +115,8 @@ class Registry:
 
     def _get(self, path: str) -> Any:
         """The answer's JSON, or None if there is no such thing."""
+        import httpx
+
         if monotonic() < self._rest_until:
             raise RegistryUnavailable(self._problem)
         try:
@@ -139,11 +144,13 @@ class Registry:
             raise _not_a_registry() from None
 
 
-def _logged_in(request: httpx.Request, username: str, password: str) -> httpx.Request:
+def _logged_in(request: "httpx.Request", username: str, password: str) -> "httpx.Request":
+    import httpx
+
     return next(httpx.BasicAuth(username, current(password)).auth_flow(request))
 
 
-def _unreachable(error: httpx.HTTPError) -> str:
+def _unreachable(error: "httpx.HTTPError") -> str:
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return "The Schema Registry's certificate is not trusted. Check schema_registry.ca_file."
     return (
