@@ -1,6 +1,6 @@
 """Text to ids, versions, categories, scores and times, a column at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 from threading import Lock
@@ -191,10 +191,18 @@ def in_sample(ids: Column, below: str) -> Column:
 def read_times(texts: Column, time: Time) -> Column:
     """Null where a text is not a time."""
     # A typed column of a file arrives in ISO 8601, whatever `format` says of the text ones.
-    first, second = (_formatted, _iso) if time.format else (_iso_or_epoch, _respelled)
-    micros = first(texts, time)
-    if micros.null_count:
-        micros = pc.coalesce(micros, second(pc.if_else(micros.is_null(), texts, None), time))
+    readers = (_formatted, _iso) if time.format else (_iso, _epoch, _respelled)
+    return _in_turn(readers, texts, time)
+
+
+def _in_turn(
+    readers: Sequence[Callable[[Column, Time], Column]], texts: Column, time: Time
+) -> Column:
+    """Each reads what those before it could not."""
+    micros = readers[0](texts, time)
+    for read in readers[1:]:
+        if micros.null_count:
+            micros = pc.coalesce(micros, read(pc.if_else(micros.is_null(), texts, None), time))
     return micros
 
 
@@ -221,25 +229,38 @@ def _formatted(texts: Column, time: Time) -> Column:
     return _micros(sql, texts, format=time.format, zone=time.timezone)
 
 
-def _iso(texts: Column, time: Time, otherwise: str = "NULL") -> Column:
-    sql = f"""CASE WHEN regexp_full_match(text, '{DATE}{CLOCK}{ZONE}')
-            THEN epoch_us(try_cast(text AS TIMESTAMPTZ))
-        WHEN regexp_full_match(text, '{DATE}({CLOCK})?')
-            THEN {_in_zone("try_cast(text AS TIMESTAMP)")}
-        ELSE {otherwise} END"""
-    return _micros(sql, texts, zone=time.timezone)
+def _iso(texts: Column, time: Time) -> Column:
+    return _in_turn((_zoned, _local), texts, time)
 
 
-def _iso_or_epoch(texts: Column, time: Time) -> Column:
+def _zoned(texts: Column, _: Time) -> Column:
+    return _shaped(f"{DATE}{CLOCK}{ZONE}", "epoch_us(try_cast(text AS TIMESTAMPTZ))", texts)
+
+
+def _local(texts: Column, time: Time) -> Column:
+    sql = _in_zone("try_cast(text AS TIMESTAMP)")
+    return _shaped(f"{DATE}({CLOCK})?", sql, texts, zone=time.timezone)
+
+
+def _epoch(texts: Column, _: Time) -> Column:
     number = "try_cast(text AS DOUBLE)"
     # Under 10^8 is a year, a spreadsheet's day or a placeholder sooner than a time before 1973.
-    epoch = f"""CASE WHEN NOT regexp_full_match(text, '{EPOCH_NUMBER}') THEN NULL
-        WHEN regexp_full_match(text, '{COMPACT_DATE}') OR {number} < 1e8 THEN NULL
+    epoch = f"""CASE WHEN regexp_full_match(text, '{COMPACT_DATE}') OR {number} < 1e8 THEN NULL
         WHEN {number} < 1e11 THEN try_cast({number} * 1e6 AS BIGINT)
         WHEN {number} < 1e14 THEN try_cast({number} * 1e3 AS BIGINT)
         WHEN {number} < 1e17 THEN try_cast(text AS BIGINT)
         ELSE try_cast(text AS BIGINT) // 1000 END"""
-    return _iso(texts, time, otherwise=epoch)
+    return _shaped(EPOCH_NUMBER, epoch, texts)
+
+
+def _shaped(shape: str, sql: str, texts: Column, **parameters: object) -> Column:
+    """Of the texts that have this shape. Planning a query costs more than a small batch does."""
+    fits = pc.match_substring_regex(texts, f"^(?:{shape})$")
+    if not pc.any(fits).as_py():
+        return pa.nulls(len(texts), pa.int64())
+    return _micros(
+        sql, texts if pc.all(fits).as_py() else pc.if_else(fits, texts, None), **parameters
+    )
 
 
 def _respelled(texts: Column, time: Time) -> Column:
