@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROS_PER_MINUTE = 60_000_000
 LEDGER_FILE = "ledger.duckdb"
 FULL = 0.7
+FEW_ROWS = 2048
+"""Optimizing a statement takes longer than running it on so many."""
 STORAGE_FAULTS = (
     duckdb.Error,  # A wrong checksum has no class of its own.
     duckdb.IOException,
@@ -32,7 +34,7 @@ STORAGE_FAULTS = (
 
 def text(value: str) -> str:
     quoted = value.replace("'", "''").replace("\0", "' || chr(0) || '")
-    return f"('{quoted}')"
+    return f"('{quoted}')" if "\0" in value else f"'{quoted}'"
 
 
 def texts(values: Iterable[str]) -> str:
@@ -149,9 +151,9 @@ class Database:
         with self._explained():
             return self._connection.sql(sql).to_arrow_table()
 
-    def keep(self, name: str, sql: str) -> None:
-        """Hold a query's rows in a scratch table, which is never written to the file."""
-        self.run(f"CREATE OR REPLACE TEMP TABLE {name} AS {sql}")
+    def keep(self, name: str, sql: str) -> int:
+        """Hold a query's rows in a scratch table, never written to the file. Returns how many."""
+        return int(self.value(f"CREATE OR REPLACE TEMP TABLE {name} AS {sql}"))
 
     def forget(self, *names: str) -> None:
         self.run(";".join(f"DROP TABLE IF EXISTS temp.{name}" for name in names))
@@ -163,6 +165,19 @@ class Database:
         self._connection.unregister(name)
 
     @contextmanager
+    def working_on(self, rows: int) -> Iterator[None]:
+        """Around statements that read about so many rows. For a few, they run as written."""
+        if rows > FEW_ROWS:
+            yield
+            return
+        self.run("PRAGMA disable_optimizer")
+        try:
+            yield
+        finally:
+            with suppress(StateError):  # An aborted transaction refuses all but its rollback.
+                self.run("PRAGMA enable_optimizer")
+
+    @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. After a `StateError`, the only thing left to do is `close`."""
         self.run("BEGIN")
@@ -171,7 +186,7 @@ class Database:
         except StateError:
             raise
         except Exception:
-            self.run("ROLLBACK")
+            self.run("ROLLBACK; PRAGMA enable_optimizer")
             raise
         self.run("COMMIT")
 

@@ -62,25 +62,31 @@ def take_in(tables: Tables, events: Mapping[StreamName, pa.Table], clock: int) -
 
 
 def _take_slice(tables: Tables, events: Mapping[StreamName, pa.Table], clock: int) -> int:
-    db = tables.db
-    for stream, table in events.items():
-        with db.viewing("batch", table):
-            # A stored row's place is its rowid, so new rows take the negative numbers.
-            db.keep(
-                f"met_{stream}",
-                f"SELECT -row_number() OVER () AS place, * FROM ({hashed(tables, stream, clock)})",
-            )
-    _fetch_history(tables, tuple(events))
-    before = {stream: f"(FROM met_{stream} WHERE place >= 0)" for stream in tables.model.streams}
-    after = dict(before)
-    for stream in events:
-        after[stream] = _settle(tables, stream)
-    changes = f"{_counted(tables, after, 1)} UNION ALL {_counted(tables, before, -1)}"
-    check_added(tables, add_counts(tables, changes), after["predictions"], before["predictions"])
-    superseded = 0
-    if "predictions" in events:
-        superseded = _superseded(tables, "beaten_predictions", after["predictions"])
-    db.forget("touched", *(f"{kind}_{stream}" for kind in ("met", "beaten") for stream in STREAMS))
+    """Each statement has a fixed cost, so those that would find no rows are left out."""
+    db, size = tables.db, sum(map(len, events.values()))
+    with db.working_on(size):
+        for stream, table in events.items():
+            with db.viewing("batch", table):
+                # A stored row's place is its rowid, so new rows take the negative numbers.
+                new = hashed(tables, stream, clock)
+                db.keep(f"met_{stream}", f"SELECT -row_number() OVER () AS place, * FROM ({new})")
+    stored = _fetch_history(tables, tuple(events))
+    beaten = [stream for stream in events if _delete_beaten(tables, stream)]
+    before = {stream: f"(FROM met_{stream} WHERE place >= 0)" for stream in stored}
+    after = {stream: f"met_{stream}" for stream in stored}
+    after |= {each: f"(FROM met_{each} ANTI JOIN beaten_{each} USING (place))" for each in beaten}
+    changes, superseded = _counted(tables, after, 1), 0
+    if stored["predictions"]:
+        changes += f" UNION ALL {_counted(tables, before, -1)}"
+    with db.working_on(size + sum(stored.values())):
+        for stream in events:
+            new = f"SELECT * EXCLUDE (place) FROM {after[stream]} WHERE place < 0"
+            db.run(f"INSERT INTO {tables[stream]} BY NAME {new}")
+        added = add_counts(tables, changes)
+        check_added(tables, added, after["predictions"], before["predictions"])
+        if "predictions" in beaten:
+            superseded = _superseded(tables, "beaten_predictions", after["predictions"])
+    db.forget("touched", *(f"met_{each}" for each in stored), *(f"beaten_{s}" for s in beaten))
     return superseded
 
 
@@ -178,8 +184,8 @@ def on_record(tables: Tables, ids: Sequence[str]) -> set[str]:
     return {each for (each,) in found}
 
 
-def _fetch_history(tables: Tables, arrived: tuple[StreamName, ...]) -> None:
-    """Add to each `met_` table the stored rows that the new ones can affect."""
+def _fetch_history(tables: Tables, arrived: tuple[StreamName, ...]) -> dict[StreamName, int]:
+    """Add to each `met_` table the stored rows that the new ones can affect, and count them."""
     people = tables.model.people
     by_subject = people is not None and people.match == "subject"
     touched = [
@@ -189,6 +195,7 @@ def _fetch_history(tables: Tables, arrived: tuple[StreamName, ...]) -> None:
         for stream in arrived
     ]
     tables.db.keep("touched", " UNION ALL ".join(touched))
+    found = {}
     for stream in tables.model.streams:
         ids = "FROM touched"
         if stream == "people" and by_subject:
@@ -196,23 +203,21 @@ def _fetch_history(tables: Tables, arrived: tuple[StreamName, ...]) -> None:
             ids += " UNION ALL SELECT id FROM met_people" if "people" in arrived else ""
         stored = f"SELECT rowid AS place, * FROM {tables[stream]} WHERE id IN ({ids})"
         if stream in arrived:
-            tables.db.run(f"INSERT INTO met_{stream} BY NAME {stored}")
+            found[stream] = tables.db.value(f"INSERT INTO met_{stream} BY NAME {stored}")
         else:
-            tables.db.keep(f"met_{stream}", stored)
+            found[stream] = tables.db.keep(f"met_{stream}", stored)
+    return found
 
 
-def _settle(tables: Tables, stream: StreamName) -> str:
-    """Leave in the table only the latest rows, and return a query for those that were met."""
+def _delete_beaten(tables: Tables, stream: StreamName) -> bool:
+    """If some id has several rows, keep all but the latest in `beaten_`, and say so."""
     met, beaten = f"met_{stream}", f"beaten_{stream}"
+    if not tables.db.rows(f"SELECT 1 FROM {met} GROUP BY id HAVING count(*) > 1 LIMIT 1"):
+        return False
     tables.db.keep(beaten, _ranked(tables, stream, met, "*", "> 1"))
-    latest = f"(FROM {met} ANTI JOIN {beaten} USING (place))"
     if tables.db.value(f"SELECT count(*) FROM {beaten} WHERE place >= 0"):
         tables.db.run(f"DELETE FROM {tables[stream]} WHERE rowid IN (SELECT place FROM {beaten})")
-    tables.db.run(
-        f"INSERT INTO {tables[stream]} BY NAME SELECT * EXCLUDE (place) FROM {latest} "
-        "WHERE place < 0"
-    )
-    return latest
+    return True
 
 
 def _counted(tables: Tables, rows: Mapping[StreamName, str], n: int) -> str:

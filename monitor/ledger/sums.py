@@ -39,7 +39,7 @@ def sums_between(tables: Tables, periods: Periods, edges: Sequence[int]) -> Sums
         """
         for table, start, end in ranges
     )
-    tables.db.keep(
+    size = tables.db.keep(
         "sums",
         f"""
         SELECT cell, {_band(edges[:-1])} AS minute, {FIRST_MINUTE} AS known,
@@ -47,7 +47,9 @@ def sums_between(tables: Tables, periods: Periods, edges: Sequence[int]) -> Sums
         FROM ({rows}) GROUP BY 1, 2 HAVING {any_left(model)}
         """,
     )
-    return sum_by_group(tables.db, model, tables["cells"], periods.smallest, periods.most_versions)
+    limits = periods.smallest, periods.most_versions
+    with tables.db.working_on(size):
+        return sum_by_group(tables.db, model, tables["cells"], *limits)
 
 
 def _band(starts: Sequence[int]) -> str:

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from datetime import timedelta
 
+import duckdb
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -140,3 +141,10 @@ def test_counts_equal_a_plain_join(books_for, shape, seed):
     recounted = books.counts()
     assert nonzero(recounted, "matured") == matured
     assert (recounted.overlap == counts.overlap).all()
+
+
+def test_a_batch_that_fails_leaves_the_optimizer_on(books):
+    db = books.ledger.db
+    with pytest.raises(duckdb.ConversionException), db.transaction(), db.working_on(1):
+        db.run("SELECT 'x'::INTEGER")
+    assert db.value("SELECT current_setting('enable_optimizer')")
