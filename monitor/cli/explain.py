@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from monitor.investigate.explain import Explanation
     from monitor.investigate.whatif import WhatIf
     from monitor.offline.dataset import Dataset
+    from monitor.offline.investigation import Evidence
     from monitor.report import Report
 
 QUIET_SECONDS = 3
@@ -116,6 +117,29 @@ class Inquiry:
         )
         return _with_score(dataset, self.score, self.config) if self.score else dataset
 
+    def evidence(
+        self,
+        dataset: "Dataset",
+        chosen: o.Selection,
+        progress: Callable[[str, float], None],
+        *,
+        by: By = None,
+        with_features: bool = True,
+    ) -> "Evidence":
+        from monitor.offline.investigation import gather
+
+        return gather(
+            dataset,
+            attributes=self.only_attributes,
+            features=_listed(self.features) if with_features else None,
+            without=_listed(self.without),
+            by=by,
+            version=self.version,
+            as_of=chosen.as_of,
+            seed=self.seed,
+            progress=progress,
+        )
+
     def explained(
         self,
         chosen: o.Selection,
@@ -126,20 +150,8 @@ class Inquiry:
     ) -> tuple["Explanation", "Report"]:
         from monitor.config.values import fold
         from monitor.investigate.explain import explain as investigate
-        from monitor.offline.investigation import gather
 
-        dataset = self.dataset(chosen, progress)
-        evidence = gather(
-            dataset,
-            attributes=self.only_attributes,
-            features=_listed(self.features),
-            without=_listed(self.without),
-            by=by,
-            version=self.version,
-            as_of=chosen.as_of,
-            seed=self.seed,
-            progress=progress,
-        )
+        evidence = self.evidence(self.dataset(chosen, progress), chosen, progress, by=by)
         found = investigate(
             evidence.study,
             evidence.report.models[0],
@@ -160,7 +172,6 @@ class Inquiry:
         progress: Callable[[str, float], None] = lambda step, share: None,
     ) -> tuple["WhatIf", "Report"]:
         from monitor.investigate.whatif import check_possible, what_if
-        from monitor.offline.investigation import gather
 
         if not 0 < inverse_penalty <= 1e9:
             raise ConfigError(
@@ -168,16 +179,7 @@ class Inquiry:
             )
         dataset = self.dataset(chosen, progress)
         check_possible(dataset.model, retrain)
-        evidence = gather(
-            dataset,
-            attributes=self.only_attributes,
-            features=_listed(self.features) if retrain else None,
-            without=_listed(self.without),
-            version=self.version,
-            as_of=chosen.as_of,
-            seed=self.seed,
-            progress=progress,
-        )
+        evidence = self.evidence(dataset, chosen, progress, with_features=retrain)
         found = what_if(
             evidence.study,
             evidence.report.models[0],
