@@ -162,10 +162,14 @@ class Agent:
             self._schedule.run()
             self._history.write_all(_now(), self._config.keep_history)
 
-    def history(self, name: str, since: datetime | None, until: datetime | None, by: By) -> History:
+    def history(
+        self, name: str, since: datetime | None, until: datetime | None, by: By, checked_only: bool
+    ) -> History:
         """As on every route, a group that is too rare to be judged goes unnamed."""
         config, model = self._config, self._config.models[name]
-        return read_history(config.state_dir, name, model, since, until, by, model.min_group_size)
+        return read_history(
+            config.state_dir, name, model, since, until, by, model.min_group_size, checked_only
+        )
 
     def _tidy(self, now: datetime) -> None:
         self._history.write_all(now, self._config.keep_history)

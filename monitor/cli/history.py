@@ -32,15 +32,25 @@ def history(
     """Report on what the agent has counted and raised, period by period, while it runs or not."""
     from monitor.present.output import write_history
 
-    write_history(history_of(config, model, since, until, by.value), format.value, output)
+    is_drawn = format in (o.Format.table, o.Format.html)
+    found = history_of(config, model, since, until, by.value, checked_only=is_drawn)
+    write_history(found, format.value, output)
 
 
 def history_of(
-    config: "Path | Config", model: str | None, since: o.Since, until: o.Until, by: "periods.By"
+    config: "Path | Config",
+    model: str | None,
+    since: o.Since,
+    until: o.Until,
+    by: "periods.By",
+    *,
+    checked_only: bool = False,
 ) -> "periods.History":
     from monitor.config.load import AGENT_KEYS, KAFKA_KEYS, load_config
     from monitor.offline.history import read_history
 
     if isinstance(config, Path):
         config = load_config(config, ignore=tuple({*AGENT_KEYS, *KAFKA_KEYS} - {"state_dir"}))
-    return read_history(config.state_dir, *config.choose(model), since, until, by)
+    return read_history(
+        config.state_dir, *config.choose(model), since, until, by, checked_only=checked_only
+    )

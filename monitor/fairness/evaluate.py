@@ -1,7 +1,7 @@
 """From counts to an evaluation: every comparison, its paging evidence, and the public rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import product
 
@@ -76,24 +76,28 @@ class Evaluation:
     @cached_property
     def report(self) -> ModelReport:
         """Of a single time. Rows come by version, window, attribute and group."""
+        return self.report_on(METRICS)
+
+    def report_on(self, metrics: Collection[str]) -> ModelReport:
+        """The report, with the disparities of these metrics alone."""
         retired = zip(self.counts.versions, self.context.retired[0], strict=True)
         return ModelReport(
             name=self.name,
             settings=self.model,
             counts=self.counts,
             groups=tuple(self._group_rows()),
-            disparities=tuple(self._every_disparity()),
+            disparities=tuple(self._disparities(metrics)),
             retired=frozenset(version for version, is_retired in retired if is_retired),
             covered=self._covered(),
             comparisons=self._comparisons() if self.context.is_audit else None,
             segment_groups=tuple(r for part in self.by_segment[1::2] for r in part._group_rows()),
-            segment_disparities=tuple(r for p in self.by_segment for r in p._every_disparity()),
+            segment_disparities=tuple(r for p in self.by_segment for r in p._disparities(metrics)),
         )
 
-    def _every_disparity(self) -> list[DisparityRow]:
+    def _disparities(self, metrics: Collection[str]) -> list[DisparityRow]:
         model, attributes = self.model, self.counts.attributes
         checked = {check.metric for check in model.checks}
-        known = [m for m in METRICS.values() if all(map(model.has, m.rates))]
+        known = [m for m in METRICS.values() if m.name in metrics and all(map(model.has, m.rates))]
         of_rates = [m.name for m in known if m.always or (m.name in checked and not m.of_amounts)]
         rows = self._disparity_rows(of_rates, attributes)
         optional = [name for name in of_rates if not METRICS[name].always]

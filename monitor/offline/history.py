@@ -17,6 +17,7 @@ from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.days import DAY, unpack, within
 from monitor.ledger.groups import Sums
 from monitor.ledger.windows import ALWAYS, Periods, Span, Windows
+from monitor.metrics import METRICS
 from monitor.present.history import By, History, PeriodReport
 from monitor.store import history, journal, sqlite
 
@@ -32,8 +33,12 @@ def read_history(
     until: datetime | None = None,
     by: By = "month",
     smallest: int = 1,
+    checked_only: bool = False,
 ) -> History:
-    """`directory` is the agent's state. A group is named where it has `smallest` predictions."""
+    """`directory` is the agent's state. A group is named where it has `smallest` predictions.
+
+    A page or a table shows the checked metrics only, which are quicker to judge than all.
+    """
     asked = Span(_day_start(since, ALWAYS.start), _day_start(until, ALWAYS.end))
     if asked.start >= asked.end:
         raise ConfigError("--from must be before --to.")
@@ -56,13 +61,14 @@ def read_history(
             "Choose a longer --by, or give --from and --to."
         )
     sums, periods = unpack(model, (day.sums for day in every)), []
+    metrics = {check.metric for check in model.checks} if checked_only else METRICS
     for label, span in spans:
         windows = Windows(model, within(sums, span, smallest), Periods.whole(model, span), ())
         own = [day for day in days if span.start <= day.day * DAY < span.end]
         counts = _with_design_effects(windows.count(np.array([to_minute(updated_at)])), own)
         counts = _with_baselines(counts, model, sums, span)
         losses = tuple({loss for day in own for loss in day.losses})
-        report = evaluate(model, replace(counts, losses=losses), name=name).report
+        report = evaluate(model, replace(counts, losses=losses), name=name).report_on(metrics)
         periods.append(PeriodReport(label, from_minute(span.start), from_minute(span.end), report))
 
     def is_asked(first: datetime, last: datetime | None) -> bool:

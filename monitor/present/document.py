@@ -5,7 +5,7 @@ import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -32,15 +32,13 @@ LARGEST_GROUPS = 12
 """Pairs grow with the square of the groups, so only an attribute's largest are paired."""
 
 Row = dict[str, Any]
-BY_MODEL = ("groups", "disparities")
-"""The document's long lists."""
+LONG_LISTS = ("groups", "disparities")
 
 NUMBER = re.compile(r"-\d+(\.\d+)?")
 COUNTS = [keys_of(GroupRow)[field.name] for field in fields(GroupRow) if field.type is int]
 KEYS = [key for key in keys_of(DisparityRow).values() if key != "estimates"]
-REPORT_COLUMNS = [*KEYS, *COUNTS, *PUBLISHED_RATES, "sample", "limit", "verdict"]
-MORE_COLUMNS = ["estimate", "reference_estimate", "weighted_value", *MEANS]
-"""Only where a row has them."""
+KEYS_AND_LIMIT = [*KEYS, "limit"]
+ESTIMATES = ["estimate", "reference_estimate", "weighted_value"]
 REPLAY_COLUMNS = [
     *("model", "metric", "attribute", "groups", "versions", "severity"),
     *("opened_at", "resolved_at", "ending", "summary", "sample"),
@@ -49,17 +47,25 @@ REPLAY_COLUMNS = [
 
 
 def document(report: Report, *, current: bool = True) -> Row:
-    parts = _parts(report, current)
-    return parts | {key: [*chain.from_iterable(parts[key])] for key in BY_MODEL}
+    return in_one_piece(_parts(report, current))
 
 
 def report_json(report: Report, *, current: bool = True) -> Iterator[str]:
-    """The document in pieces, so that only one model's rows are in memory at a time."""
+    return json_pieces(_parts(report, current))
+
+
+def in_one_piece(parts: Row) -> Row:
+    """`parts` is a document whose `LONG_LISTS` each come as several."""
+    return parts | {key: [*chain.from_iterable(parts[key])] for key in LONG_LISTS}
+
+
+def json_pieces(parts: Row) -> Iterator[str]:
+    """The same document as text, with only one of those lists in memory at a time."""
     opening = "{"
-    for key, part in _parts(report, current).items():
+    for key, part in parts.items():
         yield f'{opening}"{key}": '
         opening = ", "
-        if key not in BY_MODEL:
+        if key not in LONG_LISTS:
             yield to_json(part).rstrip()
             continue
         yield "["
@@ -78,7 +84,7 @@ def _parts(report: Report, current: bool) -> Row:
         "incidents": [incident_row(report, incident) for incident in report.incidents],
         "blind_alerts": [row(alert) for alert in report.health_alerts],
         "groups": ([*map(group_row, model.all_groups)] for model in models),
-        "disparities": ([*_disparity_rows(report, model)] for model in models),
+        "disparities": ([*disparity_rows(report, model)] for model in models),
         "scoring": [row(scoring) for scoring in report.scoring],
         "windows": [window for model in models for window in _windows(report, model)],
         "events": [row(events) for events in report.events],
@@ -117,13 +123,40 @@ def balance_json(report: Report, *, current: bool = True) -> Iterator[str]:
 
 def report_sheet(report: Report) -> str:
     """One row per disparity, followed by its group's counts and rates."""
-    return disparity_sheet(REPORT_COLUMNS, sheet_rows(report))
+    return "".join(disparity_sheet([], [([], report)]))
 
 
-def disparity_sheet(columns: Sequence[str], rows: Iterable[Row]) -> str:
-    rows = list(rows)
-    more = dict.fromkeys(name for name in MORE_COLUMNS if any(name in each for each in rows))
-    return to_csv([*columns, *more], (more | each for each in rows))
+def disparity_sheet(
+    columns: Sequence[str], reports: Sequence[tuple[Sequence[object], Report]]
+) -> Iterator[str]:
+    """In pieces. Each report's rows start with its own cells, under `columns`."""
+    models = [(cells, report, model) for cells, report in reports for model in report.models]
+    given = {name for *_, m in models for d in m.all_disparities for name in d.estimates or ()}
+    given |= {name for *_, m in models if m.disparities for name in m.groups[0].rates}
+    estimates, means = ([name for name in each if name in given] for each in (ESTIMATES, MEANS))
+    counted = [*COUNTS, *PUBLISHED_RATES]
+    header = [*columns, *KEYS, *counted, "sample", "limit", "verdict", *estimates, *means]
+    yield _lines([_cells(header)])
+    for cells, report, model in models:
+        # Writing a number takes long, so a group's are written once for all its metrics.
+        groups = {
+            (g.version, g.window, g.attribute, g.group, g.segment): (
+                ",".join(_cells(map(own.get, counted))),
+                _cells(map(own.get, means)),
+            )
+            for g in model.all_groups
+            for own in [group_row(g)]
+        }
+        first, lines = _cells(cells), []
+        sample, verdict = _cells([model.settings.sample, status_in(report, model).level])
+        for d in model.all_disparities:
+            segment = d.segment if d.segment and not d.is_adjusted else None
+            counts, last = groups[d.version, d.window, d.attribute, d.group, segment]
+            flat = disparity_row(d, model.settings)
+            *own, limit = _cells(map(flat.get, KEYS_AND_LIMIT))
+            more = _cells(map(flat.get, estimates))
+            lines.append([*first, *own, counts, sample, limit, verdict, *more, *last])
+        yield _lines(lines)
 
 
 def replay_sheet(report: Report) -> str:
@@ -192,12 +225,15 @@ def disparity_row(disparity: DisparityRow, model: Model | None, *, warns: bool =
     check = model.check(*place) if model and disparity.status else None
     if warns and model and check and _is_within(disparity, check):
         check = model.warning_check(*place) or check
-    flat: Row = by_key(disparity) | {"limit": _limit(disparity, check)}
+    flat = by_key(disparity)
+    flat["limit"] = _limit(disparity, check)
     flat |= flat.pop("estimates") or {}
-    return flat | dict.fromkeys(("hits", "reference_hits") * METRICS[disparity.metric].of_amounts)
+    if METRICS[disparity.metric].of_amounts:
+        flat["hits"] = flat["reference_hits"] = None
+    return flat
 
 
-def _disparity_rows(report: Report, model: ModelReport) -> Iterator[Row]:
+def disparity_rows(report: Report, model: ModelReport) -> Iterator[Row]:
     """Those of a model with accepted gaps say whether theirs is one."""
     for each in model.all_disparities:
         if not model.settings.accepted:
@@ -283,34 +319,35 @@ def iso(time: datetime) -> str:
 
 
 def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(columns)
-    writer.writerows([_cell(values[column]) for column in columns] for values in rows)
-    return text.getvalue()
+    values = ([each[column] for column in columns] for each in rows)
+    return _lines(map(_cells, [columns, *values]))
 
 
-def sheet_rows(report: Report) -> Iterator[Row]:
-    for model in report.models:
-        groups = {
-            (g.version, g.window, g.attribute, g.group, g.segment): group_row(g)
-            for g in model.all_groups
-        }
-        whole = {"sample": model.settings.sample, "verdict": status_in(report, model).level}
-        for d in model.all_disparities:
-            segment = None if d.is_adjusted else d.segment
-            counts = groups[d.version, d.window, d.attribute, d.group, segment]
-            yield counts | disparity_row(d, model.settings) | whole
+def _lines(rows: Iterable[list[str]]) -> str:
+    return "".join(",".join(cells) + "\r\n" for cells in rows)
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return _text_cell(value)
-    return _text_cell(", ".join(value)) if isinstance(value, list) else value
+def _cells(values: Iterable[object]) -> list[str]:
+    return [CELLS.get(type(value), _other_cell)(value) for value in values]
+
+
+def _other_cell(value: object) -> str:
+    return _text_cell(", ".join(value) if isinstance(value, list) else str(value))
 
 
 @lru_cache(maxsize=4096)
 def _text_cell(text: str) -> str:
     # Spreadsheets skip leading spaces, and some take the full-width signs for these too.
     starts_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(tuple("=+-@"))
-    return f"'{text}" if starts_formula and not NUMBER.fullmatch(text) else text
+    if starts_formula and not NUMBER.fullmatch(text):
+        text = f"'{text}"
+    csv.writer(line := io.StringIO()).writerow([text, ""])  # Alone, an empty cell gets quotes.
+    return line.getvalue().removesuffix(",\r\n")
+
+
+CELLS: dict[type, Callable[[Any], str]] = {
+    str: _text_cell,
+    int: str,
+    float: str,
+    type(None): lambda _: "",
+}

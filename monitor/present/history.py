@@ -1,7 +1,8 @@
 """A model's history, period by period: as JSON, as CSV, at a terminal and as a report to file."""
 
+import html
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -17,13 +18,14 @@ from monitor.metrics import METRICS
 from monitor.present import words
 from monitor.present.axes import Axis, check_axis
 from monitor.present.document import (
-    REPORT_COLUMNS,
     Row,
+    disparity_rows,
     disparity_sheet,
-    document,
+    group_row,
+    in_one_piece,
     incident_row,
     iso,
-    sheet_rows,
+    json_pieces,
 )
 from monitor.present.pages import TEMPLATES
 from monitor.present.sections import CheckRows, label, sections
@@ -199,7 +201,15 @@ class History:
 
 
 def history_document(history: History) -> Row:
-    documents = [(each, document(history.report_of(each.report))) for each in history.periods]
+    return in_one_piece(_parts(history))
+
+
+def history_json(history: History) -> Iterator[str]:
+    return json_pieces(_parts(history))
+
+
+def _parts(history: History) -> Row:
+    periods = [({"period": each.name}, each.report) for each in history.periods]
     described = history.report_of(*(each.report for each in history.periods[:1]))
     return {
         "model": history.name,
@@ -209,10 +219,10 @@ def history_document(history: History) -> Row:
             {"period": each.name, "from": iso(each.start), "to": iso(each.end), "status": level}
             for each, level in zip(history.periods, history.levels, strict=True)
         ],
-        **{
-            rows: [{"period": each.name, **row} for each, of in documents for row in of[rows]]
-            for rows in ("groups", "disparities")
-        },
+        "groups": ([own | group_row(row) for row in of.all_groups] for own, of in periods),
+        "disparities": (
+            [own | row for row in disparity_rows(history.report_of(of), of)] for own, of in periods
+        ),
         "incidents": [incident_row(described, each) for each in history.incidents],
         "journal": [
             {"at": iso(entry.at), "kind": entry.kind, "summary": entry.summary}
@@ -223,19 +233,35 @@ def history_document(history: History) -> Row:
     }
 
 
-def history_sheet(history: History) -> str:
-    rows = (
-        {"period": period.name, **row}
-        for period in history.periods
-        for row in sheet_rows(history.report_of(period.report))
-    )
-    return disparity_sheet(["period", *REPORT_COLUMNS], rows)
+def history_sheet(history: History) -> Iterator[str]:
+    reports = [([each.name], history.report_of(each.report)) for each in history.periods]
+    return disparity_sheet(["period"], reports)
 
 
 def history_page(history: History, *, models: tuple[str, ...] = ()) -> str:
     """With `models` it is served by the agent, and links to the other choices."""
     template = TEMPLATES.get_template("history.html")
-    return template.render(history=history, models=models, METHOD=METHOD)
+    return template.render(history=history, models=models, METHOD=METHOD, marks=_marks)
+
+
+def _marks(rows: Sequence[DisparityRow | None], axis: Axis, names: Sequence[str]) -> str:
+    """SVG of each period's dot and interval. A template takes seconds for a page's 50,000."""
+    marks, radius = [], 3 if len(rows) < 30 else 1.75
+    for index, (row, name) in enumerate(zip(rows, names, strict=True)):
+        if not row or row.value is None:
+            continue
+        x, line = f"{round(100 * (index + 0.5) / len(rows), 2)}%", ""
+        if row.lower is not None:
+            low = 100 - axis.at(row.lower)
+            high = 0 if row.upper is None else 100 - axis.at(row.upper)
+            line = f'<line class="range" x1="{x}" x2="{x}" y1="{low:g}%" y2="{high:g}%"/>'
+        title = html.escape(f"{name}, {wording.printable(row.group)}: {row.value:.3f}")
+        marks.append(
+            f'<svg class="{row.status or ""}" overflow="visible">{line}<circle class="point" '
+            f'cx="{x}" cy="{100 - axis.at(row.value):g}%" r="{radius}"><title>{title}</title>'
+            "</circle></svg>"
+        )
+    return "\n".join(marks)
 
 
 def history_parts(history: History) -> Iterator[RenderableType]:

@@ -14,7 +14,7 @@ from monitor.present import words
 from monitor.present.document import document, replay_document, replay_sheet, report_sheet, to_json
 from monitor.present.history import (
     History,
-    history_document,
+    history_json,
     history_page,
     history_parts,
     history_sheet,
@@ -53,7 +53,7 @@ def write_history(history: History, format: Format, path: Path | None) -> None:
         case "table":
             write_text(to_text(history_parts(history), plain=path is not None), path)
         case "json":
-            write_text(to_json(history_document(history)), path)
+            write_text(history_json(history), path)
         case "csv":
             write_text(history_sheet(history), path)
         case "html":
@@ -98,17 +98,19 @@ def _write(
                 print(printable(line), file=sys.stderr)
 
 
-def write_text(text: str, path: Path | None) -> None:
-    """As UTF-8, whatever the locale."""
+def write_text(text: str | Iterable[str], path: Path | None) -> None:
+    """Whole or in pieces, as UTF-8, whatever the locale."""
+    pieces = [text] if isinstance(text, str) else text
     # A file's name can hold bytes that are not text, and the notes quote it.
-    data = text.encode(errors="backslashreplace")
+    data = (piece.encode(errors="backslashreplace") for piece in pieces)
     if path is None:
         sys.stdout.flush()
-        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.writelines(data)
         sys.stdout.buffer.flush()
         return
     try:
-        path.write_bytes(data)
+        with path.open("wb") as file:
+            file.writelines(data)
     except OSError as error:
         raise ConfigError(
             f"Cannot write {path}: {error.strerror}. Give -o a file in a folder you can write to."

@@ -15,7 +15,7 @@ from werkzeug import Request, Response
 from monitor.config.root import Config
 from monitor.errors import ConfigError
 from monitor.present.document import balance_json, report_json, to_json
-from monitor.present.history import By, History, history_document, history_page
+from monitor.present.history import By, History, history_json, history_page
 from monitor.present.prometheus import exposition
 from monitor.present.recent import Recent, Story
 from monitor.present.status import (
@@ -68,7 +68,7 @@ class Served(Protocol):
     @property
     def stuck(self) -> bool: ...
     def history(
-        self, name: str, since: datetime | None, until: datetime | None, by: By
+        self, name: str, since: datetime | None, until: datetime | None, by: By, checked_only: bool
     ) -> History: ...
     def render(self, report: Report, output: Callable[[Report], T]) -> T:
         """An output of the report, less the models that break it."""
@@ -136,10 +136,11 @@ class Routes:
                 raise ConfigError("Choose a model with ?model=.")
             since, until, by = _period_asked(query)
             with self._one_history:
-                found = self._agent.history(query.get("model") or names[0], since, until, by)
-                if path == "/history":
+                name, is_page = query.get("model") or names[0], path == "/history"
+                found = self._agent.history(name, since, until, by, is_page)
+                if is_page:
                     return Answer(history_page(found, models=names).encode(), HTML)
-                return Answer(to_json(history_document(found)).encode(), JSON)
+                return Answer(b"".join(map(str.encode, history_json(found))), JSON)
         except ConfigError as error:
             in_a_query = str(error).replace("--", "?")
             return Answer(f"{in_a_query}\n".encode(), TEXT, HTTPStatus.BAD_REQUEST)

@@ -119,7 +119,7 @@ def test_an_attribute_that_was_added_later_is_unknown_before(kept):
 def test_names_stay_text(kept):
     found = read_history(kept[0], "loans", kept[1])
     assert "<b>x" not in history_page(found)
-    assert history_sheet(found).startswith("period,model,version")
+    assert next(history_sheet(found)).startswith("period,model,version")
 
 
 @pytest.mark.parametrize("format", ["table", "json", "csv", "html"])
@@ -169,7 +169,7 @@ def test_the_report_leads_with_each_check_over_time_and_ends_with_a_step(kept):
         "The group that fared worst in each month",
         "What to do next",
     )
-    assert history_sheet(found).splitlines()[0].endswith(",limit,verdict")
+    assert next(history_sheet(found)).strip().endswith(",limit,verdict")
 
 
 @pytest.fixture
@@ -219,5 +219,5 @@ def test_a_new_ledger_does_not_replace_a_day_whose_outcomes_are_gone(tmp_path, c
             books.feed(now := START + 2 * DAY, predictions=predictions, outcomes=held)
             writer.write_all(now, KEEP)
             writer.close()
-        documents.append(history_sheet(read_history(tmp_path, "loans", model, by="day")))
+        documents.append([*history_sheet(read_history(tmp_path, "loans", model, by="day"))])
     assert documents[1] == documents[0]

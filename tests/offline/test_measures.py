@@ -199,7 +199,7 @@ def test_a_period_of_the_history_equals_an_audit(name, tmp_path):
     history = read_history(tmp_path, "loans", whole.model, by="month")
     [period], [audit] = history.periods, audit_report(whole, None).models
     assert [replace(row, model="m") for row in period.report.disparities] == [*audit.disparities]
-    assert "estimate" in history_sheet(history)
+    assert "estimate" in next(history_sheet(history))
     assert "Breach" in history_page(history)
 
 
