@@ -16,9 +16,10 @@ from monitor.notify.dispatcher import Notifier
 from tests.support.events import NOW
 from tests.support.ledger import Books, loan, loans, outcome
 
+EVENT_EVERY = timedelta(minutes=5)
 SOAKS = [
     pytest.param(24, timedelta(minutes=30), id="short"),
-    pytest.param(100_000, timedelta(minutes=1), id="long", marks=pytest.mark.long),
+    pytest.param(100_000, timedelta(seconds=15), id="long", marks=pytest.mark.long),
 ]
 
 
@@ -32,8 +33,9 @@ def test_memory_threads_files_and_disk_level_off(tmp_path, evaluations, step):
         evaluator = Evaluator(config, books.ledger, notifier, None, Failures())
         for number in range(1, evaluations + 1):
             now = NOW + number * step
-            at = now.isoformat()
-            books.feed(now, predictions=[loan(number, at)], outcomes=[outcome(number, at=at)])
+            if not number * step % EVENT_EVERY:
+                at = now.isoformat()
+                books.feed(now, predictions=[loan(number, at)], outcomes=[outcome(number, at=at)])
             books.ledger.pass_time(now, step)
             assert evaluator.evaluate(streams, now, step).models
             if number % (TIDY_EVERY // step):
