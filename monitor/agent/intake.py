@@ -14,6 +14,7 @@ from monitor.agent.runner import COUNTING, Failures
 from monitor.config.model import Model
 from monitor.config.root import Config, Kafka
 from monitor.errors import StateError
+from monitor.events.alike import Alike
 from monitor.events.batch import Batch, attribute_column
 from monitor.events.decode import Decoder
 from monitor.events.registry import Registry, RegistryUnavailable
@@ -123,6 +124,7 @@ class EventIntake:
             )
             for key in self._topics
         }
+        self._alike = Alike(models, [name for name in models if ledger.tables[name].cased_ids])
         self._progress = dict.fromkeys(self._topics, Progress())
         self._written_at: dict[StreamKey, datetime | None] = dict.fromkeys(self._topics)
         self._undecoded: dict[StreamKey, Fetched] = {}
@@ -184,15 +186,21 @@ class EventIntake:
             for key, got in self._undecoded.items()
         )
         router = Router(shares, self._registry)
+        ready = self._alike.decode({key: got.records for key, got in self._undecoded.items()}, now)
         for key in list(self._undecoded):
             with self._failures.guard(key.model, f"Decoding its {key.stream}"):
-                self._decode(key, router, now)
+                self._decode(key, ready.get(key), router, now)
 
-    def _decode(self, key: StreamKey, router: Router, now: datetime) -> None:
+    def _decode(self, key: StreamKey, ready: Batch | None, router: Router, now: datetime) -> None:
         got = self._undecoded[key]
+
+        def batch_of(records: Records, ready: Batch | None = None) -> Batch:
+            batch = ready or self._decoders[key].decode_share(records, router, now)
+            return self._admit(key, batch, records.origin, now)
+
         try:
-            batch = self._batch(key, got.records, router, now) if len(got.records.table) else None
-            again = self._batch(key, got.again, router, now) if got.again else None
+            batch = batch_of(got.records, ready) if len(got.records.table) else None
+            again = batch_of(got.again) if got.again else None
         except RegistryUnavailable as error:
             self._hold_up(key, str(error), (got.lag or 0) + len(got.records.table))
             if self._may_log(key, "registry"):
@@ -230,12 +238,11 @@ class EventIntake:
         before = self._progress[key]
         self._progress[key] = Progress(before.reached_at, lag, problem).following(before)
 
-    def _batch(self, key: StreamKey, records: Records, router: Router, now: datetime) -> Batch:
-        batch = self._decoders[key].decode_share(records, router, now)
+    def _admit(self, key: StreamKey, batch: Batch, topic: str, now: datetime) -> Batch:
         batch = self._ledger.without_too_old(key, batch, now)
         for reason, (events, partition, offset, advice) in batch.rejected.items():
             if self._may_log(key, reason):
-                place = {"topic": records.origin, "partition": partition, "offset": offset}
+                place = {"topic": topic, "partition": partition, "offset": offset}
                 log.warning(
                     "Rejected %d of the %s of %s as %s, first at %s[%d] offset %d. %s",
                     *(events, key.stream, key.model, reason, *place.values(), advice),

@@ -65,7 +65,7 @@ def breakable(name, owner, function, is_of_loans):
 
 
 BREAKABLE = {
-    "decoding": (intake.EventIntake, "_batch", lambda _, key, *__: key.model == "loans"),
+    "decoding": (intake.EventIntake, "_admit", lambda _, key, *__: key.model == "loans"),
     "counting": (ledger, "take_in", lambda tables, *_: tables.model.min_group_size == 1),
     "evaluating": (runner.ModelRunner, "step", lambda self, *_: self._name == "loans"),
     "expiring": (ledger, "expire", lambda tables, *_: tables.model.min_group_size == 1),
