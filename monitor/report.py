@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from operator import not_
 from typing import Annotated, Literal
 
@@ -189,7 +190,7 @@ class HealthAlert:
     since: datetime
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ModelReport:
     name: str
     settings: Model
@@ -213,6 +214,15 @@ class ModelReport:
     @property
     def all_disparities(self) -> tuple[DisparityRow, ...]:
         return self.disparities + self.segment_disparities
+
+    @cached_property
+    def checked(self) -> Mapping[tuple[str, str], Sequence[DisparityRow]]:
+        """By metric and attribute: the pool's rows that have a status, in serving versions."""
+        rows: dict[tuple[str, str], list[DisparityRow]] = {}
+        for row in self.disparities:
+            if row.status and row.version not in self.retired:
+                rows.setdefault((row.metric, row.attribute), []).append(row)
+        return rows
 
     @property
     def design_effects(self) -> dict[str, float]:

@@ -6,7 +6,7 @@ after both enough time and enough events, which suits any traffic, batches inclu
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -28,7 +28,7 @@ from monitor.config.attributes import MISSING, MOST_GROUPS, OTHER, UNNAMED
 from monitor.config.values import minutes
 from monitor.health import MOST_REJECTED, MOST_SUPERSEDED, EventCounts
 from monitor.metrics import METRICS
-from monitor.report import DisparityRow, ModelReport, Report
+from monitor.report import ModelReport, Report
 from monitor.wording import REASONS
 
 MARK_EVERY = HOUR / 2
@@ -219,13 +219,12 @@ def watch_checks(before: Judged, report: Report) -> tuple[Judged, list[Condition
     judged, conditions = {}, []
     for model in report.models:
         behind = {name for name, s in streams_of(model, report).items() if not s.caught_up}
-        rows = _checked_rows(model)
         for check in model.settings.checks:
             held_up = behind if check.needs_outcomes else behind - {"outcomes"}
             for attribute in filter(check.covers, model.settings.parts):
                 condition = Condition(UNKNOWN, model.name, f"{check.metric}/{attribute}")
-                own = rows[check.metric, attribute]
-                if any(row.judged for row in own):
+                own = model.checked.get((check.metric, attribute), ())
+                if any(row.judged for row in reversed(own)):  # The long windows come last.
                     judged[condition.key] = before.get(condition.key, report.evaluated_at)
                     continue
                 if condition.key not in before:
@@ -243,11 +242,3 @@ def watch_checks(before: Judged, report: Report) -> tuple[Judged, list[Condition
                 )
                 conditions.append(condition if held_up else condition._replace(summary=summary))
     return judged, conditions
-
-
-def _checked_rows(model: ModelReport) -> defaultdict[tuple[str, str], list[DisparityRow]]:
-    rows = defaultdict(list)
-    for row in model.disparities:
-        if row.status and row.version not in model.retired:
-            rows[str(row.metric), row.attribute].append(row)
-    return rows
