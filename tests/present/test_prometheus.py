@@ -8,7 +8,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.metrics import MEANS, METRICS, PUBLISHED_RATES
-from monitor.present.prometheus import FAMILIES, exposition
+from monitor.present.families import FAMILIES
+from monitor.present.prometheus import exposition
 from tests.support.counts import NOW, cells, model_with, report_of
 from tests.support.prometheus import promtool
 from tests.support.reports import AWKWARD, FAIR, config_of, live, whole
