@@ -235,7 +235,7 @@ class Config(Settings):
     listen: Address = "127.0.0.1:9788"
     web: Web = Web()
     evaluate_every: Period = timedelta(seconds=15)
-    ledger_memory_mb: Annotated[int, Field(ge=64)] = 256
+    ledger_memory_mb: Annotated[int, Field(ge=64)] = 200
     """What the ledger's queries may use before they spill to disk."""
     snapshots: Snapshots | None = None
     keep_history: Period = timedelta(days=1825)
