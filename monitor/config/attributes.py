@@ -31,10 +31,12 @@ MOST_GROUPS = 100
 MOST_PROBABLE_GROUPS = 12
 
 _GAP = "[^a-z0-9]"
-SAYS_UNKNOWN = (
-    f"(^|{_GAP})(unknown|unspecified|undisclosed|declined|refused|prefer{_GAP}+not|"
-    f"not{_GAP}+(provided|available|applicable|stated|disclosed|reported))($|{_GAP})"
+_WITHHELD = (
+    "unknown|unspecified|undisclosed|declined|declines? to|refused|prefer not|no (answer|response)|"
+    "not (provided|available|applicable|stated|disclosed|reported|known|recorded|specified|"
+    "answered|given|collected)|(did|do) not (know|wish|disclose|answer)|don t (know|wish)"
 )
+SAYS_UNKNOWN = f"^missing$|(^|{_GAP})({_WITHHELD.replace(' ', f'{_GAP}+')})($|{_GAP})"
 """Found in a folded value, by Python and DuckDB alike."""
 
 AGE = frozenset({"age", "alter", "edad", "idade", "leeftijd", "âge"})

@@ -45,7 +45,8 @@ def read_criterion(given: str, exists: Exists) -> Criterion | None:
 
 def score_setting(criterion: Criterion) -> dict[str, Any]:
     """A score at the cutoff is on the high side, so `>` and `<=` cut at the next number."""
-    cutoff = float(criterion.value)
+    cutoff = _number(criterion.value)
+    assert cutoff is not None, "`read_criterion` takes no other comparison."
     if criterion.operator in (">", "<="):
         cutoff = math.nextafter(cutoff, math.inf)
     favourable = "high" if criterion.operator[0] == ">" else "low"
@@ -89,8 +90,9 @@ def read_amount(given: str) -> dict[str, str]:
 
 
 def _number(text: str) -> float | None:
+    """A percentage is a share, as in the events."""
     try:
-        number = float(text)
+        number = float(re.sub(r"\s?%\s*$", "e-2", text))
     except ValueError:
         return None
     return number if math.isfinite(number) else None

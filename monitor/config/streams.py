@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, BeforeValidator, Field, field_validator, mod
 
 from monitor.config.values import (
     NO_VALUE,
+    NULLS,
     Duration,
     FieldName,
     Name,
@@ -58,17 +59,21 @@ class Sides(Settings):
         """The values that are on no side yet. A decision has none."""
         return ()
 
+    @property
+    def not_among_others(self) -> tuple[str, ...]:
+        """An export's word for an empty cell is no refusal, unless it is listed as one."""
+        return NULLS
+
     def accepts(self, value: str) -> bool:
         return value in self.pending or self.side(value) is not None
 
     def side(self, value: str) -> Side | None:
         """The side of a folded value; None if it is empty, pending or in neither list."""
-        if value in self.pending:
-            return None
         if value in self.favourable:
             return "favourable"
         listed = self.listed_unfavourable
-        return "unfavourable" if value and (listed is None or value in listed) else None
+        is_unfavourable = value not in self.not_among_others if listed is None else value in listed
+        return "unfavourable" if value and is_unfavourable else None
 
     @model_validator(mode="after")
     def _two_distinct_sides(self) -> Self:
@@ -93,6 +98,10 @@ class Result(Sides):
         if self.given_pending is not None:
             return self.given_pending
         return tuple(value for value in PENDING if value not in self._listed)
+
+    @property
+    def not_among_others(self) -> tuple[str, ...]:
+        return self.pending
 
     @property
     def _listed(self) -> set[str]:

@@ -27,8 +27,13 @@ UNITS = {
     "ms": timedelta(milliseconds=1),
 }
 WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
-NO_VALUE = ("na", "n/a", "null", "?", "-")
-"""How exports spell an empty cell, folded."""
+NULLS = (
+    *("na", "n/a", "null", "<na>", "\\n", ".", "(blank)", "(null)"),
+    *("#n/a", "#null!", "#ref!", "#value!", "#div/0!"),
+)
+"""How R, pandas, databases, SAS and spreadsheets export an empty cell, folded."""
+NO_VALUE = (*NULLS, "?", "-")
+"""With what people type for one."""
 OR = "\N{NO-BREAK SPACE}or\N{NO-BREAK SPACE}"
 """Joins a field's names into one text, which reads as it should wherever a field is shown."""
 TAKEN_LABELS = {

@@ -65,10 +65,8 @@ def result_side(model: Model) -> str:
 
 def _side(value: str, sides: Sides) -> str:
     listed = sides.listed_unfavourable
-    others = f"{value} NOT IN ('', {text(AN_AMOUNT)})"
+    others = f"{value} NOT IN ({texts(('', AN_AMOUNT, *sides.not_among_others))})"
     unfavourable = others if listed is None else f"{value} IN ({texts(listed)})"
-    if sides.pending:
-        unfavourable += f" AND {value} NOT IN ({texts(sides.pending)})"
     return f"""
         CASE WHEN {value} IN ({texts(sides.favourable)}) THEN {FAVOURABLE}
         WHEN {unfavourable} THEN {UNFAVOURABLE} END

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.config.flags import Criterion, read_criterion, read_labels, score_setting
 from monitor.config.streams import OPPOSITES, PENDING
-from monitor.config.values import fold, fold_side
+from monitor.config.values import NULLS, fold, fold_side
 from monitor.errors import ConfigError
 from monitor.onboarding import roles
 from monitor.onboarding.fields import RECORD_TIME, Field
@@ -164,7 +164,10 @@ def _sides(field: Field, answer: str, pending: Collection[str] = ()) -> dict[str
     seen = {fold_side(value): value for value, _ in field.values.most_common()}
     named = read_labels(answer, seen)
     favourable = {fold_side(value): fold(value) for value in named}
-    seen = {side: each for side, each in seen.items() if side in favourable or side not in pending}
+    # Where it is the only other decision, NA may well be "not approved".
+    nulls = NULLS if seen.keys() - {*favourable, *NULLS} else ()
+    sideless = {*nulls, *pending} - favourable.keys()
+    seen = {side: each for side, each in seen.items() if side not in sideless}
     # One value alone may be all there is, as where only chargebacks are reported.
     if "" in favourable or (len(seen) > 1 and not favourable.keys() <= seen.keys()):
         raise ConfigError(f"{field.name!r} holds {describe(field)}. Name one of those.")

@@ -49,6 +49,7 @@ DECISIONS = {
     "at least": ("d>=0.5", 0.5, 0.4, "d"),
     "above": ("d > 0.5", 0.51, 0.5, "d"),
     "above zero": ("d>0", 1e-300, 0, "d"),
+    "a percentage": ("d>=7.3%", "7.3%", "7.2%", "d"),
     "at most": ("d<=-4", -4, -3, "d"),
     "under": ("d<1e-3", 0, 0.001, "d"),
     "a comma": (f"d={COMMA}", COMMA, "Approved", "d"),
@@ -73,6 +74,20 @@ def test_outcomes_with_commas_and_words_for_unknown(tmp_path):
     for audit in audits(path, *flags):
         assert of_groups(audit, "base_rate") == pytest.approx({"a": 2 / 3, "b": 2 / 3})
         assert "no outcome yet is 'na'" in " ".join(audit["notes"]).replace('"', "'")
+
+
+@pytest.mark.parametrize("null", ["NA", "#N/A", "<NA>", "\\N", "."])
+def test_an_exports_word_for_an_empty_cell_is_on_no_side_and_no_group(tmp_path, null):
+    columns = {"y": ["paid", "lost", null, "paid"] * 50, "h": [null, "x", "y", "y"] * 50}
+    path = saved(tmp_path, "approve", "deny", **columns)
+    with path.open("a") as file:
+        file.write(f"a,{null},paid,x\n" * 10)
+    flags = ["--decision", "d=approve", "--outcome", "y=paid", "--attribute", "g"]
+    for audit in audits(path, *flags, "--attribute", "h"):
+        assert audit["events"][0]["rejected"] == {"unlisted_decision": 10}
+        sizes = {"a": 100, "b": 100, "x": 50, "y": 100, "(missing)": 50}
+        assert of_groups(audit, "predictions") == sizes
+        assert of_groups(audit, "base_rate")["a"] == pytest.approx(2 / 3)
 
 
 def test_a_third_class_is_not_guessed(tmp_path):

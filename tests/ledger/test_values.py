@@ -10,7 +10,9 @@ from tests.support.ledger import Books, ago, loan, loans, outcome
 
 UNKNOWN = ["NA", " n/a", "NULL", "?", "-", "Unknown", "Other/Unknown", "PREFER_NOT_TO_SAY"]
 UNKNOWN += ["Information not provided by applicant", "Declined to answer", "not-stated"]
-KNOWN = ["none", "native", "not hispanic", "unknowns", "na-dene"]
+UNKNOWN += ["Not known", "Decline to self-identify", "I don\u2019t wish to say", "Missing", "#N/A"]
+KNOWN = ["none", "native", "not hispanic", "unknowns", "na-dene", "cognitive decline"]
+KNOWN += ["missing limb"]
 AGE = {"field": "x", "bins": [25, 60]}
 GROUPS = {
     "words for unknown": ("g", {}, UNKNOWN, {"(missing)": len(UNKNOWN)}),
