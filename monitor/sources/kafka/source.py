@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = 1
 RETRY_PATIENCE_SECONDS = 4
 REFRESH_SECONDS = 5
+TOPICS_AT_FULL_PACE, SLOWEST_REFRESH = 150, 15
+"""A round costs in proportion to the topics, and batches of so many are a minute apart anyway."""
 ROUNDS_PER_REFRESH = 5
 BACKLOG = 5000
 FETCH_MIN_BYTES = 1 << 16
@@ -111,7 +113,10 @@ class Reader:
         self._buffer = buffer
         self._cluster = cluster
         self._stalls = Stalls(min(0.75 * connection.patience, caught_up_seconds / 4))
-        self._refresh_seconds = min(REFRESH_SECONDS, caught_up_seconds / 8)
+        slower = 1 + len(buffer.topics) // TOPICS_AT_FULL_PACE
+        self._refresh_seconds = min(
+            slower * REFRESH_SECONDS, SLOWEST_REFRESH, caught_up_seconds / 8
+        )
         self._round_seconds = self._refresh_seconds / ROUNDS_PER_REFRESH
         self._leaders = Leaders(connection.admin)
         self._layouts = self._describe()
