@@ -28,40 +28,48 @@ class Router:
 
     def __init__(self, shares: Iterable[tuple[Records, Stream]], registry: Registry | None) -> None:
         self._registry = registry
-        self._readers = Counter(
-            _reading(records, stream, field) for records, stream in shares for field in stream.where
-        )
-        self._values: dict[object, tuple[Records, dict[str, int], np.ndarray]] = {}
+        self._shares = list(shares)
         """The records are kept so that their `id` stays theirs."""
+        self._readers = Counter(
+            _reading(records, stream, field)
+            for records, stream in self._shares
+            for field in stream.where
+        )
+        self._places: dict[object, dict[str | None, np.ndarray]] = {}
+        self._tables: dict[int, pa.Table] = {}
+        """In one piece, to take rows from."""
 
     def share(self, records: Records, stream: Stream) -> tuple[Records, int]:
         """The records that may be the stream's, and how many are not."""
-        kept = np.ones(len(records.table), bool)
+        kept = None
         for field, wanted in stream.where.items():
             reading = _reading(records, stream, field)
             if reading and self._readers[reading] >= FEWEST_STREAMS:
-                if reading not in self._values:
-                    self._values[reading] = records, *self._read(records, stream, field)
-                _, codes, coded = self._values[reading]
-                kept &= np.isin(coded, [-1, *(codes[each] for each in wanted if each in codes)])
-        if kept.all():
+                if reading not in self._places:
+                    self._places[reading] = self._read(records, stream, field)
+                places = self._places[reading]
+                own = np.concatenate([places[each] for each in {None, *wanted} if each in places])
+                kept = np.sort(own) if kept is None else np.intersect1d(kept, own)
+        if kept is None or len(kept) == len(records.table):
             return records, 0
-        table = records.table.filter(kept).combine_chunks()
-        return replace(records, table=table), len(kept) - len(table)
+        if id(records) not in self._tables:
+            self._tables[id(records)] = records.table.combine_chunks()
+        table = self._tables[id(records)].take(kept)
+        return replace(records, table=table), len(records.table) - len(kept)
 
-    def _read(
-        self, records: Records, stream: Stream, field: str
-    ) -> tuple[dict[str, int], np.ndarray]:
-        """A code for each value of the field, and each record's: -1 where it cannot be told."""
+    def _read(self, records: Records, stream: Stream, field: str) -> dict[str | None, np.ndarray]:
+        """The positions of the records with each value, and under None where it cannot be told."""
         size = len(records.table)
         numbered = replace(records, table=records.table.append_column("nth", [np.arange(size)]))
         events = read_events(numbered, stream, {field: locate_in(stream, field)}, self._registry)
         events.skip(events["deleted"], "tombstone")
         values = respell(events[text_column(field)], fold_side)
         distinct: pa.Array = pc.unique(values)
-        coded = np.full(size, -1, np.int32)
+        coded = np.full(size, len(distinct), np.int32)
         coded[events["nth"].to_numpy()] = np.asarray(pc.index_in(values, distinct))
-        return {value: code for code, value in enumerate(distinct.to_pylist())}, coded
+        ends = np.bincount(coded, minlength=len(distinct) + 1).cumsum()
+        parts = np.split(coded.argsort(kind="stable"), ends[:-1])
+        return dict(zip([*distinct.to_pylist(), None], parts, strict=True))
 
 
 def _reading(records: Records, stream: Stream, field: str) -> object:
