@@ -6,7 +6,7 @@ from typing import Protocol
 
 from monitor.agent.flink import FlinkIntake
 from monitor.agent.intake import EventIntake
-from monitor.agent.runner import Failures
+from monitor.agent.runner import MOST_MODELS_AT_EVERY_TICK, Failures
 from monitor.config.root import Config, Kafka
 from monitor.health import StreamHealth
 from monitor.ledger.database import to_minute
@@ -15,9 +15,8 @@ from monitor.sources.base import Source
 from monitor.sources.kafka.admin import Cluster
 
 Sources = Callable[[Kafka, Cluster], Source]
-MOST_MODELS_AT_EVERY_TICK = 20
 SECONDS_PER_MODEL = 1
-"""A batch costs a model over a tenth of this in joining and evaluating, however small it is."""
+"""A batch costs a model a thirtieth of this in joining and evaluating, however small it is."""
 BYTES_PER_SECOND_OF_PAUSE = 100e6
 """A scan reads about ten times this in a second, so scans take about a tenth of a core."""
 

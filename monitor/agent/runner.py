@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from monitor.alerts.incidents import AlertState
 from monitor.config.streams import StreamName
+from monitor.config.values import MINUTE
 from monitor.counts import Counts
 from monitor.errors import StateError
 from monitor.fairness.dependence import last_refresh
@@ -24,6 +25,7 @@ from monitor.sources.base import StreamKey
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 COUNTING, EVALUATING, REPORTING = "Counting its events", "Evaluating it", "Reporting on it"
+MOST_MODELS_AT_EVERY_TICK = 20
 REPEATS_SHARE_OF_A_CORE = 0.005
 REPEATS_LONGEST_SECONDS = 3600
 
@@ -36,24 +38,30 @@ class ModelRunner:
         self._pipeline = Pipeline(name, self._tables, Periods.sliding(self._tables.model))
         self._repeats_due = 0.0
         self._estimated_at: int | None = None
-        self._settled: tuple[object, ModelReport] | None = None
-        """The last step's inputs and report, if it left the alert state as it was."""
+        self._settled: tuple[object, datetime, ModelReport] | None = None
+        """The last step's inputs, time and report, if it left the alert state as it was."""
 
     def step(
         self, state: AlertState, behind: frozenset[StreamName], now: datetime, elapsed: timedelta
     ) -> tuple[ModelReport, AlertState]:
-        """Windows move by the minute, so within one a model without news has the same report."""
+        """Windows move by the minute, so within one a model without news has the same report.
+
+        While its predictions are behind it has no verdict, so one among many waits for a minute.
+        """
         model = self._tables.model
         streams = [self._ledger.streams[StreamKey(self._name, each)] for each in model.streams]
-        inputs = to_minute(now), behind, streams, state
+        waits = "predictions" in behind and len(self._ledger.tables) > MOST_MODELS_AT_EVERY_TICK
+        inputs = (behind, state) if waits else (to_minute(now), behind, streams, state)
         scan_due = model.predictions.subject and time.monotonic() >= self._repeats_due
-        if self._settled and self._settled[0] == inputs and not scan_due:
-            return self._settled[1], state
+        if self._settled and (waits or not scan_due):
+            same, at, report = self._settled
+            if same == inputs and abs(now - at) < MINUTE:
+                return report, state
         self._settled = None
         report, after = self._step(state, behind, now, elapsed)
         # A running timer changes the state, if any time passed. Flink's counts come by no stream.
         if elapsed and after == state and not model.flink:
-            self._settled = inputs, report
+            self._settled = inputs, now, report
         return report, after
 
     def _step(
