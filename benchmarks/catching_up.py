@@ -50,14 +50,15 @@ def catch_up(
     for settings in models.values() if priced else ():
         settings["segments"] = {"region": "region"}
         settings["predictions"]["amount"] = {"field": "amount", "favourable": "high"}
-    events, each = 2 * loans.size * len(set(topics.values())), loans.size * len(models)
+    events = 2 * loans.size * len(set(topics.values()))
     group = fresh_name()
     kafka = {"bootstrap_servers": bench.broker.address, "group": group}
     with Agent(bench.directory(), kafka, models, **usual).start() as agent:
         wait_until_stored(bench, group, set(chain(*topics.values())), events)
         cpu, peak = cpu_seconds(agent.process.pid) - start_up, peak_mb(agent.process.pid)
-        report = agent.until_read(predictions=each, outcomes=each)
         for name in models:
+            agent.client.params = {"model": name}  # The report on all of many is very long.
+            report = agent.until_read(predictions=loans.size, outcomes=loans.size)
             same_counts("fairmon", reported(report, "30d", name), loans.confusion(name))
         agent.stop()
         size = (agent.state / "ledger.duckdb").stat().st_size
