@@ -113,7 +113,8 @@ class Timeline:
         self._periods = Periods.sliding(tables.model, within, MOST_VERSIONS)
         sums = sums_over_time(tables, self._periods)
         self._windows = Windows(tables.model, sums, self._periods, unobserved)
-        self._pairs = pairs_over_time(tables, sums) if tables.model.predictions.subject else {}
+        by_subject = tables.model.predictions.subject
+        self._pairs = pairs_over_time(tables, sums, self._periods) if by_subject else {}
         estimated = sums.groups if tables.model.estimates_repeats else {}
         self._series = {name: _all_series(tables.model, sums, name) for name in estimated}
         self.busy: Ints = self._windows.busy[0][1:]

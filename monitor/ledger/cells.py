@@ -62,6 +62,12 @@ def placed_on_record(tables: Tables, extra: str) -> str:
     return placed(tables.model, tables["predictions"], tables["outcomes"], tables["people"], extra)
 
 
+def placed_alone(tables: Tables, extra: str) -> str:
+    """Without their outcomes, which spares the largest join."""
+    none = f"(FROM {tables['outcomes']} LIMIT 0)"
+    return placed(tables.model, tables["predictions"], none, tables["people"], extra)
+
+
 def _decision(model: Model) -> str:
     score = model.predictions.score
     if model.predictions.decision or not score or score.cutoff is None:

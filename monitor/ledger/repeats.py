@@ -4,15 +4,16 @@ The design effect is the sum of m squared over the sum of m, where m is each sub
 predictions in the window. That is 1 plus the ordered pairs that share a subject, per prediction.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from math import prod
 
 import numpy as np
 
 from monitor.counts import ALL_VERSIONS, Counts, Floats, GroupCounts, Ints
-from monitor.ledger.cells import placed_on_record
-from monitor.ledger.database import text, texts
+from monitor.ledger.cells import placed_alone
+from monitor.ledger.database import name, text, texts
 from monitor.ledger.groups import (
     Columns,
     Sums,
@@ -22,7 +23,7 @@ from monitor.ledger.groups import (
     version_name,
 )
 from monitor.ledger.join import keep_latest
-from monitor.ledger.schema import Tables
+from monitor.ledger.schema import Tables, column
 from monitor.ledger.windows import Period, Periods, flat_place, running_sum
 
 DesignEffects = dict[tuple[str, str, str], Floats]
@@ -52,20 +53,38 @@ def measure_repeats(tables: Tables, periods: Periods, counts: Counts) -> DesignE
     effects = {}
     for version, scope in scopes:
         for attribute, of in scope.attributes.items():
-            sizes = _sizes(of)[0]
-            for row in db.rows(f"""
-                SELECT shown, name, {pairs} FROM (
-                    SELECT subject, {version} AS shown,
-                        {group_name(tables.model, attribute)} AS name, {summed}
-                    FROM subjects GROUP BY ALL
-                ) WHERE list_contains([{texts(of.groups)}]::VARCHAR[], name)
-                    AND shown IN ({texts(scope.versions)})
-                GROUP BY ALL
-            """):
+            sizes, group = _sizes(of)[0], group_name(tables.model, attribute)
+            with named(tables, "subjects", {"name": (attribute, group)}) as subjects:
+                rows = db.rows(f"""
+                    SELECT shown, name, {pairs} FROM (
+                        SELECT subject, {version} AS shown, name, {summed}
+                        FROM ({subjects}) GROUP BY ALL
+                    ) WHERE list_contains([{texts(of.groups)}]::VARCHAR[], name)
+                        AND shown IN ({texts(scope.versions)})
+                    GROUP BY ALL
+                """)
+            for row in rows:
                 size = sizes[scope.versions.index(row[0]), :, of.groups.index(row[1])]
                 effects[attribute, row[0], row[1]] = _design_effect(np.array(row[2:]), size)
     db.forget("subjects")
     return effects
+
+
+@contextmanager
+def named(tables: Tables, rows: str, names: Mapping[str, tuple[str, str]]) -> Iterator[str]:
+    """A query for a table with more columns, each given as an attribute and SQL that names it.
+
+    A name costs a regular expression, so it is worked out once for each value.
+    """
+    lookups, joins = [name(f"names:{each}") for each in names], ""
+    for lookup, (label, (attribute, sql)) in zip(lookups, names.items(), strict=True):
+        parts = [*map(column, tables.model.parts.get(attribute, [attribute]))]
+        distinct = f"SELECT DISTINCT {', '.join(parts)} FROM {rows}"
+        tables.db.keep(lookup, f"SELECT *, {sql} AS {name(label)} FROM ({distinct})")
+        same = " AND ".join(f"own.{each} IS NOT DISTINCT FROM {lookup}.{each}" for each in parts)
+        joins += f" JOIN {lookup} ON {same}"
+    yield f"SELECT own.*, {', '.join(map(name, names))} FROM {rows} own {joins}"
+    tables.db.forget(*lookups)
 
 
 def segment_name(tables: Tables, name: str, of: Counts | Sums) -> str:
@@ -89,53 +108,63 @@ def with_repeats(counts: Counts, effects: DesignEffects) -> Counts:
 class Pairs:
     """The predictions of subjects who have several, for counting their pairs at many times."""
 
-    def __init__(self, rows: Columns, **axes: int) -> None:
+    def __init__(self, rows: Columns, periods: Iterable[Period], **axes: int) -> None:
         self._shape, place = tuple(axes.values()), flat_place(rows, axes)
         _, run = np.unique(rows["subject"] * prod(self._shape) + place, return_inverse=True)
         # Rises with the minute, and leaps between subjects and places by more than any window.
         position = (run << 33) + rows["minute"]
         order = np.argsort(position)
-        self._place, self._minute = place[order], rows["minute"][order]
-        self._position = position[order]
+        place, minute, position = place[order], rows["minute"][order], position[order]
+        index = np.arange(len(position))
+        self._by_length: dict[int, Ints] = {}
+        """By minute: that, the place, and the pairs with earlier and with later predictions."""
+        for length in {leaves - enters for enters, leaves in periods}:
+            earlier = index - np.searchsorted(position, position - length, side="right")
+            later = np.searchsorted(position, position + length) - index - 1
+            paired = np.flatnonzero(earlier + later)
+            paired = paired[np.argsort(minute[paired])]
+            columns = [each[paired] for each in (minute, place, earlier, later)]
+            self._by_length[length] = np.array(columns, np.int32)
 
     def within(self, times: Ints, period: Period) -> Ints:
         """[time, *axes]: the ordered pairs of predictions in the period that share a subject."""
         enters, leaves = period
-        near = (self._minute > times[0] - leaves) & (self._minute <= times[-1] - enters)
-        minute, position = self._minute[near], self._position[near]
-        index, length = np.arange(len(position)), leaves - enters
+        rows = self._by_length[leaves - enters]
+        reach = np.array([times[0] - leaves, times[-1] - enters], np.int32)
+        gone, near = rows[0].searchsorted(reach, side="right")
         # A pair is in the period from when its later half enters until its earlier half leaves.
-        earlier = index - np.searchsorted(position, position - length, side="right")
-        later = np.searchsorted(position, position + length) - index - 1
+        _, place, earlier, later = rows[:, :gone]
+        before = np.bincount(place, earlier - later, prod(self._shape)).astype(np.int64)
+        minute, place, earlier, later = rows[:, gone:near].astype(np.int64)
         entries, exits = (minute + enters, earlier), (minute + leaves, later)
-        return 2 * running_sum(times, self._shape, self._place[near], entries, exits)
+        pairs = running_sum(times, self._shape, place, entries, exits)
+        return 2 * (pairs + before.reshape(self._shape))
 
 
-def pairs_over_time(tables: Tables, sums: Sums) -> dict[str, dict[str, Pairs]]:
+def pairs_over_time(tables: Tables, sums: Sums, periods: Periods) -> dict[str, dict[str, Pairs]]:
     """By segment ("" for none) and attribute. Of the events in `tables`, it leaves the latest."""
     keep_latest(tables, "predictions")
-    keep_latest(tables, "outcomes")
     tables.db.keep("repeaters", _repeaters(tables))
-    return {"": _pairs(tables, sums, version_name())} | {
-        name: _pairs(tables, each, segment_name(tables, name, each))
+    return {"": _pairs(tables, sums, periods, version_name())} | {
+        name: _pairs(tables, each, periods, segment_name(tables, name, each))
         for name, each in sums.segments.items()
     }
 
 
-def _pairs(tables: Tables, sums: Sums, named: str) -> dict[str, Pairs]:
-    version = f"list_position([{texts(sums.versions[1:])}]::VARCHAR[], {named})"
-    pairs = {}
-    for name, groups in sums.groups.items():
-        shown = shown_group(tables.model, name, groups)
-        group = f"list_position([{texts(groups)}]::VARCHAR[], {shown})"
-        rows = tables.db.arrays(f"""
-            FROM (
-                SELECT dense_rank() OVER (ORDER BY subject) AS subject, minute,
-                    {group} - 1 AS "group", unnest([0, {version}]) AS version
-                FROM repeaters
-            ) WHERE "group" IS NOT NULL AND version IS NOT NULL
-        """)
-        pairs[name] = Pairs(rows, version=len(sums.versions), group=len(groups))
+def _pairs(tables: Tables, sums: Sums, periods: Periods, scope: str) -> dict[str, Pairs]:
+    version = f"list_position([{texts(sums.versions[1:])}]::VARCHAR[], {scope})"
+    pairs, both = {}, (*periods.recent, *periods.matured)
+    for attribute, groups in sums.groups.items():
+        shown = shown_group(tables.model, attribute, groups)
+        group = f"list_position([{texts(groups)}]::VARCHAR[], {shown}) - 1"
+        with named(tables, "repeaters", {"group": (attribute, group)}) as repeaters:
+            rows = tables.db.arrays(f"""
+                FROM (
+                    SELECT subject, minute, "group", unnest([0, {version}]) AS version
+                    FROM ({repeaters})
+                ) WHERE "group" IS NOT NULL AND version IS NOT NULL
+            """)
+        pairs[attribute] = Pairs(rows, both, version=len(sums.versions), group=len(groups))
     return pairs
 
 
@@ -146,10 +175,10 @@ def with_pairs(
         return counts
     segments = {n: with_pairs(each, periods, {"": pairs[n]}) for n, each in counts.segments.items()}
     attributes, both = dict(counts.attributes), (*periods.recent, *periods.matured)
-    for name, each in pairs[""].items():
+    for attribute, each in pairs[""].items():
         found = np.stack([each.within(counts.times, period) for period in both], axis=2)
-        of = attributes[name]
-        attributes[name] = _scaled(of, _design_effect(found, _sizes(of)))
+        of = attributes[attribute]
+        attributes[attribute] = _scaled(of, _design_effect(found, _sizes(of)))
     return replace(counts, attributes=attributes, segments=segments)
 
 
@@ -176,10 +205,13 @@ def _scaled(of: GroupCounts, effects: Floats) -> GroupCounts:
 
 
 def _repeaters(tables: Tables) -> str:
-    """A query for the counted predictions of subjects who have several."""
+    """A query for the counted predictions of subjects who have several, who get numbers."""
+    several = f"""
+        SELECT subject AS hashed, row_number() OVER () AS subject FROM {tables["predictions"]}
+        GROUP BY hashed HAVING count(*) > 1
+    """
     return f"""
-        FROM ({placed_on_record(tables, "p.subject")})
-        WHERE {decision_side(tables.model)} IS NOT NULL AND subject IN (
-            SELECT subject FROM {tables["predictions"]} GROUP BY subject HAVING count(*) > 1
-        )
+        SELECT subject, minute, version, {", ".join(tables.attribute_columns)}
+        FROM ({placed_alone(tables, "p.subject AS hashed")}) JOIN ({several}) USING (hashed)
+        WHERE {decision_side(tables.model)} IS NOT NULL
     """

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 
+import numpy as np
 import pyarrow as pa
 
 from monitor.counts import ALL_VERSIONS, FAVOURABLE, UNFAVOURABLE, Counts
 from monitor.events.batch import ORDER
-from monitor.ledger.cells import placed
+from monitor.ledger.cells import placed_alone, placed_on_record
 from monitor.ledger.database import name, text
 from monitor.ledger.groups import decision_side, result_side, shown_group, version_name
-from monitor.ledger.repeats import segment_name
+from monitor.ledger.repeats import named, segment_name
 from monitor.ledger.rollups import covering, grouping_sets
 from monitor.ledger.schema import Tables, column
 from monitor.ledger.windows import Periods, Span
@@ -23,55 +24,56 @@ PLACE = [each for each in ORDER if each not in ("micros", "record_ms")]
 
 
 def audited_rows(
-    tables: Tables, periods: Periods, unobserved: Sequence[Span], counts: Counts
-) -> str:
-    """A query for the predictions behind an audit's counts."""
-    model = tables.model
-    matured = periods.span(periods.history, int(counts.times[0]))
-    own = ", ".join(f"p.{name(each)}" for each in (*PLACE, "score"))
-    own += ", coalesce(p.subject, p.id) AS person"
-    kept = "".join(f" AND (minute < {start} OR minute >= {end})" for start, end in unobserved)
-    groups = [
-        f"{shown_group(model, attribute, of.groups)} AS {name(f'group:{attribute}')}"
+    tables: Tables, periods: Periods, unobserved: Sequence[Span], counts: Counts, features: pa.Table
+) -> pa.Table:
+    """The predictions behind an audit's counts, in the order of their events.
+
+    `features` are joined by `PLACE`. A `person` is numbered by their first prediction.
+    """
+    db, model, place = tables.db, tables.model, ", ".join(map(name, PLACE))
+    db.keep("audited", _audited(tables, periods, unobserved, int(counts.times[0])))
+    names = {
+        f"group:{attribute}": (attribute, shown_group(model, attribute, of.groups))
         for attribute, of in counts.attributes.items()
-    ]
-    groups += [
-        f"{segment_name(tables, segment, of)} AS {name(f'segment:{segment}')}"
-        for segment, of in counts.segments.items()
-    ]
+    }
+    names |= {f"segment:{s}": (s, segment_name(tables, s, of)) for s, of in counts.segments.items()}
+    # Only their positions go through the join, since features are many and long.
+    positions = features.select(PLACE).append_column("position", pa.array(np.arange(len(features))))
+    with named(tables, "audited", names) as query, db.viewing("features", positions):
+        raw = ", ".join(tables.attribute_columns)
+        rows = db.table(f"SELECT * EXCLUDE ({raw}) FROM ({query}) JOIN features USING ({place})")
+    db.forget("audited")
+    rows = rows.sort_by([(each, "ascending") for each in PLACE])
+    own = features.drop_columns(PLACE).take(rows["position"])
+    person = rows["person"].combine_chunks().dictionary_encode().indices
+    rows = rows.drop_columns([*PLACE, "position", "person"]).append_column("person", person)
+    return pa.table([*rows.columns, *own.columns], [*rows.column_names, *own.column_names])
+
+
+def _audited(tables: Tables, periods: Periods, unobserved: Sequence[Span], minute: int) -> str:
+    model = tables.model
+    matured = periods.span(periods.history, minute)
+    own = ", ".join(f"p.{name(each)}" for each in (*PLACE, "score"))
+    # Persons only split the rows for fitting, for which half of their hash is plenty.
+    own += ", hash(coalesce(p.subject, p.id)) AS person"
+    kept = "".join(f" AND (minute < {start} OR minute >= {end})" for start, end in unobserved)
     return f"""
         SELECT {", ".join(map(name, PLACE))}, person, {version_name()} AS version, score,
             {decision_side(model)} = {FAVOURABLE} AS favourable,
             minute < {matured.end}{kept} AS matured,
             CASE WHEN matured THEN CASE {result_side(model)}
                 WHEN {FAVOURABLE} THEN 1 WHEN {UNFAVOURABLE} THEN 0 END END::DOUBLE AS outcome,
-            {", ".join(groups)}
-        FROM ({_decided(tables, periods.within, tables["outcomes"], own)})
+            {", ".join(tables.attribute_columns)}
+        FROM ({_decided(tables, periods.within, placed_on_record(tables, own))})
     """
 
 
-def _decided(tables: Tables, period: Span, outcomes: str, extra: str) -> str:
-    """As `placed`, of the predictions that have a side and lie in the period."""
-    model = tables.model
+def _decided(tables: Tables, period: Span, placed: str) -> str:
+    """The placed predictions that have a side and lie in the period."""
     return f"""
-        FROM ({placed(model, tables["predictions"], outcomes, tables["people"], extra)})
-        WHERE {decision_side(model)} IS NOT NULL
+        FROM ({placed}) WHERE {decision_side(tables.model)} IS NOT NULL
             AND minute >= {period.start} AND minute < {period.end}
     """
-
-
-def with_features(tables: Tables, rows: str, features: pa.Table) -> pa.Table:
-    """An audit's predictions in the order of their events, joined with `features` by `PLACE`."""
-    place = ", ".join(map(name, PLACE))
-    with tables.db.viewing("features", features):
-        return tables.db.table(f"""
-            SELECT * EXCLUDE ({place}) REPLACE (
-                min({name("number")}) OVER (PARTITION BY person) AS person
-            ) FROM (
-                SELECT *, row_number() OVER (ORDER BY {place}) AS number
-                FROM ({rows})
-            ) JOIN features USING ({place}) ORDER BY number
-        """).drop_columns("number")
 
 
 def scoring_rows(model_name: str, tables: Tables, period: Span, counts: Counts) -> list[ScoringRow]:
@@ -81,7 +83,7 @@ def scoring_rows(model_name: str, tables: Tables, period: Span, counts: Counts) 
     if score is None or {"count", "weight"} & tables.model.predictions.numbers.keys():
         return []
     model, better = tables.model, ">" if score.favourable == "high" else "<"
-    decided = _decided(tables, period, f"(FROM {tables['outcomes']} LIMIT 0)", "p.score")
+    decided = _decided(tables, period, placed_alone(tables, "p.score"))
     rows = f"""
         SELECT * REPLACE ({version_name()} AS version) FROM ({decided}) WHERE score IS NOT NULL
     """

@@ -1,9 +1,10 @@
 """One evaluation of a whole history, and what a reader should know about its values."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 import pyarrow as pa
 
@@ -13,7 +14,7 @@ from monitor.counts import NEVER, Counts
 from monitor.ledger.cells import binned
 from monitor.ledger.database import from_minute
 from monitor.ledger.groups import MOST_VERSIONS, is_unknown
-from monitor.ledger.rows import PLACE, audited_rows, scoring_rows, with_features
+from monitor.ledger.rows import PLACE, audited_rows, scoring_rows
 from monitor.ledger.schema import Tables, column, scratch_tables
 from monitor.ledger.windows import Periods
 from monitor.offline.dataset import Dataset
@@ -30,13 +31,8 @@ MANY_NUMBERS = 15
 @dataclass(frozen=True, slots=True)
 class Audit:
     report: Report
-    tables: Tables
-    query: str
-    features: Sequence[pa.Table]
-
-    def rows(self) -> pa.Table:
-        """One row per prediction that the report counts, with the features asked for."""
-        return with_features(self.tables, self.query, pa.concat_tables(self.features))
+    rows: Callable[[], pa.Table]
+    """One row per prediction that the report counts, with the features asked for."""
 
 
 def audit_report(dataset: Dataset, as_of: datetime | None = None) -> Report:
@@ -58,7 +54,6 @@ def audited(
         as_of, periods = ingest.now, Periods.whole(model, dataset.period)
         evaluated = Pipeline(dataset.name, tables, periods).run(as_of, ingest.unobserved)
         counts = evaluated.counts
-        query = audited_rows(tables, periods, ingest.unobserved, counts)
         notes = [*ingest.notes(), *_remarks(tables, counts)]
         if model.delay and dataset.has_times:
             notes.append(
@@ -82,7 +77,8 @@ def audited(
             notes=tuple(notes),
             scoring=tuple(scoring_rows(dataset.name, tables, dataset.period, counts)),
         )
-        yield Audit(report, tables, query, kept)
+        listed = partial(audited_rows, tables, periods, ingest.unobserved, counts)
+        yield Audit(report, lambda: listed(pa.concat_tables(kept)))
 
 
 def _remarks(tables: Tables, counts: Counts) -> list[str]:
