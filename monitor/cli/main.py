@@ -67,6 +67,8 @@ for command in (
 
 def main() -> None:
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
+    # NumPy would start a thread per core, and they mostly spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Every record read is a few short-lived objects, and each 700 would start a collection.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)  # Or the exit would search all objects for cycles, several times.
@@ -132,8 +134,6 @@ class _NoPandas:
 def _run_lean() -> None:
     # Arrow and DuckDB load pandas wherever it is installed, which costs memory for nothing.
     sys.meta_path.insert(0, _NoPandas())
-    # NumPy would start a thread per core, and each spins for a while.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _stop_on_signals(stop: Event) -> None:

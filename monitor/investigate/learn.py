@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from monitor.counts import Floats, Ints
 from monitor.investigate.features import Feature
@@ -83,9 +84,12 @@ def held_out_chances(features: Sequence[Feature], target: Bools, folds: Ints, se
             early_stopping=True,
             n_iter_no_change=5,
             random_state=seed,
-        ).fit(columns[train], target[train])
+        )
+        # On so few rows its threads mostly wait for each other, and on busy cores for a long time.
+        with threadpool_limits(1, "openmp"):
+            trees.fit(columns[train], target[train])
+            chances[1, ~train] = trees.predict_proba(columns[~train])[:, 1]
         chances[0, ~train] = probability(odds[~train])
-        chances[1, ~train] = trees.predict_proba(columns[~train])[:, 1]
     best: Floats = chances[np.argmin(((chances - target) ** 2).sum(axis=1))]
     return best
 
