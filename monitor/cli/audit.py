@@ -61,7 +61,7 @@ def audit(
             decision=decision,
             outcome=outcome,
             attributes=attributes,
-            progress=progress,
+            progress=lambda share: progress(0.7 * share, "Reading" if share < 1 else "Counting"),
         )
         if standard:
             models = {dataset.name: with_categories(dataset.config.models[dataset.name])}

@@ -1,6 +1,5 @@
 """`fairmon explain` and `fairmon whatif`."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from monitor.offline.investigation import Evidence
     from monitor.report import Report
 
-QUIET_SECONDS = 3
 
 Attributes = Annotated[
     list[str] | None,
@@ -253,24 +251,7 @@ def _with_score(dataset: "Dataset", score: str, config: Path | None) -> "Dataset
 
 @contextmanager
 def _showing_progress() -> Iterator[Callable[[str, float], None]]:
-    """A bar on a terminal. Elsewhere a line per step, once the run has proved to be a long one."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    from monitor.cli.inputs import progress_bar
 
-    from monitor.wording import printable
-
-    console, started, said = Console(stderr=True), time.monotonic(), set()
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("Reading", total=None)
-
-        def progress(step: str, share: float) -> None:
-            bar.update(task, description=printable(step), total=1, completed=min(share, 0.99))
-            long = time.monotonic() - started > QUIET_SECONDS
-            if long and not console.is_terminal and step not in said:
-                said.add(step)
-                console.out(f"{printable(step)}...", highlight=False)
-
-        yield progress
+    with progress_bar("Reading", lines=True) as progress:
+        yield lambda step, share: progress(share, step)

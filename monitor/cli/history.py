@@ -30,10 +30,12 @@ def history(
     output: o.Output = None,
 ) -> None:
     """Report on what the agent has counted and raised, period by period, while it runs or not."""
+    from monitor.cli.inputs import progress_bar
     from monitor.present.output import write_history
 
     is_drawn = format in (o.Format.table, o.Format.html)
-    found = history_of(config, model, since, until, by.value, checked_only=is_drawn)
+    with progress_bar("Judging each period"):
+        found = history_of(config, model, since, until, by.value, checked_only=is_drawn)
     write_history(found, format.value, output)
 
 

@@ -1,5 +1,6 @@
 """From a command's options to the dataset that it reads, with or without a config."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 from rich.console import Console
-from rich.progress import Progress
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from monitor.cli.options import Selection
 from monitor.config.flags import (
@@ -31,7 +32,9 @@ from monitor.offline.dataset import Dataset, Table
 from monitor.onboarding.fields import read_events
 from monitor.sources.base import Records, Rows
 from monitor.sources.files.source import read_file, read_frame
+from monitor.wording import printable
 
+QUIET_SECONDS = 3
 MOST_LABELS = 1000
 """A field with more holds no decisions, so there is no point in reading on."""
 
@@ -167,12 +170,28 @@ def _sides(rule: Criterion, preview: Preview) -> dict[str, object]:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[float], None]]:
-    """A callback for the share that is done. Only a terminal shows it, and only while it runs."""
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(description, total=None)
-        yield lambda share: bar.update(task, total=1, completed=share)
+def progress_bar(step: str, *, lines: bool = False) -> Iterator[Callable[..., None]]:
+    """A callback for the share that is done, and the step if it is another.
+
+    A terminal shows a bar while it runs. With `lines`, anything else gets a line per step, once
+    the run has proved to be a long one.
+    """
+    console, started, said = Console(stderr=True), time.monotonic(), set()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(step, total=None)
+
+        def progress(share: float, step: str = step) -> None:
+            # A finished bar's clock would stop, and what follows the reading may take a while.
+            bar.update(task, description=printable(step), total=1, completed=min(share, 0.99))
+            long = time.monotonic() - started > QUIET_SECONDS
+            if lines and long and not console.is_terminal and step not in said:
+                said.add(step)
+                console.out(f"{printable(step)}...", highlight=False)
+
+        yield progress
 
 
 def open_dataset(

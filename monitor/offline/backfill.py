@@ -32,10 +32,11 @@ def backfill(dataset: Dataset) -> list[str]:
     config, now = dataset.config, datetime.now(UTC)
     _check_settings(dataset)
     with locked(config.state_dir):
-        ingest = _tried(dataset)
+        ingest = _tried(replace(dataset, progress=lambda share: dataset.progress(share / 3)))
         with _draft(config) as ledger:
             ledger.adoption.require([dataset.name])
-            too_old = _store(dataset, ledger, now)
+            again = replace(dataset, progress=lambda share: dataset.progress((1 + 2 * share) / 3))
+            too_old = _store(again, ledger, now)
             if covered := ingest.covered:
                 key = StreamKey(dataset.name, "outcomes")
                 ledger.record({}, {key: ledger.streams[key].covering(*covered)})
