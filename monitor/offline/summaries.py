@@ -16,6 +16,7 @@ from monitor.sources.base import Records, Rows
 
 COUNTS = frozenset({"freq", "frequency", "count", "counts", "cnt", "n", "num", "number", "total"})
 COUNTS |= {"cases", "people", "persons", "applicants", "headcount", "records", "rows", "obs"}
+COUNTS |= {"size", "applications", "candidates", "employees", "patients", "decisions"}
 ROW_NUMBERS = ("", "rownames", "index", "unnamed0", "column0")
 MOST_BYTES, MOST_ROWS = 2**22, 100_000
 """Summaries are small, and a look at every column of a large file would be slow."""

@@ -28,7 +28,8 @@ def test_the_flag_names_the_count(tmp_path):
 def test_a_count_that_is_not_named_is_refused(tmp_path):
     TABLE.to_csv(tmp_path / "numbered.csv")
     TABLE.to_json(tmp_path / "table.jsonl", orient="records", lines=True)
-    for table in (TABLE.rename(columns={"Freq": "number_of_people"}), *tmp_path.iterdir()):
+    renamed = (TABLE.rename(columns={"Freq": name}) for name in ("number_of_people", "size"))
+    for table in (*renamed, *tmp_path.iterdir()):
         with pytest.raises(InputError, match="--count"):
             sizes(table)
     assert sizes(TABLE, count=1) == [2, 2]
