@@ -1,6 +1,7 @@
 """What the benchmarks share: their size, their peers, and how a process is measured."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -28,9 +29,14 @@ class Result(NamedTuple):
 
 
 class Run(NamedTuple):
-    output: Any
+    printed: bytes
     seconds: float
+    cpu_seconds: float
     peak_mb: float
+
+    @property
+    def output(self) -> Any:
+        return json.loads(self.printed)
 
 
 @dataclass(frozen=True)
@@ -51,9 +57,10 @@ class Bench:
 
 
 def run(command: Sequence[object], cwd: Path | None = None) -> Run:
-    """A whole process that prints JSON. Status 1 is how an audit says that it found something."""
+    """A whole process. Status 1 is how an audit says that it found something."""
     with TemporaryFile() as output:
         start, peak = time.perf_counter(), 0.0
+        before = _cpu_of_children()
         process = subprocess.Popen([str(each) for each in command], stdout=output, cwd=cwd)
         while process.poll() is None:
             peak = max(peak, peak_mb(process.pid))
@@ -62,7 +69,13 @@ def run(command: Sequence[object], cwd: Path | None = None) -> Run:
         output.seek(0)
         if process.returncode > 1 or not (printed := output.read()):
             raise SystemExit(f"{command} failed.")
-        return Run(json.loads(printed), seconds, peak)
+        return Run(printed, seconds, _cpu_of_children() - before, peak)
+
+
+def _cpu_of_children() -> float:
+    """Of those that have ended."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def cpu_seconds(pid: int) -> float:

@@ -73,8 +73,8 @@ def measuring(bench: Bench) -> Iterator[Result]:
         same_counts(name, peer.output["confusion"], loans.confusion())
     yield Result(
         "`audit` of a 1M-row CSV",
-        f"{one.seconds:.1f} s; Fairlearn {fairlearn.seconds:.1f} s, "
-        f"Aequitas {aequitas.seconds:.1f} s",
+        f"{one.seconds:.1f} s ({one.cpu_seconds:.1f} CPU s); Fairlearn {fairlearn.seconds:.1f} s, "
+        f"Aequitas {aequitas.seconds:.1f} s ({aequitas.cpu_seconds:.1f} CPU s)",
         "10 times as fast as Fairlearn, twice as fast as Aequitas",
         one.seconds <= min(fairlearn.seconds / 10, aequitas.seconds / 2),
     )

@@ -9,6 +9,7 @@ PARTS = [
     pytest.param(
         ["wide", "versions", "quiet", "shared", "priced"], 10, id="many", marks=pytest.mark.long
     ),
+    pytest.param(["commands", "history"], 17, id="files", marks=pytest.mark.long),
 ]
 
 
