@@ -21,6 +21,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROS_PER_MINUTE = 60_000_000
 LEDGER_FILE = "ledger.duckdb"
 FULL = 0.7
+BLOCK_BYTES = 2**18
+"""DuckDB's own default."""
 FEW_ROWS = 2048
 """Optimizing a statement takes longer than running it on so many."""
 STORAGE_FAULTS = (
@@ -97,11 +99,20 @@ class Database:
     """One connection, for one thread at a time."""
 
     def __init__(
-        self, path: Path, *, memory_mb: int, read_only: bool = False, scratch: bool = False
+        self,
+        path: Path,
+        *,
+        memory_mb: int,
+        read_only: bool = False,
+        scratch: bool = False,
+        block_bytes: int = BLOCK_BYTES,
     ) -> None:
-        """A `scratch` one has no file. Only what outgrows its memory is written, beside `path`."""
+        """A `scratch` one has no file. Only what outgrows its memory is written, beside `path`.
+
+        A file keeps the `block_bytes` that it was made with.
+        """
         self.path, self._memory_mb, self._read_only = path, memory_mb, read_only
-        self._scratch = scratch
+        self._scratch, self._block_bytes = scratch, block_bytes
         self.connect()
 
     def connect(self) -> None:
@@ -113,6 +124,7 @@ class Database:
                     "threads": 1,
                     "memory_limit": f"{self._memory_mb}MB",
                     "temp_directory": f"{self.path}.tmp",
+                    "default_block_size": self._block_bytes,
                     "autoinstall_known_extensions": False,
                     # In DuckDB 2.0.1 it takes the whole of the join's query for empty while
                     # the outcomes table is, so a new model's predictions would go uncounted.

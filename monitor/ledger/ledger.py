@@ -11,7 +11,14 @@ from monitor.config.model import Model
 from monitor.config.values import format_duration, minutes
 from monitor.events.batch import Batch, Rejection
 from monitor.ledger.adoption import adopt, publish_layouts, rewind
-from monitor.ledger.database import MICROS_PER_MINUTE, from_micros, text, texts, to_minute
+from monitor.ledger.database import (
+    BLOCK_BYTES,
+    MICROS_PER_MINUTE,
+    from_micros,
+    text,
+    texts,
+    to_minute,
+)
 from monitor.ledger.expiry import StoredClock, compact, expire
 from monitor.ledger.join import take_in
 from monitor.ledger.schema import open_database, reopen
@@ -20,6 +27,8 @@ from monitor.ledger.uuids import respell_stored
 from monitor.sources.base import StreamKey
 
 COMPACT_AT_GROWTH = 1.25
+MANY_MODELS, SMALL_BLOCK_BYTES = 50, 2**15
+"""However few its rows, a table takes a whole block on disk, and in memory once it is read."""
 MB_PER_TABLE = 0.27
 """DuckDB holds a block for each table that was appended to, and cannot spill it."""
 
@@ -36,7 +45,9 @@ class Ledger:
         allow_data_loss: bool | Collection[str] = False,
     ) -> None:
         """Raises if every model is refused. `allow_data_loss` may name some models."""
-        self.db, self._memory_mb = open_database(path, memory_mb=memory_mb), memory_mb
+        block = SMALL_BLOCK_BYTES if len(models) > MANY_MODELS else BLOCK_BYTES
+        self.db = open_database(path, memory_mb=memory_mb, block_bytes=block)
+        self._memory_mb = memory_mb
         self._compacted_rows: dict[tuple[str, str], int] = {}
         try:
             self._adopt(models, allow_data_loss)

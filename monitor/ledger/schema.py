@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from monitor.config.model import Model
 from monitor.errors import StateError
 from monitor.events.batch import attribute_column
-from monitor.ledger.database import LEDGER_FILE, Database, name, text
+from monitor.ledger.database import BLOCK_BYTES, LEDGER_FILE, Database, name, text
 from monitor.ledger.measures import measures
 from monitor.ledger.rollups import ROLLUPS, rollups
 
@@ -139,11 +139,15 @@ MIGRATIONS: tuple[Migration, ...] = (_first_format, _with_grouping_sets)
 
 
 def open_database(
-    path: Path, *, memory_mb: int, migrations: Sequence[Migration] = MIGRATIONS
+    path: Path,
+    *,
+    memory_mb: int,
+    migrations: Sequence[Migration] = MIGRATIONS,
+    block_bytes: int = BLOCK_BYTES,
 ) -> Database:
     """Open the ledger in the newest format, creating it if there is none."""
     if not path.exists():
-        _create(path, memory_mb, migrations)
+        _create(path, memory_mb, migrations, block_bytes)
     found = _format_of(path, memory_mb)
     if found > len(migrations):
         raise StateError(
@@ -196,12 +200,12 @@ def _load_key(db: Database) -> None:
     db.run("SET VARIABLE key = (SELECT key FROM ledger)")
 
 
-def _create(path: Path, memory_mb: int, migrations: Sequence[Migration]) -> None:
+def _create(path: Path, memory_mb: int, migrations: Sequence[Migration], block_bytes: int) -> None:
     # Under another name until it is whole: a crash must not leave what looks like a damaged ledger.
     draft = path.with_suffix(".draft")
     for leftover in path.parent.glob(f"{draft.name}*"):
         leftover.unlink()
-    db = Database(draft, memory_mb=memory_mb)
+    db = Database(draft, memory_mb=memory_mb, block_bytes=block_bytes)
     _migrate(db, 0, migrations)
     db.checkpoint()
     db.close()

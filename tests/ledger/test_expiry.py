@@ -84,3 +84,14 @@ def test_a_model_that_shares_the_wrong_clock_leaves_a_day_to_mend_it(books):
     assert books.sizes() == {"female": 1}
     run_until(books, NOW + YEAR + timedelta(hours=1), since=NOW + YEAR)
     assert books.sizes() == {}
+
+
+def test_a_ledger_made_for_many_models_keeps_its_small_blocks(books_for, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr("monitor.ledger.ledger.MANY_MODELS", 0)
+        books = books_for(loans())
+    books.feed(predictions=[loan(1), loan(2, sex="male")])
+    run_until(books, NOW)
+    books.open()
+    assert books.sizes() == {"female": 1, "male": 1}
+    assert books.ledger.db.value("SELECT max(block_size) FROM pragma_database_size()") == 2**15
