@@ -174,7 +174,11 @@ def _keep_sided(
 
 def _members(model: Model) -> str:
     parts = len(model.parts)
-    return f"(SELECT *, unnest(range({parts})) AS part, unnest(names) AS name FROM sided)"
+    return f"""(
+        SELECT cell, version, side, result, size, unnest({[*range(parts)]}) AS part,
+            unnest(names) AS name
+        FROM sided
+    )"""
 
 
 def _rows(
@@ -190,16 +194,16 @@ def _rows(
         coalesce(list_position([{texts(versions)}]::VARCHAR[], version),
             CASE WHEN version IS NULL THEN 0 ELSE {rest} END)
     """
-    lists = ", ".join(f"[{texts(each)}]::VARCHAR[]" for each in groups.values())
-    among = f"[{lists}][part + 1]"
+    lists = ", ".join(f"[{texts(each)}]" for each in groups.values())
+    among = f"([{lists}]::VARCHAR[][])[part + 1]"
+    rests = [each.index(OTHER) + 1 if OTHER in each else 0 for each in groups.values()]
     sums = db.arrays(f"""
         SELECT part, version, "group", decision, result, minute, known, {sums_as_limbs(model)}
         FROM sums JOIN (
             SELECT cell, part, {version} AS version, side AS decision, result,
-                coalesce(list_position({among}, name), list_position({among}, {text(OTHER)})) - 1
-                AS "group"
+                coalesce(list_position({among}, name), {rests}[part + 1]) - 1 AS "group"
             FROM {_members(model)} WHERE name IS NOT NULL
-        ) USING (cell) WHERE "group" IS NOT NULL GROUP BY ALL
+        ) USING (cell) WHERE "group" >= 0 GROUP BY ALL
     """)
     totals = db.arrays(f"""
         SELECT version, overlap, late::INTEGER AS late, side AS decision, result, minute, known,

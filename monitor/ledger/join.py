@@ -71,21 +71,25 @@ def _take_slice(tables: Tables, events: Mapping[StreamName, pa.Table], clock: in
                 new = hashed(tables, stream, clock)
                 db.keep(f"met_{stream}", f"SELECT -row_number() OVER () AS place, * FROM ({new})")
     stored = _fetch_history(tables, tuple(events))
-    beaten = [stream for stream in events if _delete_beaten(tables, stream)]
     before = {stream: f"(FROM met_{stream} WHERE place >= 0)" for stream in stored}
-    after = {stream: f"met_{stream}" for stream in stored}
-    after |= {each: f"(FROM met_{each} ANTI JOIN beaten_{each} USING (place))" for each in beaten}
-    changes, superseded = _counted(tables, after, 1), 0
-    if stored["predictions"]:
-        changes += f" UNION ALL {_counted(tables, before, -1)}"
+    after, superseded = {stream: f"met_{stream}" for stream in stored}, 0
     with db.working_on(size + sum(stored.values())):
-        for stream in events:
-            new = f"SELECT * EXCLUDE (place) FROM {after[stream]} WHERE place < 0"
-            db.run(f"INSERT INTO {tables[stream]} BY NAME {new}")
+        beaten = [stream for stream in events if _keep_beaten(tables, stream)]
+        after |= {s: f"(FROM met_{s} ANTI JOIN beaten_{s} USING (place))" for s in beaten}
+        changes = _counted(tables, after, 1)
+        if stored["predictions"]:
+            changes += f" UNION ALL {_counted(tables, before, -1)}"
         added = add_counts(tables, changes)
         check_added(tables, added, after["predictions"], before["predictions"])
         if "predictions" in beaten:
             superseded = _superseded(tables, "beaten_predictions", after["predictions"])
+        for stream in events:
+            new = f"SELECT * EXCLUDE (place) FROM {after[stream]} WHERE place < 0"
+            db.run(f"INSERT INTO {tables[stream]} BY NAME {new}")
+    for stream in beaten:
+        if db.value(f"SELECT count(*) FROM beaten_{stream} WHERE place >= 0"):
+            places = f"SELECT place FROM beaten_{stream}"
+            db.run(f"DELETE FROM {tables[stream]} WHERE rowid IN ({places})")
     db.forget("touched", *(f"met_{each}" for each in stored), *(f"beaten_{s}" for s in beaten))
     return superseded
 
@@ -209,14 +213,12 @@ def _fetch_history(tables: Tables, arrived: tuple[StreamName, ...]) -> dict[Stre
     return found
 
 
-def _delete_beaten(tables: Tables, stream: StreamName) -> bool:
+def _keep_beaten(tables: Tables, stream: StreamName) -> bool:
     """If some id has several rows, keep all but the latest in `beaten_`, and say so."""
-    met, beaten = f"met_{stream}", f"beaten_{stream}"
+    met = f"met_{stream}"
     if not tables.db.rows(f"SELECT 1 FROM {met} GROUP BY id HAVING count(*) > 1 LIMIT 1"):
         return False
-    tables.db.keep(beaten, _ranked(tables, stream, met, "*", "> 1"))
-    if tables.db.value(f"SELECT count(*) FROM {beaten} WHERE place >= 0"):
-        tables.db.run(f"DELETE FROM {tables[stream]} WHERE rowid IN (SELECT place FROM {beaten})")
+    tables.db.keep(f"beaten_{stream}", _ranked(tables, stream, met, "*", "> 1"))
     return True
 
 
