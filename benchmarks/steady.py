@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from monitor.ledger.cells import recount
 from monitor.ledger.database import LEDGER_FILE
 from monitor.ledger.expiry import compact
 from monitor.ledger.ledger import Ledger
-from monitor.ledger.schema import column
+from monitor.ledger.schema import Tables, column
 from tests.support.agent import Agent, rows
 
 ACCEPTED = re.compile(r'^fairmon_events_total\{.*result="accepted".*\} (\S+)', re.MULTILINE)
@@ -32,30 +32,40 @@ def accepted(agent: Agent) -> float:
     return sum(map(float, ACCEPTED.findall(agent.client.get("/metrics").text)))
 
 
-def fill(state: Path, settings: dict[str, Any], loans: Loans, outcomes: str = "false") -> None:
+def fill(
+    state: Path,
+    settings: dict[str, Any],
+    loans: Loans,
+    outcomes: str = "false",
+    names: Sequence[str] = ("loans",),
+) -> None:
     """Write a ledger's rows directly: reading 100M events from a broker would take an hour."""
     state.mkdir()
-    parsed = Model.model_validate(settings)
-    with closing(Ledger(state / LEDGER_FILE, {"loans": parsed}, memory_mb=4000)) as ledger:
-        tables = ledger.tables["loans"]
-        event = """
-            md5_number(getvariable('key') || request_id) AS id, ms * 1000 AS micros,
-            ms AS record_ms, i // 5000 % 4 AS "partition", i // 4 AS "offset", 0 AS item
-        """
-        attributes = ", ".join(f"{each}::VARCHAR AS {column(each)}" for each in parsed.attributes)
-        ledger.db.run(f"""
-            INSERT INTO {tables["predictions"]} BY NAME
-            SELECT {event}, model_version AS version, verdict AS decision, p_repay AS score,
-                {attributes}
-            FROM ({loans.rows()});
-            INSERT INTO {tables["outcomes"]} BY NAME
-            SELECT {event}, ms // 60000 AS arrived, repaid::INTEGER::VARCHAR AS result
-            FROM ({loans.rows()}) WHERE {outcomes}
-        """)
-        recount(tables)
-        for table in reversed(tables.counting):
-            compact(tables, table)
+    models = dict.fromkeys(names, Model.model_validate(settings))
+    with closing(Ledger(state / LEDGER_FILE, models, memory_mb=4000)) as ledger:
+        for tables in ledger.tables.values():
+            _fill(tables, loans, outcomes)
         ledger.db.checkpoint()
+
+
+def _fill(tables: Tables, loans: Loans, outcomes: str) -> None:
+    event = """
+        md5_number(getvariable('key') || request_id) AS id, ms * 1000 AS micros,
+        ms AS record_ms, i // 5000 % 4 AS "partition", i // 4 AS "offset", 0 AS item
+    """
+    version = "model_version" if tables.model.predictions.version else "''"
+    attributes = ", ".join(f"{a}::VARCHAR AS {column(a)}" for a in tables.model.attributes)
+    tables.db.run(f"""
+        INSERT INTO {tables["predictions"]} BY NAME
+        SELECT {event}, {version} AS version, verdict AS decision, p_repay AS score, {attributes}
+        FROM ({loans.rows()});
+        INSERT INTO {tables["outcomes"]} BY NAME
+        SELECT {event}, ms // 60000 AS arrived, repaid::INTEGER::VARCHAR AS result
+        FROM ({loans.rows()}) WHERE {outcomes}
+    """)
+    recount(tables)
+    for table in reversed(tables.counting):
+        compact(tables, table)
 
 
 def trickle(bench: Bench, on_record: Loans, per_second: int, delay: str) -> Trickle:

@@ -6,9 +6,8 @@ import pytest
 
 PARTS = [
     pytest.param(["backlog", "awkward", "small", "huge", "measuring"], 12, id="one model"),
-    pytest.param(
-        ["wide", "versions", "quiet", "shared", "priced"], 10, id="many", marks=pytest.mark.long
-    ),
+    pytest.param(["wide", "versions", "priced"], 6, id="wide", marks=pytest.mark.long),
+    pytest.param(["quiet", "routes", "shared"], 8, id="many models", marks=pytest.mark.long),
     pytest.param(["commands", "history"], 17, id="files", marks=pytest.mark.long),
 ]
 
