@@ -1,7 +1,7 @@
 """The two queries that give sums: as known now, and as known at each past time."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from monitor.config.values import minutes
 from monitor.ledger.cells import cell_columns, placed
@@ -42,7 +42,7 @@ def sums_between(tables: Tables, periods: Periods, edges: Sequence[int]) -> Sums
     size = tables.db.keep(
         "sums",
         f"""
-        SELECT cell, {_band(edges[:-1])} AS minute, {FIRST_MINUTE} AS known,
+        SELECT cell, {_band(edges)} AS minute, {FIRST_MINUTE} AS known,
             {sums_of(model)}, min(first) AS first, max(last) AS last
         FROM ({rows}) GROUP BY 1, 2 HAVING {any_left(model)}
         """,
@@ -52,17 +52,25 @@ def sums_between(tables: Tables, periods: Periods, edges: Sequence[int]) -> Sums
         return sum_by_group(tables.db, model, tables["cells"], *limits)
 
 
-def _band(starts: Sequence[int]) -> str:
-    """The start of a minute's band, by halving."""
-    if len(starts) == 1:
-        return f"({starts[0]})::INTEGER"
-    first, last, length = starts[0], starts[-1], starts[1] - starts[0]
-    if len(starts) > 2 and all(b - a == length for a, b in pairwise(starts)):
-        # Planning a branch for each of a thousand blocks would take longer than reading them.
-        return f"({first} + (least(minute, {last}) - ({first})) // {length} * {length})::INTEGER"
-    middle = len(starts) // 2
-    below, above = _band(starts[:middle]), _band(starts[middle:])
-    return f"CASE WHEN minute < {starts[middle]} THEN {below} ELSE {above} END"
+def _band(edges: Sequence[int]) -> str:
+    """The start of a minute's band. Bands of one length are told apart by dividing.
+
+    Planning a branch for each of a thousand blocks would take longer than reading them.
+    """
+    runs = []
+    for length, bands in groupby(pairwise(edges), lambda band: band[1] - band[0]):
+        (start, _), *more = bands
+        divided = f"minute - (minute::BIGINT - ({start})) % {length}"
+        runs.append((start, divided if more else str(start)))
+    return f"({_by_halving(runs)})::INTEGER"
+
+
+def _by_halving(runs: Sequence[tuple[int, str]]) -> str:
+    if len(runs) == 1:
+        return runs[0][1]
+    middle = len(runs) // 2
+    below, above = _by_halving(runs[:middle]), _by_halving(runs[middle:])
+    return f"CASE WHEN minute < {runs[middle][0]} THEN {below} ELSE {above} END"
 
 
 def sums_over_time(tables: Tables, periods: Periods) -> Sums:
