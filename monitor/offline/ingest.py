@@ -65,7 +65,7 @@ class Ingest:
         keep_latest(self._tables, "people")
         if self._joined.repeated_outcomes:
             keep_latest(self._tables, "outcomes")
-        if self._joined.repeated_predictions:
+        if self._distinct is not None:
             keep_latest(self._tables, "predictions")
             del self._joined  # A corrected prediction may have moved in time.
         self._check_join()
@@ -86,11 +86,10 @@ class Ingest:
             if extra is not None and "predictions" in batches:
                 columns = [*PLACE, *(f"extra:{field}" for field in extra)]
                 predictions.append(batches["predictions"].table.select(columns))
-        if self._joined.repeated_predictions:
+        if self._distinct is not None:
             self._superseded = superseded_on_record(tables)
             if (settings := self._dataset.model.predictions).id:
-                distinct = distinct_on_record(tables)
-                self._replaced = too_many_superseded(self.events[0], settings, distinct)
+                self._replaced = too_many_superseded(self.events[0], settings, self._distinct)
         return predictions
 
     @property
@@ -221,6 +220,14 @@ class Ingest:
     @cached_property
     def _joined(self) -> Joined:
         return joined(self._tables, *self._dataset.period)
+
+    @cached_property
+    def _distinct(self) -> int | None:
+        """The pairs of id and version, if any has several predictions."""
+        if not self._joined.repeated_predictions:
+            return None
+        stored = self._tables.db.value(f"SELECT count(*) FROM {self._tables['predictions']}")
+        return distinct if (distinct := distinct_on_record(self._tables)) < stored else None
 
     def _check_join(self) -> None:
         outcomes, matched = self._joined.outcomes, self._joined.matched

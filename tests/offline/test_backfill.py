@@ -11,6 +11,7 @@ from monitor.errors import StateError
 from monitor.ledger.ledger import Ledger
 from monitor.offline import backfill
 from monitor.offline.dataset import Dataset
+from monitor.sources.files import source
 from tests.support.ledger import Books, ago, loan
 from tests.support.lending import loans_model
 
@@ -27,6 +28,7 @@ def test_an_import_that_fails_late_stores_nothing(tmp_path, monkeypatch):
         raise StateError("The disk is full.")
 
     monkeypatch.setattr(backfill, "STEP_ROWS", 2)
+    monkeypatch.setattr(source, "CHUNK_ROWS", 1)
     load(1, 2, 3)
     monkeypatch.setattr(Ledger, "tidy", disk_full)
     with pytest.raises(StateError):

@@ -10,10 +10,12 @@ import pytest
 import monitor
 from monitor.config.load import parse_config
 from monitor.errors import InputError
+from monitor.ledger import cells, database
 from monitor.offline.audit import audit_report
 from monitor.offline.backfill import backfill
 from monitor.offline.dataset import Dataset
 from monitor.offline.replay import replay_report
+from monitor.sources.files import source
 from tests.support.agent import fairmon, write_config
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
@@ -49,6 +51,20 @@ def outcomes_in(report):
 
 
 COMMANDS = {"audit": audit_report, "replay": lambda past: replay_report(past, HOUR)}
+
+
+def test_a_history_that_outgrows_memory_counts_its_corrections_once(monkeypatch):
+    monkeypatch.setattr(source, "CHUNK_ROWS", 70)
+    monkeypatch.setattr(cells, "RECOUNT_SLICE", 90)
+    monkeypatch.setattr(database, "FULL", 0)
+    made = loans(200)
+    refused = made[:40].assign(approved=0, at=made["at"][:40] + HOUR)
+    repaid = made.assign(repaid=1, at=made["at"] + 2 * HOUR)
+    defaulted = repaid[20:80].assign(repaid=0, at=repaid["at"][20:80] + HOUR)
+    past = history(pd.concat([refused, made]), pd.concat([repaid, defaulted]), settings())
+    report = audit_report(past)
+    assert {(g.tp, g.fp, g.fn, g.tn) for g in report.models[0].groups} == {(60, 20, 10, 10)}
+    assert report.events[0].superseded == 40
 
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=list(COMMANDS))
