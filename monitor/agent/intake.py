@@ -186,7 +186,8 @@ class EventIntake:
             for key, got in self._undecoded.items()
         )
         router = Router(shares, self._registry)
-        ready = self._alike.decode({key: got.records for key, got in self._undecoded.items()}, now)
+        read = {key: got.records for key, got in self._undecoded.items()}
+        ready = self._alike.decode(read, router, now)
         for key in list(self._undecoded):
             with self._failures.guard(key.model, f"Decoding its {key.stream}"):
                 self._decode(key, ready.get(key), router, now)
