@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from monitor.alerts.incidents import AlertState
 from monitor.config.streams import StreamName
-from monitor.config.values import MINUTE
 from monitor.counts import Counts
 from monitor.errors import StateError
 from monitor.fairness.dependence import last_refresh
@@ -26,6 +25,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 COUNTING, EVALUATING, REPORTING = "Counting its events", "Evaluating it", "Reporting on it"
 MOST_MODELS_AT_EVERY_TICK = 20
+LONGEST_WAIT = timedelta(minutes=5)
 REPEATS_SHARE_OF_A_CORE = 0.005
 REPEATS_LONGEST_SECONDS = 3600
 
@@ -46,16 +46,16 @@ class ModelRunner:
     ) -> tuple[ModelReport, AlertState]:
         """Windows move by the minute, so within one a model without news has the same report.
 
-        While its predictions are behind it has no verdict, so one among many waits for a minute.
+        While its predictions are behind it has no verdict, so one among many waits longer.
         """
         model = self._tables.model
         streams = [self._ledger.streams[StreamKey(self._name, each)] for each in model.streams]
         waits = "predictions" in behind and len(self._ledger.tables) > MOST_MODELS_AT_EVERY_TICK
-        inputs = (behind, state) if waits else (to_minute(now), behind, streams, state)
+        inputs = state if waits else (to_minute(now), behind, streams, state)
         scan_due = model.predictions.subject and time.monotonic() >= self._repeats_due
         if self._settled and (waits or not scan_due):
             same, at, report = self._settled
-            if same == inputs and abs(now - at) < MINUTE:
+            if same == inputs and abs(now - at) < LONGEST_WAIT:
                 return report, state
         self._settled = None
         report, after = self._step(state, behind, now, elapsed)
