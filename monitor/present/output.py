@@ -105,7 +105,8 @@ def write_text(text: str | Iterable[str], path: Path | None) -> None:
     data = (piece.encode(errors="backslashreplace") for piece in pieces)
     if path is None:
         sys.stdout.flush()
-        sys.stdout.buffer.writelines(data)
+        for piece in data:  # A stream that a host has wrapped may see only `write`.
+            sys.stdout.buffer.write(piece)
         sys.stdout.buffer.flush()
         return
     try:
