@@ -29,8 +29,8 @@ from monitor.sources.base import StreamKey
 COMPACT_AT_GROWTH = 1.25
 MANY_MODELS, SMALL_BLOCK_BYTES = 50, 2**15
 """However few its rows, a table takes a whole block on disk, and in memory once it is read."""
-MB_PER_TABLE = 0.27
-"""DuckDB holds a block for each table that was appended to, and cannot spill it."""
+MB_PER_BATCH = 1
+"""Until a checkpoint, DuckDB may hold this much for a model's batch, and cannot spill it."""
 
 
 class Ledger:
@@ -41,13 +41,13 @@ class Ledger:
         path: Path,
         models: Mapping[str, Model],
         *,
-        memory_mb: int = 256,
+        memory_mb: int = 200,
         allow_data_loss: bool | Collection[str] = False,
     ) -> None:
         """Raises if every model is refused. `allow_data_loss` may name some models."""
         block = SMALL_BLOCK_BYTES if len(models) > MANY_MODELS else BLOCK_BYTES
         self.db = open_database(path, memory_mb=memory_mb, block_bytes=block)
-        self._memory_mb = memory_mb
+        self._memory_mb, self._held_mb = memory_mb, 0
         self._compacted_rows: dict[tuple[str, str], int] = {}
         try:
             self._adopt(models, allow_data_loss)
@@ -70,14 +70,7 @@ class Ledger:
     def _adopt(self, models: Mapping[str, Model], allowed: bool | Collection[str]) -> None:
         self.adoption, self.tables = adopt(self.db, models, allowed)
         publish_layouts(self.db)
-        self._make_room()
         self._recall()
-
-    def _make_room(self) -> None:
-        """However many models there are, half of the memory is left for queries."""
-        tables = sum(len(t.model.streams) + len(t.counting) + 1 for t in self.tables.values())
-        needed = round(tables * MB_PER_TABLE + self._memory_mb / 2)
-        self.db.run(f"SET memory_limit = '{max(self._memory_mb, needed)}MB'")
 
     def _recall(self) -> None:
         """The streams and clocks of models that do not run are kept too."""
@@ -139,6 +132,10 @@ class Ledger:
                     if state := states.get(key := StreamKey(name, "predictions")):
                         states[key] = state.but(superseded=state.superseded + n)
             self.save(states)
+        self._held_mb += MB_PER_BATCH * len({key.model for key in batches})
+        if self._held_mb >= self._memory_mb / 2:
+            self._held_mb = 0
+            self.db.checkpoint()
 
     def save(self, states: Mapping[StreamKey, StreamState]) -> None:
         """Within a transaction, store streams' states and the clocks."""
@@ -176,7 +173,6 @@ class Ledger:
         self.record({}, states)
         self.db.checkpoint()
         reopen(self.db)
-        self._make_room()
 
     def trusted_time(self, wall: datetime) -> datetime | None:
         """The time by which anything may be deleted; None while a clock is in doubt."""
