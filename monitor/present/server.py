@@ -1,5 +1,6 @@
 """The agent's routes. Every answer is drawn from the latest report, at most once."""
 
+import gzip
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -120,7 +121,7 @@ class Routes:
             case "/readyz":
                 return _probe(self._agent.ready, "The state is not open yet.")
             case "/metrics":
-                return Answer(self._metrics(report, models), METRICS)
+                return Answer(self._metrics(report, models), METRICS, is_gzipped=True)
             case _ if path in DOCUMENTS:
                 return self._document(report, path, models)
             case _:
@@ -166,7 +167,8 @@ class Routes:
     def _metrics(self, report: Report | None, models: Names) -> bytes:
         def draw(current: bool = True, stuck: bool = False) -> bytes:
             shown = report and _only(report, models)
-            return exposition(self._config, shown, current=current, stuck=stuck)
+            text = exposition(self._config, shown, current=current, stuck=stuck)
+            return gzip.compress(text, compresslevel=1)
 
         if report is None or not self._agent.alive:
             # Small, and drawn afresh so that a stuck agent's memory and CPU can be watched.
