@@ -8,8 +8,8 @@ import logging
 import socket
 import ssl
 import threading
+import zlib
 from collections.abc import Iterable
-from functools import partial
 from http import HTTPStatus
 from typing import Any, cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -19,6 +19,7 @@ from a2wsgi import WSGIMiddleware
 from a2wsgi.asgi_typing import ASGIApp
 from werkzeug import Request, Response
 from werkzeug.datastructures import Authorization
+from werkzeug.http import parse_accept_header
 
 from monitor.config.root import Web
 from monitor.errors import ConfigError
@@ -109,8 +110,11 @@ class WebServer:
 
     async def _serve(self, scope: Any, receive: Any, send: Any) -> None:
         application: Any = self._bridge
+        headers = {name: value.decode("latin-1") for name, value in scope["headers"]}
+        if not parse_accept_header(headers.get(b"accept-encoding"))["gzip"]:
+            send = _unpacking(send)
         if self._posts and scope["method"] == "POST" and scope["path"] not in PROBES:
-            login = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+            login = headers.get(b"authorization", "")
             if not self._logins or self._admits(Authorization.from_header(login)):
                 application = self._posts
         await application(scope, receive, send)
@@ -127,13 +131,8 @@ class WebServer:
             environ["wsgi.input_terminated"] = True
         response = Response.from_app(self._application, environ, buffered=True)
         response.vary.add("Accept-Encoding")
-        accepts_gzip = request.accept_encodings["gzip"]
-        if response.content_encoding == "gzip":
-            if not accepts_gzip:
-                packed = gzip.GzipFile(fileobj=io.BytesIO(response.data))
-                response.response = iter(partial(packed.read, PIECE_BYTES), b"")
-                del response.headers["Content-Encoding"], response.headers["Content-Length"]
-        elif accepts_gzip and len(response.data) >= SMALLEST_TO_COMPRESS:
+        is_long = not response.content_encoding and len(response.data) >= SMALLEST_TO_COMPRESS
+        if is_long and request.accept_encodings["gzip"]:
             response.data = gzip.compress(response.data, compresslevel=1)
             response.content_encoding = "gzip"
         return response(environ, start_response)
@@ -145,6 +144,26 @@ class WebServer:
         digest = _digest(given.type, *parts)
         # Digests have one length, and each is compared: the time taken tells of no name or secret.
         return sum(hmac.compare_digest(digest, login) for login in self._logins) > 0
+
+
+def _unpacking(send: Any) -> Any:
+    """For a client that takes no gzip. On the event loop, so that a slow one holds no thread."""
+    unpacker = None
+
+    async def unpack(message: dict[str, Any]) -> None:
+        nonlocal unpacker
+        if (b"content-encoding", b"gzip") in message.get("headers", ()):
+            unpacker = zlib.decompressobj(wbits=zlib.MAX_WBITS + 16)
+            dropped = b"content-encoding", b"content-length"
+            message["headers"] = [each for each in message["headers"] if each[0] not in dropped]
+        elif unpacker:
+            packed = message.pop("body", b"")
+            while piece := unpacker.decompress(packed, PIECE_BYTES):
+                await send(message | {"body": piece, "more_body": True})
+                packed = unpacker.unconsumed_tail
+        await send(message)
+
+    return unpack
 
 
 def gzipped(pieces: Iterable[str]) -> bytes:

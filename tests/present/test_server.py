@@ -99,7 +99,7 @@ def test_other_paths_and_methods(agent):
     assert (missing.status_code, "/metrics" in missing.text) == (404, True)
     assert agent.client.post("/metrics").status_code == 405
     head = agent.client.head("/metrics")
-    assert int(head.headers["Content-Length"]) == len(agent.get("/metrics").content)
+    assert int(head.headers["Content-Length"]) == agent.get("/metrics").num_bytes_downloaded
 
 
 def test_another_view_never_passes_for_the_one_asked_for(agent):
