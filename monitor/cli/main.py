@@ -109,8 +109,8 @@ def _options(
     if context.obj and context.invoked_subcommand in LEAN:
         _run_lean()
     if context.obj and context.invoked_subcommand in (*AGENTS, "import"):
-        # Read when Arrow loads. Left alone, its allocator keeps some 70 MB that it has freed.
-        os.environ.setdefault("MIMALLOC_PURGE_DELAY", "0")
+        # Read when Arrow loads. Its own allocator keeps some 70 MB that it has freed.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if context.obj and context.invoked_subcommand in AGENTS:
         os.umask(0o077)
         _stop_on_signals(context.obj)

@@ -3,13 +3,13 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import repeat
 from threading import Event
 from typing import Any
 
+from aiokafka.record.default_records import DefaultRecordBatch
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import (
     CorruptRecordError,
@@ -25,7 +25,6 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.inet import KafkaNetSocket
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.protocol.metadata import MetadataRequest
-from kafka.record.default_records import DefaultRecordBatch
 
 LOGIN_ERRORS = (
     IllegalSaslStateError,
@@ -214,7 +213,7 @@ class Unpacker(Fetcher.PartitionRecords):  # type: ignore[misc]  # The client ha
         for batch in iter(batches.next_batch, None):
             if not batch.validate_crc():
                 raise CorruptRecordError
-            records = _Parser(batch).records() if self._holds_committed_records(batch) else []
+            records = _records(batch) if self._holds_committed_records(batch) else []
             if batch.base_offset < self.fetch_offset:
                 records = [record for record in records if record[0] >= self.fetch_offset]
             self.bytes_read += batch.size_in_bytes
@@ -242,35 +241,19 @@ class _Lenient(bytearray):
         return super().decode(encoding, errors)
 
 
-class _Parser:
-    """The client's parser, with what it would work out for every record worked out once."""
-
-    _read_msg = DefaultRecordBatch._read_msg
-    LOG_APPEND_TIME = DefaultRecordBatch.LOG_APPEND_TIME
-    is_control_batch = False
-    _buffer: bytes | bytearray
-
-    def __init__(self, batch: Any) -> None:
+def _records(batch: Any) -> list[Record]:
+    """By aiokafka's compiled parser. The client's own would take a third of the agent's CPU."""
+    try:
+        return _plain(DefaultRecordBatch(batch._buffer))
+    except UnicodeDecodeError:
+        # Brokers take a header whose name is not UTF-8, which would stop reading for good.
         batch._maybe_uncompress()
-        # From a `bytearray`, each key and value would be copied twice.
-        self._batch, self._buffer, self._pos = batch, bytes(batch._buffer), batch._pos
-        self.base_offset, self.timestamp_type = batch.base_offset, batch.timestamp_type
-        self.first_timestamp, self.max_timestamp = batch.first_timestamp, batch.max_timestamp
+        batch._buffer = _Lenient(batch._buffer)
+        return _plain(batch)
 
-    def records(self) -> list[Record]:
-        try:
-            return self._read_all()
-        except UnicodeDecodeError:
-            # Brokers take a header whose name is not UTF-8, which would stop reading for good.
-            self._buffer, self._pos = _Lenient(self._buffer), self._batch._pos
-            return self._read_all()
 
-    def _read_all(self) -> list[Record]:
-        parsed = map(_Parser._read_msg, repeat(self, self._batch.records_count))
-        records = [(r._offset, r._timestamp, r._key, r._value, r._headers or None) for r in parsed]
-        if self._pos != len(self._buffer):
-            raise CorruptRecordError
-        return records
+def _plain(records: Iterable[Any]) -> list[Record]:
+    return [(r.offset, r.timestamp, r.key, r.value, r.headers or None) for r in records]
 
 
 def metadata(admin: Any, topics: list[str]) -> Any:

@@ -96,19 +96,31 @@ def test_the_client_logs_nothing_even_at_the_debug_level(broker, caplog):
     assert caplog.records == []
 
 
-def test_a_header_whose_name_is_not_utf8_stops_nothing(broker):
+@pytest.mark.parametrize("codec", [None, "lz4"])
+def test_a_header_whose_name_is_not_utf8_stops_nothing(broker, codec):
     class Latin1(str):
         def encode(self, *_):
             return super().encode("latin-1")
 
     name = broker.topic()
-    producer = KafkaProducer(bootstrap_servers=broker.address, linger_ms=1000)
+    producer = KafkaProducer(
+        bootstrap_servers=broker.address, linger_ms=1000, compression_type=codec
+    )
     for value, header in zip(numbered(0, 3), ["a", Latin1("é"), "c"], strict=True):
-        producer.send(name, value, headers=[(header, b"v")])
+        producer.send(name, value, headers=[(header, b"v" * 100)])
     producer.close()
     table = bounded.earliest(settings_for(broker), name, 3).table
     assert table["value"].to_pylist() == numbered(0, 3)
     assert [row[0]["name"] for row in table["headers"].to_pylist()] == ["a", "\ufffd", "c"]
+
+
+def test_a_record_without_a_time_is_read(broker):
+    name = broker.topic()
+    producer = KafkaProducer(bootstrap_servers=broker.address)
+    producer.send(name, b"{}", timestamp_ms=-1)
+    producer.close()
+    table = bounded.earliest(settings_for(broker), name, 1).table
+    assert table.select(["value", "record_ms"]).to_pylist() == [{"value": b"{}", "record_ms": -1}]
 
 
 def test_a_corrupt_batch_is_named_and_holds_up_no_other_topic(broker):
