@@ -1,9 +1,11 @@
 """Measure the product beside its peers, check that all reach the same counts, and print a table."""
 
 import argparse
+import compileall
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import monitor
 from benchmarks.bench import Bench
 from benchmarks.catching_up import awkward, backlog, priced
 from benchmarks.commands import commands, history
@@ -24,6 +26,8 @@ parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
 parser.add_argument("--scale", type=float, default=1, help="below 1, only the counts mean anything")
 parser.add_argument("--no-peers", action="store_true")
 options = parser.parse_args()
+# As pip does for the peers. An editable install may never have been compiled.
+compileall.compile_dir(Path(monitor.__file__).parent, quiet=1)
 
 with (
     TemporaryDirectory(prefix="fairmon-bench-") as scratch,
