@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -79,18 +80,26 @@ class Ingest:
 
     def _append(self, extra: Sequence[str] | None) -> list[pa.Table]:
         predictions, tables = [], self._tables
-        for batches in self._steps(extra or ()):
-            for stream, batch in batches.items():
-                append(tables, stream, batch.table)
-            tables.db.compress_if_full()
-            if extra is not None and "predictions" in batches:
-                columns = [*PLACE, *(f"extra:{field}" for field in extra)]
-                predictions.append(batches["predictions"].table.select(columns))
+        # Each step is stored while the next is read.
+        with ThreadPoolExecutor(1) as storing:
+            stored = storing.submit(self._store, {})
+            for batches in self._steps(extra or ()):
+                stored.result()
+                stored = storing.submit(self._store, batches)
+                if extra is not None and "predictions" in batches:
+                    columns = [*PLACE, *(f"extra:{field}" for field in extra)]
+                    predictions.append(batches["predictions"].table.select(columns))
+            stored.result()
         if self._distinct is not None:
             self._superseded = superseded_on_record(tables)
             if (settings := self._dataset.model.predictions).id:
                 self._replaced = too_many_superseded(self.events[0], settings, self._distinct)
         return predictions
+
+    def _store(self, batches: Mapping[StreamName, Batch]) -> None:
+        for stream, batch in batches.items():
+            append(self._tables, stream, batch.table)
+        self._tables.db.compress_if_full()
 
     @property
     def events(self) -> tuple[EventCounts, ...]:
