@@ -40,7 +40,12 @@ if TYPE_CHECKING:
 PARQUET = {".parquet", ".pq"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 JSON = {".json", ".jsonl", ".ndjson"}
+TEXT = {".csv", ".tsv", ".txt", *JSON}
 NOT_UNPACKED = {".tar", ".tgz", ".7z", ".rar", ".zst"}
+NOT_READ = {".feather", ".arrow", ".orc", ".avro", ".pkl", ".pickle", ".dta", ".sav", ".sas7bdat"}
+NOT_READ |= {".rds", ".rdata", ".db", ".sqlite", ".duckdb", ".numbers", ".pdf"}
+MISNAMED = {b"\x1f\x8b\x08": "`.gz`", b"PK\x03\x04": "`.xlsx` or `.zip`"}
+"""How a file starts, and how its name should then end."""
 NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 TABLE_LOGS = {
     "_delta_log": "a Delta Lake",
@@ -90,6 +95,8 @@ def _parts(
     suffix = _kind(path)
     if suffix in NOT_UNPACKED:
         raise InputError(f"{path} is packed as {suffix}. Unpack it, and name the file inside.")
+    if suffix in NOT_READ:
+        raise InputError(f"{path}: {suffix} files are not read. Export it as CSV or Parquet.")
     if suffix in PARQUET:
         chunks = partial(_read_parquet, path, fields)
     elif suffix in WORKBOOKS:
@@ -120,8 +127,11 @@ def _kind(path: Path) -> str:
     if not path.stat().st_size:
         raise InputError(f"{path} is empty. Export it again.")
     with open_content(path) as content:
-        is_parquet = content.stream.read(len(PARQUET_START)) == PARQUET_START
-        return ".parquet" if is_parquet else content.suffix
+        start = content.stream.read(len(PARQUET_START))
+    for magic, ending in MISNAMED.items():
+        if start.startswith(magic) and content.suffix not in WORKBOOKS | NOT_UNPACKED | NOT_READ:
+            raise InputError(f"{path} is packed, though its name does not say so. Add {ending}.")
+    return ".parquet" if start == PARQUET_START else content.suffix
 
 
 def _start(path: Path, settings: Files) -> str:
@@ -190,6 +200,10 @@ def _tables(path: Path, partition: Partition, fields: Fields) -> Iterator[tuple[
                 share = done / max(1, done, file.metadata.num_rows)
                 yield text_table(columns, fields), share
         except (pa.ArrowException, OSError):
+            if content.suffix in TEXT and _kind(path) not in PARQUET:
+                raise InputError(
+                    f"A folder is read as Parquet, and {path} is text. Name one file, or move it."
+                ) from None
             raise InputError(
                 f"{path} is cut off, damaged or not a Parquet file. Copy or export it again."
             ) from None

@@ -95,6 +95,27 @@ def test_a_folder_that_would_miscount_is_refused(export, name, message):
         read(export, ["id"])
 
 
+def test_a_folder_of_csv_files_is_not_called_damaged(tmp_path):
+    (tmp_path / "a.csv").write_text("id\n1\n")
+    with pytest.raises(InputError, match=r"a\.csv is text\. Name one file"):
+        read(tmp_path, ["id"])
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "message"),
+    [
+        ("a.feather", pd.DataFrame.to_feather, "Export it as CSV or Parquet"),
+        ("a.dta", pd.DataFrame.to_stata, "Export it as CSV or Parquet"),
+        ("a", lambda frame, path: frame.to_csv(path, compression="gzip"), "Add `.gz`"),
+        ("a.csv", lambda frame, path: frame.to_csv(path, compression="zip"), "Add `.xlsx` or"),
+    ],
+)
+def test_a_binary_file_is_not_blamed_on_its_encoding(tmp_path, name, save, message):
+    save(pd.DataFrame({"id": [1]}), tmp_path / name)
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / name, ["id"])
+
+
 TABLES = {
     "Iceberg": ("metadata/v2.metadata.json", "data/day=1", "."),
     "Iceberg, compressed": ("metadata/00001-9c.gz.metadata.json", "data", "."),
