@@ -1,16 +1,13 @@
 """The Flink job on a backlog: what it costs in CPU, and what it keeps of each prediction."""
 
-import argparse
 import time
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks.bench import Bench, Result, cpu_seconds
 from benchmarks.loans import Loans, model, reported, same_counts
 from tests.support.agent import Agent, fairmon
-from tests.support.broker import Broker, fresh_name
+from tests.support.broker import fresh_name
 from tests.support.flink import Cluster
 
 SIZE = 500_000
@@ -53,16 +50,3 @@ def on_flink(bench: Bench) -> Iterator[Result]:
     cost = job_cost(bench)
     yield Result("The Flink job", f"{cost.events_per_cpu_second:,.0f} events per CPU second")
     yield Result("Its state per prediction", f"{cost.state_bytes_per_prediction:.0f} bytes")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1, help=f"a share of {SIZE:,} loans")
-    scale = parser.parse_args().scale
-    with TemporaryDirectory() as scratch, Broker(Path(scratch, "broker")) as broker:
-        for result in on_flink(Bench(scale, False, broker.start(), Path(scratch))):
-            print(f"{result.work}: {result.measured}")
-
-
-if __name__ == "__main__":
-    main()

@@ -77,22 +77,32 @@ def imported(bench: Bench, size: int, groups: dict[str, int], crossed: int, live
 
 
 def wide(bench: Bench) -> Iterator[Result]:
+    """Beside the smaller history with sex alone."""
+    narrow = imported(bench, 1_000_000, {}, 0, 2)
     for size in (1_000_000, 10_000_000):
         done, rows = imported(bench, size, GROUPS, 3, 2), f"{bench.size(size):,} predictions"
         work = f"One evaluation of 8 attributes and 3 intersections, {rows}"
-        seconds = done.evaluation_seconds
-        yield Result(work, f"{seconds:.2f} CPU s", "0.3 s", seconds <= 0.3)
-        peak = done.peak_mb
-        yield Result(f"`import` of those {rows}", f"{peak:.0f} MB", "within 600 MB", peak <= 600)
+        seconds, peak = done.evaluation_seconds, done.peak_mb
+        measured = f"{seconds:.2f} CPU s; one attribute {narrow.evaluation_seconds:.2f}"
+        yield Result(work, measured, "0.3 s", seconds <= 0.3)
+        measured = f"{peak:.0f} MB; one attribute {narrow.peak_mb:.0f}"
+        yield Result(f"`import` of those {rows}", measured, "within 600 MB", peak <= 600)
 
 
-def versions(bench: Bench) -> Iterator[Result]:
-    config, report, _, _ = imported(bench, 2_000_000, dict([*GROUPS.items()][:4]), 2, 20)
+def scraped(bench: Bench, live: int) -> tuple[float, int, int]:
+    """The CPU seconds of a scrape, its series, and the most that `check` would predict."""
+    config, report, _, _ = imported(bench, 2_000_000, dict([*GROUPS.items()][:4]), 2, live)
     start = time.process_time()
     text = exposition(config, report, current=True)
     seconds, [of] = time.process_time() - start, report.models
     series, most = text.count(b'group="'), most_series(of.settings, of.counts)
     if series > most:
         raise SystemExit(f"`check` would predict at most {most} series, not {series}.")
+    return seconds, series, most
+
+
+def versions(bench: Bench) -> Iterator[Result]:
+    (least, fewest, _), (seconds, series, most) = scraped(bench, 1), scraped(bench, 20)
     measured = f"{seconds:.2f} CPU s for {series:,} series, of at most {most:,} predicted"
+    measured += f"; one version {least:.2f} for {fewest:,}"
     yield Result("A scrape of 20 live versions", measured, "0.6 s", seconds <= 0.6)
