@@ -40,11 +40,16 @@ def test_a_record_arrives_whole(broker):
     assert (fetched.lag, fetched.problem, fetched.gaps) == (0, None, ())
 
 
-def test_every_codec_is_read(broker):
-    topics = {codec: broker.topic(3) for codec in ("gzip", "snappy", "lz4", "zstd")}
-    values = [b"%d " % n * 20 for n in range(2000)]
+@pytest.mark.parametrize("by_java", [False, True])
+def test_every_codec_is_read(broker, by_java):
+    """Java frames snappy and zstd otherwise than librdkafka, and so does a broker that packs."""
+    topics = {
+        codec: broker.topic(3, config={"compression.type": codec if by_java else "producer"})
+        for codec in ("gzip", "snappy", "lz4", "zstd")
+    }
+    values = [b"%d " % n * 100 for n in range(2000)]
     for codec, name in topics.items():
-        broker.send(name, values, compression_type=codec)
+        broker.send(name, values, compression_type="none" if by_java else codec)
     with Reading(settings_for(broker), **topics) as reading:
         reading.catch_up(*topics)
     for codec in topics:
