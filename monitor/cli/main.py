@@ -69,7 +69,7 @@ def main() -> None:
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")
     # NumPy would start a thread per core, and they mostly spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Every record read is a few short-lived objects, and each 700 would start a collection.
+    # Every record and row is a few objects, and each 700 would start a collection.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)  # Or the exit would search all objects for cycles, several times.
     quiet_libraries()
@@ -112,6 +112,8 @@ def _options(
         # Read when Arrow loads. Its own allocator keeps some 70 MB that it has freed.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if context.obj and context.invoked_subcommand in AGENTS:
+        # Each idle poll and each request leaves a cycle that holds its buffers, and few objects.
+        gc.set_threshold(3000, 30)
         os.umask(0o077)
         _stop_on_signals(context.obj)
         _start_logging()
