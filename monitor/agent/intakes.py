@@ -16,7 +16,7 @@ from monitor.sources.kafka.admin import Cluster
 
 Sources = Callable[[Kafka, Cluster], Source]
 SECONDS_PER_MODEL = 1
-"""A batch costs a model a thirtieth of this in joining and evaluating, however small it is."""
+"""A batch costs a model up to a tenth of this in joining and evaluating, however small it is."""
 BYTES_PER_SECOND_OF_PAUSE = 100e6
 """A scan reads about ten times this in a second, so scans take about a tenth of a core."""
 
