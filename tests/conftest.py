@@ -7,12 +7,13 @@ import pytest
 
 from monitor.cli.main import quiet_libraries
 from tests.support.broker import Broker
+from tests.support.manual import Reader
 from tests.support.prometheus import Alertmanager, Prometheus, Webhook
 from tests.support.services import guarding_services
 
 SERVICE_FIXTURES = {"alertmanager", "broker", "browser", "prometheus"}
 SYSTEM_TESTS = (
-    "flink/test_cluster.py",
+    *(f"flink/test_{name}.py" for name in ("cluster", "guide")),
     "faults/*",
     "upstreams/*",
     "dashboards/test_queries.py",
@@ -34,6 +35,13 @@ def broker(tmp_path_factory):
     """Shared by the whole run: make fresh topics, and never kill or freeze it."""
     with Broker(tmp_path_factory.mktemp("broker")) as broker:
         yield broker.start()
+
+
+@pytest.fixture
+def reader(tmp_path, monkeypatch, caplog):
+    """Follows a page of the manual, in the test's own directory."""
+    with Reader(tmp_path, monkeypatch, caplog) as reader:
+        yield reader
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import json
 import subprocess
+from functools import partial
 
 import httpx
 import pytest
@@ -11,6 +12,7 @@ from tests.support.agent import FAIRMON
 from tests.support.grafana import BOARDS
 from tests.support.kubernetes import program, running_cluster
 from tests.support.manifests import ROOT, documents
+from tests.support.manual import DOCS
 from tests.support.services import Service, free_ports, wait_until
 
 pytestmark = pytest.mark.service
@@ -52,7 +54,7 @@ def resources(chart, *arguments):
 
 
 def test_two_releases_install_upgrade_and_roll_back_in_one_restricted_namespace(cluster, config):
-    namespace = cluster.restricted_namespace("lending")
+    namespace = cluster.restricted_namespace("two-releases")
 
     def helm(verb, release, *more):
         given = (CHARTS / "fairmon", f"--set-file=config.loans={config}") * (verb != "rollback")
@@ -87,6 +89,13 @@ def test_two_releases_install_upgrade_and_roll_back_in_one_restricted_namespace(
     helm("rollback", "a", "1")
     assert state() == (first, login) == (CONFIG, login)
     assert cluster.get(namespace, "statefulsets")["a-fairmon"]["spec"]["replicas"] == 1
+
+
+def test_the_guide_works_as_it_says(cluster, reader):
+    reader.programs["helm"] = partial(cluster.run, "helm")
+    reader.follow(DOCS / "guides/deployment.md")
+    assert "fairmon-rules" in cluster.get("monitoring", "configmaps")
+    assert "loans-fairmon" in cluster.get("lending", "statefulsets")
 
 
 def test_the_sidecar_and_the_rules_install_without_the_operator(cluster, config):

@@ -19,6 +19,7 @@ FROM_MAVEN = {
     "flink-sql-connector-kafka": "5.0.0-2.2",
     "flink-sql-gateway": VERSION,
 }
+INSTALL_JAVA = "apt-get install default-jre-headless (17 or later)"
 SQL_DRIVER = "org.apache.flink.table.runtime.application.SqlDriver"
 JOB_MANAGER = "org.apache.flink.container.entrypoint.StandaloneApplicationClusterEntryPoint"
 TASK_MANAGER = "org.apache.flink.runtime.taskexecutor.TaskManagerRunner"
@@ -52,17 +53,17 @@ appender.out.layout.pattern = %d %p %c{1} %m%n
 """
 
 
-def libraries():
-    """Flink's `lib` folder, which pip and Maven fetch on first use."""
+def distribution():
+    """The folder with Flink's `lib` and `opt`, which pip and Maven fetch on first use."""
     home = CACHE / f"flink-{VERSION}"
     home.mkdir(parents=True, exist_ok=True)
     with (home / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (home / "lib").is_dir():
+        if not (home / "pyflink").is_dir():
             _fetch(home / "partial")
-            (home / "partial/pyflink/lib").rename(home / "lib")
+            (home / "partial/pyflink").rename(home / "pyflink")
             shutil.rmtree(home / "partial")
-    return home / "lib"
+    return home / "pyflink"
 
 
 def _fetch(folder):
@@ -78,6 +79,38 @@ def _fetch(folder):
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode:
             unavailable(f"Flink could not be fetched:\n{(done.stdout + done.stderr)[-2000:]}")
+
+
+def _class_path(*folders):
+    """Flink's own jar goes last, as its scripts have it."""
+    jars = [jar for folder in folders for jar in distribution().glob(f"{folder}/*.jar")]
+    return ":".join(map(str, sorted(jars, key=lambda jar: ("flink-dist" in jar.name, jar))))
+
+
+class SqlClient(Service):
+    """What `sql-client.sh` starts. It runs the job in its own process, which saves two JVMs."""
+
+    def start(self, *arguments):
+        settings = {
+            **dict.fromkeys(HOSTS, "127.0.0.1"),
+            "execution.target": "local",
+            "table.dml-sync": True,
+            "io.tmp.dirs": str(self.directory),
+            "execution.checkpointing.dir": (self.directory / "checkpoints").as_uri(),
+        }
+        lines = (f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
+        (self.directory / "config.yaml").write_text("".join(lines))
+        java = [require("java", install=INSTALL_JAVA), *JVM, "-XX:TieredStopAtLevel=1"]
+        folders = [f"-D{name}={self.directory}" for name in ("java.io.tmpdir", "user.home")]
+        main = [
+            "-cp",
+            _class_path("lib", "opt"),
+            "org.apache.flink.table.client.SqlClient",
+            *arguments,
+        ]
+        self.launch(
+            ["env", f"FLINK_CONF_DIR={self.directory}", *java, *folders, *main], lambda: True
+        )
 
 
 class Cluster(ExitStack):
@@ -147,14 +180,12 @@ class Cluster(ExitStack):
         (self.directory / "log4j2.properties").write_text(LOGGING)
 
     def _launch(self, name, main, *arguments):
-        java = require("java", install="apt-get install default-jre-headless (17 or later)")
-        # Flink's own jar goes last, as its scripts have it.
-        jars = sorted(libraries().glob("*.jar"), key=lambda jar: ("flink-dist" in jar.name, jar))
+        java = require("java", install=INSTALL_JAVA)
         command = [
             *("env", f"FLINK_CONF_DIR={self.directory}", *self._environment, java, *self._jvm),
             f"-Djava.io.tmpdir={self.directory}",
             f"-Dlog4j.configurationFile={self.directory / 'log4j2.properties'}",
-            *("-cp", ":".join(map(str, jars)), main, "--configDir", self.directory, *arguments),
+            *("-cp", _class_path("lib"), main, "--configDir", self.directory, *arguments),
         ]
         service = self.enter_context(Service(self.directory / name))
         service.launch(command, lambda: True)

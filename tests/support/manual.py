@@ -12,8 +12,13 @@ A comment on the line before a block changes that:
 | Comment | Meaning |
 |---|---|
 | `<!-- exits 1 -->` | The block's last command must exit with that status |
-| `<!-- not run: WHY -->` | fairmon's arguments are only parsed, and a chart is only rendered |
+| `<!-- keeps running -->` | The block's last command is a server, and runs until the page ends |
 | `<!-- broker -->` | The page's topics are made and filled on the tests' broker |
+| `<!-- run by .ci/run -->` | It installs the package under test, so it runs before the tests |
+| `<!-- needs Docker -->` | CI has no Docker engine, so only its files are looked for |
+
+A page that needs more than a broker says `<!-- followed by tests/FILE -->`. That file follows it
+beside the services that it has started.
 """
 
 import json
@@ -23,15 +28,15 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from ruamel.yaml import YAML
-from typer.main import get_command
 from typer.testing import CliRunner
 
 from monitor.cli import app
-from tests.support.kubernetes import program
+from tests.support.agent import FAIRMON, Served
 from tests.support.services import require
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +48,7 @@ CHECKERS = {
 }
 TESTED_ELSEWHERE = {
     "deploy/kubernetes/mine/kustomization.yaml",  # tests/deploy/test_kubernetes.py builds it.
-    "properties",  # tests/upstreams runs Debezium with these settings.
+    "properties",  # tests/upstreams/test_debezium.py gives these settings to its connector.
 }
 
 
@@ -58,7 +63,7 @@ def blocks_of(page):
 
 
 def needs_a_service(page):
-    signs = ("<!-- broker -->", "\nhelm ", *(f"\n# {name}" for name in CHECKERS))
+    signs = ("<!-- broker -->", "<!-- keeps running -->", *(f"\n# {name}" for name in CHECKERS))
     return any(sign in page.read_text() for sign in signs)
 
 
@@ -74,13 +79,20 @@ def merged(settings, additions):
     return {**settings, **changed}
 
 
-class Reader:
+class Reader(ExitStack):
+    """Set these before `follow`, to give a page its surroundings.
+
+    `replacements` maps a page's text, such as an address, to what stands in its place. `programs`
+    maps a program's name to a function of its arguments. `on_start` is given a server once it runs.
+    """
+
     def __init__(self, directory, monkeypatch, caplog):
+        super().__init__()
         self.monkeypatch, self.caplog = monkeypatch, caplog
-        self.replacements = {}
+        self.replacements, self.programs, self.on_start = {}, {}, lambda served: None
         self.output = ""
-        shutil.copytree(ROOT / "examples", directory / "examples")
-        (directory / "deploy").symlink_to(ROOT / "deploy")
+        for folder in ("examples", "deploy"):
+            shutil.copytree(ROOT / folder, directory / folder)
         monkeypatch.chdir(directory)
 
     def use_broker(self, broker):
@@ -91,7 +103,7 @@ class Reader:
             {"request_id": event["request_id"], "repaid": event["income"] > 33_000}
             for event in decisions[:1000]
         ]
-        self.replacements["localhost:9092"] = broker.address
+        self.replacements |= dict.fromkeys(("localhost:9092", "broker:9092"), broker.address)
         for name, events in (("loan-decisions", decisions[:2000]), ("loan-outcomes", outcomes)):
             self.replacements[name] = broker.topic()
             broker.send(self.replacements[name], events)
@@ -106,14 +118,20 @@ class Reader:
                 self.compare(text)
             elif language != "sh":
                 assert language in TESTED_ELSEWHERE, f"Nothing checks a block of {language!r}."
-            elif comment.startswith("not run: "):
+            elif comment == "needs Docker":
                 for command in commands_of(text):
-                    self.validate(command)
-            else:
+                    assert command[0] == "docker"
+                    assert all(
+                        Path(word).exists() for word in command if word.startswith("deploy/")
+                    )
+            elif comment != "run by .ci/run":
                 *first, last = commands_of(text)
                 for command in first:
                     self.run(command)
-                self.run(last, status=int(comment[6:]) if comment.startswith("exits ") else 0)
+                if comment == "keeps running":
+                    self.start(last)
+                else:
+                    self.run(last, status=int(comment[6:]) if comment.startswith("exits ") else 0)
 
     def save(self, text):
         heading = re.match(r"# (Add to )?(\S+\.ya?ml)", text)
@@ -140,6 +158,8 @@ class Reader:
 
     def run(self, command, status=0):
         match command:
+            case [*words, ">", file]:
+                Path(file).write_text(self.run(words))
             case ["cd", directory]:
                 self.monkeypatch.chdir(directory)
             case ["python", *arguments]:
@@ -151,16 +171,20 @@ class Reader:
                 self.caplog.clear()
                 result = CliRunner().invoke(app, arguments, catch_exceptions=False)
                 self.output = "\n".join([*self.caplog.messages, result.output])
-                assert result.exit_code == status, f"{shlex.join(command)}\n{result.output}"
-            case _:
-                raise AssertionError(f"Mark this command as not run: {shlex.join(command)}")
+                assert result.exit_code == status, f"{shlex.join(command)}\n{self.output}"
+                return result.stdout
+            case [name, *arguments]:
+                self.programs[name](*arguments)
+        return None
 
-    def validate(self, command):
-        match command[: command.index(">")] if ">" in command else command:
-            case ["fairmon", name, *arguments]:
-                get_command(app).commands[name].make_context(name, arguments)
-            case ["helm", "install", *arguments]:
-                subprocess.run([program("helm"), "template", *arguments], check=True)
-            case _:
-                missing = [w for w in command if w.startswith("deploy/") and not Path(w).exists()]
-                assert missing == []
+    def start(self, command):
+        name, *arguments = command
+        assert name == "fairmon"
+        served = self.enter_context(Served(Path("process").absolute()))
+        if arguments[0] == "run":
+            self.save(f"# Add to fairmon.yaml\nlisten: {served.address}")
+        else:
+            arguments += ["--listen", served.address]
+        served.launch([FAIRMON, *arguments], served.is_ready)
+        self.replacements["localhost:9788"] = served.address
+        self.on_start(served)

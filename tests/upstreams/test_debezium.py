@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.agent import Agent, rows
 from tests.support.database import CONVERTER, FLATTEN, Connect, Postgres
+from tests.support.manual import DOCS, blocks_of
 from tests.support.onboarding import command
 from tests.support.services import wait_until
 from tests.support.upstreams import counted, drafted
@@ -132,16 +133,32 @@ SCHEMAS = {"plain": "DEFAULT", "logged": "FULL"}
 """Each with its tables' replica identity."""
 
 
+def the_guides_connector():
+    blocks = blocks_of(DOCS / "guides/debezium.md")
+    [properties] = [block.text for block in blocks if block.language == "properties"]
+    return dict(line.split("=") for line in properties.splitlines() if not line.startswith("#"))
+
+
 @pytest.fixture(scope="module")
 def database(tmp_path_factory, broker):
     folder = tmp_path_factory.mktemp("debezium")
-    public = {name: own | {"schema.include.list": "public"} for name, own in CONNECTORS.items()}
+    connectors = CONNECTORS | {"db": the_guides_connector()}
+    public = {name: own | {"schema.include.list": "public"} for name, own in connectors.items()}
     with Postgres(folder / "postgres") as database, Connect(folder / "connect") as connect:
         database.start().run(TABLES)
         for schema, identity in SCHEMAS.items():
             database.run(LOSSY_TABLES.format(schema=schema, identity=identity))
         connect.start(broker, database, public | LOSSY_CONNECTORS)
         yield database
+
+
+def test_the_guide_works_as_it_says(database, broker, reader):
+    for table, size in {"decisions": 900, "loans": 900, "customers": 500}.items():
+        topic = f"db.public.{table}"
+        wait_until(lambda t=topic, n=size: sum(broker.ends(t).values()) >= n, topic)
+    reader.replacements["broker:9092"] = broker.address
+    reader.follow(DOCS / "guides/debezium.md")
+    assert "envelope: debezium" in reader.output
 
 
 def test_drafted_configs_count_as_sql_does(database, broker, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.agent import Agent, write_config
 from tests.support.broker import Message
+from tests.support.manual import DOCS
 from tests.support.onboarding import command
 from tests.support.relay import Relay
 from tests.support.services import CACHE, Service, free_ports, wait_until
@@ -71,6 +72,12 @@ def kserve(form):
         yield from reversed(halves) if number % 2 else halves
 
 
+def log_to(relay, form="v2"):
+    for post in kserve(form):
+        body = json.dumps(post["body"]) if "body" in post else b""
+        relay.client.post("/", content=body, headers=post["headers"]).raise_for_status()
+
+
 def mlserver_requests():
     request = captured("mlserver-kafka")["request"]
     for call, rows in CALLS.items():
@@ -114,15 +121,22 @@ def test_drafted_configs_count_every_row_of_every_call(broker, tmp_path):
     for form, decision in (("v1", "$row=1"), ("v2", "output-0=1")):
         with Relay(tmp_path / form) as relay:
             relay.start(broker.address, topic := broker.topic())
-            for post in kserve(form):
-                body = json.dumps(post["body"]) if "body" in post else b""
-                relay.client.post("/", content=body, headers=post["headers"]).raise_for_status()
+            log_to(relay, form)
         models[form] = draft(broker, tmp_path, decision, "--topic", topic)
     broker.send(requests := broker.topic(), mlserver_requests())
     broker.send(responses := broker.topic(), mlserver_responses())
     topics = ["--topic", responses, "--people-topic", requests]
     models["mlserver"] = draft(broker, tmp_path, "predict_proba.1>=0.5", *topics)
     assert_counted(broker, tmp_path, models)
+
+
+def test_the_guide_works_as_it_says(broker, reader):
+    broker.topic(name="inference")
+    broker.send(broker.topic(name="mlserver-input"), mlserver_requests())
+    broker.send(broker.topic(name="mlserver-output"), mlserver_responses())
+    reader.replacements["broker:9092"], reader.on_start = broker.address, log_to
+    reader.follow(DOCS / "guides/kserve.md")
+    assert "envelope: open_inference" in reader.output
 
 
 MISTAKES = {

@@ -1,6 +1,7 @@
 """TLS, SCRAM and access lists on a real broker, as a user who may only read."""
 
 import logging
+import subprocess
 import time
 
 import pytest
@@ -18,22 +19,27 @@ from monitor.errors import InputError
 from monitor.sources.kafka import bounded
 from monitor.sources.kafka.producer import create_topic
 from tests.support.agent import Agent
-from tests.support.broker import Broker
+from tests.support.broker import QUICK_JVM, VERSION, Broker, maven_jars
 from tests.support.certificates import Authority
+from tests.support.manual import DOCS
 from tests.support.reading import Reading, key, numbered, settings_for
 from tests.support.services import free_ports, wait_until
 
 pytestmark = pytest.mark.service
 
 PASSWORD = "correct-horse"
+SCRAM_LOGIN = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 
 
 class SecureBroker(Broker):
     """Set up over its plain listener, whose anonymous user may do anything."""
 
     def __init__(self, directory):
-        user = f"SCRAM-SHA-256=[name=reader,password={PASSWORD}]"
-        super().__init__(directory, format_options=["--add-scram", user])
+        users = [
+            f"--add-scram=SCRAM-SHA-{bits}=[name={name},password={PASSWORD}]"
+            for name, bits in (("reader", 256), ("fairmon", 512))
+        ]
+        super().__init__(directory, format_options=users)
         self.authority, self.stranger = Authority(directory, "ca"), Authority(directory, "other")
         self.sasl, self.mutual = (f"127.0.0.1:{port}" for port in free_ports(2))
         self.properties["listeners"] += f",SASL_SSL://{self.sasl},SSL://{self.mutual}"
@@ -47,10 +53,9 @@ class SecureBroker(Broker):
             "ssl.truststore.location": self.authority.path,
             "listener.name.ssl.ssl.client.auth": "required",
             "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
-            "sasl.enabled.mechanisms": "SCRAM-SHA-256",
-            "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": (
-                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-            ),
+            "sasl.enabled.mechanisms": "SCRAM-SHA-256,SCRAM-SHA-512",
+            "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": SCRAM_LOGIN,
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": SCRAM_LOGIN,
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS",
         }
@@ -85,6 +90,22 @@ class SecureBroker(Broker):
 def secure(tmp_path_factory):
     with SecureBroker(tmp_path_factory.mktemp("secure")) as broker:
         yield broker.start()
+
+
+def test_the_guide_works_as_it_says(secure, reader, tmp_path, monkeypatch):
+    tools = maven_jars(f"kafka-tools-{VERSION}", f"org.apache.kafka:kafka-tools:{VERSION}")
+    acls = ["java", *QUICK_JVM, "-cp", tools / "*", "org.apache.kafka.tools.AclCommand"]
+    reader.programs["kafka-acls.sh"] = lambda *words: subprocess.run([*acls, *words], check=True)
+    (tmp_path / "admin.properties").touch()
+    monkeypatch.setenv("KAFKA_PASSWORD", PASSWORD)
+    reader.use_broker(secure)
+    reader.replacements |= {
+        "--bootstrap-server broker-1:9093": f"--bootstrap-server {secure.address}",
+        "broker-1:9093": secure.sasl,
+        "broker-2:9093": secure.sasl,
+        "/etc/kafka/ca.pem": str(secure.authority.path),
+    }
+    reader.follow(DOCS / "guides/kafka-connection.md")
 
 
 def test_read_rights_suffice_and_each_forbidden_topic_is_named(secure, caplog):
