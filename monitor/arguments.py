@@ -13,6 +13,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 import numpy as np
 import pandas as pd
 
+from monitor.config.model import Model
 from monitor.errors import ConfigError
 
 P = ParamSpec("P")
@@ -34,10 +35,7 @@ ALSO_TAKES: dict[object, type | tuple[type, ...]] = {
 }
 READ_LATER = ("predictions", "outcomes", "people", "since", "until", "as_of")
 """Many libraries' tables and times will do, so these are checked by reading them."""
-INTERSECTIONS_ADVICE = (
-    " List them under a model's `intersections` in the config, which may be a dict, as in "
-    '`"intersections": [["sex", "age"]]`.'
-)
+SETTING_ADVICE = " It is a setting of a model, so give it in the config, which may be a dict."
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
@@ -52,10 +50,11 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         for name in sorted(kwargs.keys() - hints.keys()):
-            close = "".join(
+            advice = "".join(
                 f" Did you mean `{match}`?" for match in get_close_matches(name, hints, 1)
             )
-            advice = INTERSECTIONS_ADVICE if name in ("intersection", "intersections") else close
+            if {name, f"{name}s"} & {field.alias or n for n, field in Model.model_fields.items()}:
+                advice = SETTING_ADVICE
             raise ConfigError(f"{function.__name__} has no argument {name!r}.{advice}")
         try:
             signature.bind(*args, **kwargs)

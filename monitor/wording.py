@@ -136,7 +136,7 @@ def _gap_of_rates(row: DisparityRow, model: Model, figures: Figures) -> str:
     """Return the words that follow what a group gets: at 62% of the rate of "male"."""
     other = reference(row, model)
     if row.value is None:
-        return f", and {other} never does"
+        return f" in some cases, and {other} in none"
     size = figures.size(row.value) + figures.unit
     if (check := model.check(row.metric, row.attribute)) and check.baseline:
         return f", against {other}, at {size} of its ratio in {printable(str(check.baseline))}"

@@ -136,5 +136,7 @@ def test_whatif_does_not_pass_what_the_audit_fails(named):
 )
 def test_an_intersection_without_a_config_is_pointed_to_the_setting(asked):
     frame = pd.DataFrame({"ok": [1, 0], "sex": ["f", "m"], "age": ["young", "old"]})
-    with pytest.raises(monitor.FairmonError, match=r"`intersections` in (a|the) config"):
+    with pytest.raises(
+        monitor.FairmonError, match=r"`intersections` in a config|give it in the config"
+    ):
         monitor.audit(frame, decision="ok=1", **asked)

@@ -105,8 +105,9 @@ def _check_logins_are_whole(running: Web, new: Web, files: Collection[bytes]) ->
         ends_a_file = any(file.rstrip(b" \t").endswith(secret.encode()) for file in files)
         if ends_a_file or any(old.startswith(secret) for old in before):
             raise ConfigError(
-                "web: A new password or token looks cut off: its file ends with it, or it is the "
-                "start of an old one. End the file with a line break, or choose another secret."
+                "web: A new password or token looks cut off, since it is the last text of a config "
+                "file or the start of an old secret. End the file with a line break, or choose "
+                "another secret."
             )
 
 

@@ -93,8 +93,8 @@ class Model(Settings):
     gets 90d and 365d, unless it sets `windows` or `cadence`."""
     given_export_windows: Several[WindowSetting] | None = Field(None, alias="export_windows")
     """The windows whose counts and rates are exported as gauges. By default they are 1h, 24h, 7d
-    and 30d, or every window if the model does not use the default windows. A check's status is
-    exported for every window."""
+    and 30d. If the model sets `windows` or a `cadence`, all its windows are exported. A check's
+    status is always exported for every window."""
     given_checks: tuple[Check, ...] | None = Field(None, alias="checks", max_length=MAX_ITEMS)
     """The limits that the model is held to. Your list replaces the default checks, except for
     `undecided_ratio`. With `[]`, nothing is checked."""
@@ -546,8 +546,10 @@ class Model(Settings):
                 )
             if check.severity == "warning" and not check.warns_ahead_of(other):
                 return (
-                    f"Beside a paging check of {check.metric}, a warning needs the same bounds, "
-                    "stricter, and both need `page_on: evidence`."
+                    f"{check.metric} has a paging check and a warning on the same attribute, so "
+                    "the warning must come first. Give it a stricter `min` or `max` wherever the "
+                    "paging check has one, and the same `baseline`. Neither may page on an "
+                    "estimate. To only warn on an attribute, give each check its own `attributes`."
                 )
         return None
 

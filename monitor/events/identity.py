@@ -107,7 +107,10 @@ def require_times(events: BatchBuilder, stream: Stream) -> None:
     """Raise `InputError` if ages are needed and a file's lines have no time to take them at."""
     undated = pc.and_(pc.equal(events["micros"], 0), pc.equal(events["partition"], IN_A_FILE))
     if not stream.time and pc.any(undated).as_py():
-        raise InputError("`born` gives the age at each prediction. Name `predictions.time`.")
+        raise InputError(
+            "`born` gives the age on the day of each prediction, so name `predictions.time`. If "
+            "the file has no dates, add a column with the day on which the decisions were made."
+        )
 
 
 def _read_time(events: BatchBuilder, stream: Stream, time: Time) -> None:

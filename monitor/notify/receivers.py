@@ -311,7 +311,7 @@ class Webhook(ReceiverClient):
         if notification.ending == "replaced":  # The notification before this one has said it.
             return
         fields = notification.model_dump(
-            mode="json", exclude={"new_findings": True, "message": {"findings", "owner"}}
+            mode="json", exclude={"new_findings": True, "message": {"findings", "news", "owner"}}
         )
         message = fields.pop("message")
         self._post(

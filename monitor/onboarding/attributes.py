@@ -64,9 +64,15 @@ def draft_attributes(
             chosen += [field for field in free.values() if _is_birth_date(field)][:1]
     if not (chosen or one_hot or probable):
         listed = "".join(f"\n  {printable(field.name)}  {describe(field)}" for field in others)
+        undated = "".join(
+            f"{printable(field.name)} would give an age, if the predictions had a time. "
+            for field in free.values()
+            if _is_birth_date(field)
+        )
         chosen = interview.ask(
-            "No field looks like a protected attribute. If they are kept in a topic of their own, "
-            "give --people-topic. For a request's unnamed columns, give --columns.\n"
+            f"No field looks like a protected attribute. {undated}If the attributes are kept in a "
+            "topic of their own, give --people-topic. For a request's unnamed columns, give "
+            "--columns.\n"
             f"Which fields hold the groups to compare? Put commas between several.{listed}",
             lambda answer: [_usable(name.strip(), fields) for name in answer.split(",")],
             option="--attribute FIELD",

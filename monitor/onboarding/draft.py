@@ -311,7 +311,9 @@ def _describe_decision(block: YamlBlock, setting: dict[str, Any], field: Field) 
             "decision", setting, "from the best to the worst; the model is judged at each step"
         )
         return
-    block.set("decision", setting, "a value in neither list is rejected")
+    block.set(
+        "decision", setting, "any other decision is rejected" if "unfavourable" in setting else ""
+    )
     if can_have_levels(field):
         block.comment("A gap between two values on the same side is not seen. See `init --levels`.")
 

@@ -122,6 +122,6 @@ def _describe(rows: list[DisparityRow], model: Model) -> Iterator[Diagnostic]:
     ):
         by_group.setdefault((row.attribute, row.group), row)
     for row in list(by_group.values())[:SHOWN]:
-        yield warning(f"{row.attribute}: {wording.disparity(row, model)}")
+        yield warning(f"This would page. {wording.disparity(row, model, with_attribute=True)}")
     if len(by_group) > SHOWN:
         yield note(f"and {count(len(by_group) - SHOWN, 'more group')}")

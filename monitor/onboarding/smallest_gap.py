@@ -39,10 +39,12 @@ def smallest_gap(model: Model, sample: Counts, attribute: str, per_day: float) -
         )
     traffic = ImaginedTraffic(model, sample, attribute, per_day)
     if not traffic.checks:
-        return (
-            "The smallest gap that could page is not estimated, since no check on decisions or "
-            "amounts alone can page."
-        )
+        paging = [
+            c.metric for c in model.checks if c.covers(attribute) and c.severity == "critical"
+        ]
+        if not paging:
+            return "No check on this attribute pages."
+        return f"Only {', '.join(paging)} can page. The smallest such gap is not estimated."
     if not traffic.compared or not traffic.varies:
         return (
             "The smallest gap that could page is not estimated, since the sample has nothing to "

@@ -21,7 +21,10 @@ def intervals_used(model: Model, checks: Sequence[Check]) -> Iterator[str]:
         yield "A weighted sample counts as the plain sample that would be as precise."
     if model.segments:
         yield "A value that is adjusted for a segment has Mantel and Haenszel's weights."
-    yield "Where people are decided on more than once, counts are first divided by how often."
+    yield (
+        "Several decisions about one person are less evidence than decisions about several people, "
+        "so any such repeats widen the intervals."
+    )
 
 
 def _interval(metric: Metric, *, is_probable: bool) -> str:

@@ -10,7 +10,7 @@ from monitor.config.model import Model
 from monitor.config.values import MINUTE
 from monitor.counts import ALL_VERSIONS
 from monitor.fairness.assessment import assess
-from monitor.fairness.caveats import OneSided, TooManyRejected
+from monitor.fairness.caveats import MissingIsHarmed, OneSided, TooManyRejected
 from monitor.fairness.findings import Finding
 from monitor.fairness.ranking import incident_rank
 from monitor.metrics import RATES
@@ -81,6 +81,8 @@ def after_audit(report: Report, options: InputOptions) -> list[NextStep]:
             _explain(finding.row, [row.version for row in finding.rows], model, options)
             for finding in [*leads.values()][:MAX_COMMANDS]
         ]
+    for caveat in assessment.caveats_of(MissingIsHarmed):
+        return [NextStep(f"Find out why {caveat.row.attribute} is missing for those people.")]
     if assessment.status == "unknown":
         return [
             NextStep("Audit a longer period, or `merge` small groups, so that all can be judged.")

@@ -34,7 +34,7 @@ from monitor.figures import Figures
 from monitor.metrics import METRICS, UNFAVOURABLE_RATE
 from monitor.present.sections import why_unknown
 from monitor.present.stages import stages
-from monitor.present.words import QUIET, after_rollback, count, replay_verdict, sample
+from monitor.present.words import LARGE_GROUP, QUIET, after_rollback, count, replay_verdict, sample
 from monitor.report import DisparityRow, Incident, ModelReport, Report
 
 HOW_SURE = {
@@ -126,6 +126,8 @@ def dated(when: str, statement: Statement) -> Statement:
 def tell(finding: Finding, model: Model) -> Statement:
     """Word a finding: its first row in full, and every other slice, check and subgroup in short."""
     row, more = finding.row, []
+    if row.group == MISSING:
+        more.append("Nobody knows which groups these people belong to, so this gap never pages.")
     if finding.is_favoured:
         more.append(f"The gap is in its favour, so {wording.reference(row, model)} fares worse.")
     if slices := finding.other_slices:
@@ -207,7 +209,7 @@ def _no_harm(model: ModelReport, assessment: Assessment) -> Statement:
     attributes = ", ".join(dict.fromkeys(row.attribute for row in assessment.judged_rows))
     but = ", but for the accepted gaps" * bool(assessment.findings)
     if assessment.status == "ok":
-        sentence = f"Every group of 2% or more is within the limits{but}, by {attributes}."
+        sentence = f"Every {LARGE_GROUP} is within the limits{but}, by {attributes}."
     else:
         sentence = f"No group is shown to be past a limit{but}, but that is no pass."
     plain = [
@@ -259,13 +261,13 @@ def unjudged(assessment: Assessment, told: Iterable[tuple[str, str]] = ()) -> li
         "which count for no group."
         for caveat in assessment.caveats_of(MostlyUnnamed)
     ]
-    harmed = dict.fromkeys(
-        caveat.row.attribute for caveat in assessment.caveats_of(MissingIsHarmed)
-    )
+    metric_by_attribute: dict[str, str] = {}
+    for caveat in assessment.caveats_of(MissingIsHarmed):
+        metric_by_attribute.setdefault(caveat.row.attribute, METRICS[caveat.row.metric].title)
     missing = [
-        f"The predictions whose {attribute} is {MISSING} are proven past a limit. If they are "
-        "mostly one group's, that group is worse off than it looks."
-        for attribute in harmed
+        f"The people whose {attribute} is {MISSING} are past the limit on {metric}. They are no "
+        "group, but if most of them belong to one, that group is worse off than it looks."
+        for attribute, metric in metric_by_attribute.items()
     ]
     known = set(told)
     rows = [
@@ -339,5 +341,8 @@ def _tally(model: ModelReport, assessment: Assessment) -> str:
         for small in assessment.caveats_of(SmallGroups)
     ]
     if assessment.findings and (model.comparisons or 0) > 1:
-        sentences.append(f"Proof allows for chance among {model.comparisons:,} comparisons.")
+        sentences.append(
+            f"With every possible reference, {model.comparisons:,} comparisons were tried, and a "
+            "breach is too clear to be luck among so many."
+        )
     return " ".join(sentences)

@@ -37,6 +37,7 @@ LOSSES = {
     "deleted": "it was deleted before it was read to its end",
     "damaged": "it cannot be read",
 }
+LARGE_GROUP = "group with at least 2% of the predictions"
 QUIET = "A quiet period is no proof of fairness: small groups rarely give enough evidence."
 SCORING = (
     "The share of each group on the favourable side of its version's median score, and its "

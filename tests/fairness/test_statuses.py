@@ -66,7 +66,9 @@ def test_such_a_harm_pages_in_words():
     model = model_with()
     evaluation = evaluation_of(model, {"sex": {"f": (4900, 5000), "m": (6000, 6000)}})
     [incident] = advance(AlertState(), evaluation, timedelta(minutes=1), NOW)[0].incidents
-    assert '"f" gets unfavourable decisions, and "m" never' in wording.headline(incident, model)
+    assert '"f" gets unfavourable decisions in some cases, and "m" in none' in wording.headline(
+        incident, model
+    )
 
 
 @pytest.mark.parametrize("positive", ["favourable", "unfavourable"])
@@ -138,7 +140,7 @@ def test_a_gap_that_proves_itself_alone_is_suspect_among_many():
     assert (alone.status, among.status) == ("breach", "suspect")
     assert (among.lower, among.upper) == (alone.lower, alone.upper)
     report = report_of(model, {"sex": many}, audit=True)
-    assert "among 870 comparisons" in summary_text(report)
+    assert "870 comparisons were tried" in summary_text(report)
 
 
 def test_only_an_audit_has_p_values_and_they_are_pearsons():
@@ -154,12 +156,12 @@ MODELS = {
     "half missing": (
         {"f": MEN, "m": MEN, "(missing)": (1000, 2000)},
         "ok",
-        "Every group of 2% or more",
+        "Every group with at least 2%",
     ),
     "missing and refused": (
         {"f": MEN, "m": MEN, "(missing)": (0, 100)},
         "unknown",
-        "(missing) are proven",
+        "(missing) are past the limit",
     ),
     "more missing": ({"f": MEN, "m": MEN, "(missing)": (1050, 2100)}, "unknown", "in 51% of"),
 }

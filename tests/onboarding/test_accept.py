@@ -116,7 +116,7 @@ def test_check_says_what_would_page_and_its_command_ends_that(run):
     frame = applicants(size=1000)
     output, stopped = run("check", frame)
     assert not stopped
-    assert 'Warning: age: "no" ' in output.partition("would page at once")[2]
+    assert 'This would page. age "no" ' in output.partition("would page at once")[2]
     [advice] = (line for line in output.splitlines() if "fairmon accept" in line)
     drafted = entries(command(*shlex.split(advice)[1:-6], *SIGNED)[0])
     assert "would page at once" not in run("check", frame, accepted=drafted)[0]

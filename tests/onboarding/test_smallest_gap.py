@@ -110,7 +110,7 @@ SETTINGS = {
     ),
     "only warnings": (
         config(checks=[{"metric": "disparate_impact", "min": 0.8, "severity": "warning"}]),
-        "no check on decisions or amounts alone can page",
+        "Only undecided_ratio can page",
     ),
     "several attributes": (
         config(attributes={"g": "g", "w": "w"}, intersections=[["g", "w"]]),

@@ -174,7 +174,7 @@ class History:
         if gaps:
             headline = gaps.pop(0)
         elif self.status == "ok":
-            within = f"Every group of 2% or more is within the limits in every {self.by}{but}."
+            within = f"Every {words.LARGE_GROUP} is within the limits in every {self.by}{but}."
             headline = Statement("ok", within)
         elif self.periods:
             unsure = f"No group is shown to be past a limit{but}, but not all could be judged."

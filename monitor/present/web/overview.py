@@ -118,7 +118,10 @@ class Overview:
             case "ok" if any(assessment.findings for _, assessment in self.models.values()):
                 return level, "No open incident; the only gaps are accepted, or have stopped"
             case "ok":
-                return level, "No open incident, and every group of 2% or more is within its limits"
+                return (
+                    level,
+                    f"No open incident, and every {words.LARGE_GROUP} is within its limits",
+                )
             case "suspect":
                 return level, f"No open incident; an unproven disparity in {who}"
             case "breach":
