@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t fairmon:0.2.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t fairmon:0.3.0 .
 FROM python:3.11-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev libkrb5-dev
 WORKDIR /source

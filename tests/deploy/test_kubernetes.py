@@ -152,5 +152,5 @@ def test_the_manuals_overlay_builds(shape, tmp_path):
     [agent] = [
         each["spec"]["template"]["spec"] for each in resources if each["kind"] == "StatefulSet"
     ]
-    assert agent["containers"][0]["image"] == "registry.example.org/fairmon:0.2.0"
+    assert agent["containers"][0]["image"] == "registry.example.org/fairmon:0.3.0"
     assert agent["volumes"][0]["configMap"]["name"] == config["metadata"]["name"]

@@ -1,4 +1,4 @@
 apiVersion: v2
 name: fairmon-monitoring
 description: The Prometheus rules and Grafana dashboards for all of a cluster's fairmon agents.
-version: 0.2.0
+version: 0.3.0

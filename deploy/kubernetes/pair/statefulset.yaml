@@ -54,7 +54,7 @@ spec:
             requests:
               cpu: 100m
               memory: 512Mi
-          image: fairmon:0.2.0
+          image: fairmon:0.3.0
           envFrom:
             - secretRef: {name: fairmon, optional: true}
           securityContext:
