@@ -32,6 +32,11 @@ from monitor.errors import FairmonError
 
 AGENTS = ("run", "demo", "relay")
 LEAN = (*AGENTS, "audit", "replay", "history", "import", "init", "check", "accept")
+UNNEEDED_MODULES = ("pandas", "httpx._main")
+"""What libraries load wherever they can, which costs a `LEAN` command time and memory for nothing.
+
+Arrow and DuckDB load pandas. httpx loads its own command line, and with it Pygments.
+"""
 LIBRARY_LOG_LEVELS = {
     # It logs ten errors a second in an outage, and passwords and raw records at the debug level.
     "kafka": logging.CRITICAL + 1,
@@ -114,7 +119,6 @@ def _options(
     """Watch live models for unfair treatment of protected groups."""
     if context.obj and context.invoked_subcommand in LEAN:
         _run_lean()
-    if context.obj and context.invoked_subcommand in (*AGENTS, "import"):
         # Read when Arrow loads. Its own allocator keeps some 70 MB that it has freed.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if context.obj and context.invoked_subcommand in AGENTS:
@@ -133,17 +137,16 @@ def quiet_libraries() -> None:
         logging.getLogger(library).setLevel(level)
 
 
-class _NoPandas:
-    """An import hook that makes pandas look as if it were not installed."""
+class _WithoutUnneededModules:
+    """An import hook that makes `UNNEEDED_MODULES` look as if they were not installed."""
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("This command does without pandas.", name=name)
+        if name in UNNEEDED_MODULES:
+            raise ModuleNotFoundError(f"This command does without {name}.", name=name)
 
 
 def _run_lean() -> None:
-    # Arrow and DuckDB load pandas wherever it is installed, which costs memory for nothing.
-    sys.meta_path.insert(0, _NoPandas())
+    sys.meta_path.insert(0, _WithoutUnneededModules())
 
 
 def _stop_on_signals(stop: Event) -> None:

@@ -67,3 +67,27 @@ assert settings() == before
 @pytest.mark.slow
 def test_a_program_that_imports_the_package_keeps_its_settings():
     subprocess.run([sys.executable, "-c", HOST], check=True)
+
+
+LOADED = """
+import atexit, sys
+atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+from monitor.cli import main
+main()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "needed", "unneeded"),
+    [
+        ("audit a.csv --decision d=1 --attribute g", "monitor.pipeline", {"jinja2", "httpx"}),
+        ("run -c absent.yaml", "monitor.agent.agent", {"pygments"}),
+    ],
+)
+def test_a_command_loads_no_library_that_it_does_without(tmp_path, command, needed, unneeded):
+    (tmp_path / "a.csv").write_text("g,d\n" + "a,0\nb,1\n" * 100)
+    program = [sys.executable, "-c", LOADED, *command.split()]
+    loaded = subprocess.run(program, cwd=tmp_path, capture_output=True, text=True).stderr.split()
+    assert needed in loaded
+    assert not {"pandas", "pyarrow.fs", "python_calamine", *unneeded}.intersection(loaded)

@@ -14,12 +14,6 @@ from monitor.present import words
 from monitor.present.document import document, replay_document, to_json
 from monitor.present.reports.outline import Outline
 from monitor.present.reports.pages import audit_page, outline_page, replay_page
-from monitor.present.reports.period_formats import (
-    history_json,
-    history_page,
-    history_parts,
-    history_sheet,
-)
 from monitor.present.reports.periods import History
 from monitor.present.reports.sheets import replay_sheet, report_sheet
 from monitor.present.reports.terminal import outline_parts, to_text
@@ -55,6 +49,13 @@ def write_replay(
 
 
 def write_history(history: History, format: ReportFormat, path: Path | None) -> None:
+    from monitor.present.reports.period_formats import (
+        history_json,
+        history_page,
+        history_parts,
+        history_sheet,
+    )
+
     match format:
         case "table":
             write_text(to_text(history_parts(history), plain=path is not None), path)

@@ -6,19 +6,18 @@ from monitor.fairness.assessment import assess
 from monitor.present.axes import Axis, axis_over, highest_ratio, time_axis
 from monitor.present.reports.outline import MARK, Chart, Grid, Outline
 from monitor.present.steps import SOME_INPUT, InputOptions, after_audit, after_replay
-from monitor.present.templating import render
 from monitor.report import Report
 
 
 def audit_page(report: Report, options: InputOptions = SOME_INPUT) -> str:
-    return render("audit.html", report=report, steps=after_audit(report, options))
+    return _render("audit.html", report=report, steps=after_audit(report, options))
 
 
 def replay_page(report: Report, options: InputOptions = SOME_INPUT) -> str:
     times = [*(report.period or ())]
     times += [incident.resolved_at or report.evaluated_at for incident in report.incidents]
     times += [incident.opened_at for incident in report.incidents]
-    return render(
+    return _render(
         "replay.html",
         report=report,
         assessment=assess(replace(report, incidents=())),
@@ -28,9 +27,15 @@ def replay_page(report: Report, options: InputOptions = SOME_INPUT) -> str:
 
 
 def outline_page(outline: Outline) -> str:
-    return render(
+    return _render(
         "investigation.html", outline=outline, mark=MARK, grid_axis=grid_axis, axes=chart_axes
     )
+
+
+def _render(template: str, **context: object) -> str:
+    from monitor.present.templating import render  # The other formats do without Jinja.
+
+    return render(template, **context)
 
 
 def grid_axis(grid: Grid) -> Axis | None:

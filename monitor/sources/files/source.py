@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from monitor.config.root import Files
 from monitor.config.streams import Time
@@ -27,7 +26,6 @@ from monitor.sources.files.chunk import (
 from monitor.sources.files.delimited import read_delimited
 from monitor.sources.files.limits import check_cells, check_columns
 from monitor.sources.files.normalise import Normaliser
-from monitor.sources.files.parquet_batches import read_batches
 from monitor.sources.files.text import (
     JSON,
     PARQUET_START,
@@ -38,7 +36,6 @@ from monitor.sources.files.text import (
     text_format,
     try_unpacking,
 )
-from monitor.sources.files.workbook import read_workbook
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -115,6 +112,8 @@ def read_parts(
     if suffix in PARQUET:
         chunks = partial(_read_parquet, path, fields, partition)
     elif suffix in WORKBOOKS:
+        from monitor.sources.files.workbook import read_workbook
+
         chunks = partial(read_workbook, path, settings, fields, landmarks)
     elif (kind := text_format(suffix, _first_characters(path, settings))) != "delimited":
         with open_text(path, settings.encoding) as text:
@@ -212,6 +211,11 @@ def _parquet_tables(
     path: Path, partition: Partition, fields: WantedFields
 ) -> Iterator[tuple[pa.Table, float]]:
     """Yield a Parquet file as tables of text, each with the share of the file read so far."""
+    # Imported on first use, since Parquet's reader loads the clients of three clouds.
+    import pyarrow.parquet as pq
+
+    from monitor.sources.files.parquet_batches import read_batches
+
     with open_content(path) as content:
         try:
             file = pq.ParquetFile(content.stream, pre_buffer=False)
