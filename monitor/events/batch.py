@@ -117,7 +117,7 @@ class BatchBuilder:
         return len(self.table)
 
     def __contains__(self, name: str) -> bool:
-        return name in self.table.column_names
+        return self._position(name) >= 0
 
     def __getitem__(self, name: str) -> Column:
         return self.table[name]
@@ -126,8 +126,8 @@ class BatchBuilder:
         return self.table[name] if name in self else None
 
     def __setitem__(self, name: str, column: Column) -> None:
-        if name in self:
-            self.table = self.table.set_column(self.table.column_names.index(name), name, column)
+        if (position := self._position(name)) >= 0:
+            self.table = self.table.set_column(position, name, column)
         else:
             self.table = self.table.append_column(name, column)
 
@@ -182,6 +182,10 @@ class BatchBuilder:
     def report_unusable(self, mask: Column, reason: str, advice: str) -> None:
         """Count these rows as having a bad field. They stay, for the measures that do without."""
         self._tally(self.unusable, self._not_yet_rejected(mask), reason, advice)
+
+    def _position(self, name: str) -> int:
+        """Return where a column is in the table, or -1 if it is not there."""
+        return int(self.table.schema.get_field_index(name))
 
     def _not_yet_rejected(self, mask: Column) -> Column:
         return pc.and_not(mask, self["is_rejected"]) if "is_rejected" in self else mask

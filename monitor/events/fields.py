@@ -15,6 +15,7 @@ from monitor.config.values import MAX_BYTES, normalise
 from monitor.errors import InputError
 from monitor.events.batch import BatchBuilder, Column
 from monitor.events.values import query
+from monitor.numerals import may_hold
 from monitor.sources.base import IN_A_FILE, Rows
 
 MAX_DEPTH = 64
@@ -262,7 +263,8 @@ def _texts(
     bracketed = [
         pointer
         for pointer, texts in by_pointer.items()
-        if pc.any(pc.or_(pc.starts_with(texts, "{"), pc.starts_with(texts, "["))).as_py()
+        if may_hold(texts, "{[")
+        and pc.any(pc.or_(pc.starts_with(texts, "{"), pc.starts_with(texts, "["))).as_py()
     ]
     if bracketed:
         # A string may start with a bracket too. Only to tell the two apart is a parse repeated.

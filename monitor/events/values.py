@@ -1,6 +1,7 @@
 """Text to ids, versions, categories, scores and times, a column at once."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 from threading import Lock
@@ -39,6 +40,8 @@ SAMPLE = 20_586 * DAY_MICROS
 DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 CLOCK = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 ZONE = r"(Z|[+-](0\d|1[0-4])(:?[0-5]\d)?)"
+UTC_LENGTHS = (20, *range(22, 28))
+"""The lengths of a time that ends in Z, with seconds and up to six decimals."""
 EPOCH_NUMBER = r"\d+(\.\d*)?([eE]\+?\d+)?"
 COMPACT_DATE = r"(19|20)\d{6}(\d{4}|\d{6})?(\.0+)?"
 
@@ -104,7 +107,7 @@ def normalised(texts: Column, spelling: Callable[[str], str]) -> Column:
     """Apply `spelling` once to each distinct text. Null is the empty text."""
     coded = pc.dictionary_encode(_in_one_piece(texts), null_encoding="encode")
     spelled = pa.array([spelling(text or "") for text in coded.dictionary.to_pylist()], pa.string())
-    return spelled.take(coded.indices)
+    return texts if spelled.equals(coded.dictionary) else spelled.take(coded.indices)
 
 
 def _in_one_piece(column: Column) -> pa.Array:
@@ -239,7 +242,22 @@ def _formatted(texts: Column, time: Time) -> Column:
 
 
 def _iso(texts: Column, time: Time) -> Column:
-    return _in_turn((_zoned, _local), texts, time)
+    return _in_turn((_utc, _zoned, _local), texts, time)
+
+
+def _utc(texts: Column, _: Time) -> Column:
+    """Read the times if all are written like `2026-05-01T12:00:00.123Z`, and else read none.
+
+    Arrow reads this most common form eight times as fast as `_zoned`, but only a whole column.
+    """
+    lengths = pc.min_max(pc.binary_length(texts)).as_py().values()
+    if (
+        all(length in UTC_LENGTHS for length in lengths)
+        and pc.all(pc.ends_with(texts, "Z")).as_py()
+    ):
+        with suppress(pa.ArrowInvalid):
+            return within_range(texts.cast(pa.timestamp("us", "UTC")).cast(pa.int64()))
+    return pa.nulls(len(texts), pa.int64())
 
 
 def _zoned(texts: Column, _: Time) -> Column:

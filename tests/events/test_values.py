@@ -2,9 +2,12 @@ import random
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
+import pyarrow as pa
 import pytest
 
+from monitor.config.streams import Time
 from monitor.errors import ConfigError
+from monitor.events.values import read_times
 from tests.support.broker import Message
 from tests.support.events import NOW, column, decode, model, prediction, reasons, records
 
@@ -57,6 +60,21 @@ def test_what_is_no_time_is_rejected():
     assert [values[offset] for offset in column(batch, "offset")] == []
     assert reasons(batch) == {"invalid_time": len(values)}
     assert reasons(read(None, "", float("nan"))) == {"missing_time": 3}
+
+
+IN_UTC = [
+    *("2026-05-01T12:00:00Z", "2026-05-01 12:00:00.5Z", "1969-12-31T23:59:59.999999Z"),
+    *("2026-05-01T12:00:00.1234567Z", "2026-05-01T12:00:00.Z", "2026-05-01T12:00:00,5Z"),
+    *("2026-05-01 12Z", "2026-05-01 1200Z", "2026-05-01T24:00:00Z", "2016-12-31T23:59:60Z"),
+    *("2026-02-30T12:00:00Z", "0001-01-01T00:00:00Z", "2026-05-01T12+23:00Z"),
+]
+
+
+@pytest.mark.slow
+def test_a_time_in_utc_reads_the_same_whatever_else_its_batch_holds():
+    alone = [read_times(pa.array([text]), Time(field="at"))[0].as_py() for text in IN_UTC]
+    assert alone == read_times(pa.array(IN_UTC), Time(field="at")).to_pylist()
+    assert alone[:3] == [1_777_636_800_000_000, 1_777_636_800_500_000, -1]
 
 
 def test_offsets_and_zones_agree_with_python():

@@ -148,7 +148,8 @@ def _read_with_arrow(
 
     Return None unless every line is one row with as many cells as the header.
     """
-    if '"' in block and (f'{shape.delimiter} "' in block or '\n "' in f"\n{block}"):
+    has_spaced_quote = '"' in block and ' "' in block
+    if has_spaced_quote and (f'{shape.delimiter} "' in block or '\n "' in f"\n{block}"):
         return None  # Arrow would keep quotes that follow a space.
     names = [str(position) for position in range(len(shape.header))]
     # An open quote swallows the empty line that is added here, so the count of rows shows it.
