@@ -239,7 +239,8 @@ def recount(tables: Tables) -> None:
         # Most of these are alike, since a file without times lies in one minute.
         rows = f"SELECT * EXCLUDE (n), count(*) AS n FROM ({rows}) GROUP BY ALL"
     # The join can spill to disk, but `add_counts` needs its rows in memory: so it gets chunks.
-    db.keep("recounted", rows)
+    with db.in_parallel():
+        db.keep("recounted", rows)
     step, added = RECOUNT_SLICE // breadth(model) + 1, 0
     [(first, last)] = db.rows("SELECT min(rowid), max(rowid) FROM recounted")
     for start in range(first, last + 1, step) if first is not None else ():

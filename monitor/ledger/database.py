@@ -21,10 +21,17 @@ MICROS_PER_MINUTE = 60_000_000
 LEDGER_FILE = "ledger.duckdb"
 FULL_SHARE = 0.7
 """The share of its memory above which a scratch database compresses its rows."""
+LOG_SHARE = 0.25
+"""The share of its memory at which a ledger's write-ahead log is written into the file.
+
+That compresses each table's last rows anew, so it should not happen at every large batch.
+"""
 BLOCK_BYTES = 2**18
 """DuckDB's own default."""
 FEW_ROWS = 2048
 """Optimizing a statement takes longer than running it on so many."""
+MB_PER_THREAD = 200
+"""The memory that each of DuckDB's threads needs to join or group more rows than fit in it."""
 STORAGE_FAULTS = (
     duckdb.Error,  # A wrong checksum has no class of its own.
     duckdb.IOException,
@@ -136,6 +143,7 @@ class Database:
                 config={
                     "threads": 1,
                     "memory_limit": f"{self._memory_mb}MB",
+                    "wal_autocheckpoint": f"{LOG_SHARE * self._memory_mb}MB",
                     "temp_directory": f"{self.path}.tmp",
                     "default_block_size": self._block_bytes,
                     "autoinstall_known_extensions": False,
@@ -213,6 +221,20 @@ class Database:
                 self.run("PRAGMA enable_optimizer")
 
     @contextmanager
+    def in_parallel(self) -> Iterator[None]:
+        """Run a block's statements on as many cores as a scratch database's memory allows.
+
+        Their rows may then come in any order. The agent's ledger keeps to its one core.
+        """
+        threads = min(self._memory_mb // MB_PER_THREAD, os.cpu_count() or 1)
+        if threads < 2 or not self._scratch:
+            yield
+            return
+        self.run(f"SET threads = {threads}")
+        yield
+        self.run("SET threads = 1")
+
+    @contextmanager
     def transaction(self) -> Iterator[None]:
         """Commit a block's statements together, or roll them back if it raises.
 
@@ -235,11 +257,12 @@ class Database:
     def compress_if_full(self) -> None:
         """Compress a scratch database's rows once they fill most of its memory.
 
-        They would otherwise spill to disk at six times their size.
+        They would otherwise spill to disk at six times their size. Call this within a transaction:
+        only committed rows can be compressed, so the transaction is then committed and begun anew.
         """
         held = self.value("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
         if held > FULL_SHARE * self._memory_mb * 1e6:
-            self.checkpoint()
+            self.run("COMMIT; CHECKPOINT; BEGIN")
 
     def close(self) -> None:
         self._connection.close()

@@ -105,7 +105,8 @@ def scoring_rows(model_name: str, tables: Tables, period: Span, counts: Counts) 
     # The median and the rates would take each row for one person.
     if model.predictions.score is None or {"count", "weight"} & model.predictions.numbers.keys():
         return []
-    medians = _keep_scored(tables, model.predictions.score, period)
+    with tables.db.in_parallel():
+        medians = _keep_scored(tables, model.predictions.score, period)
     # Only the tables of Local Law 144 go by segment.
     segments = tuple(model.segments) if race_of(model) else ()
     tallies = _tally_scored(tables, counts, segments)

@@ -16,7 +16,7 @@ from monitor.config.values import format_duration
 from monitor.counts import NEVER, Counts
 from monitor.ledger.breakdowns import MAX_VERSIONS
 from monitor.ledger.cells import binned
-from monitor.ledger.database import from_minute
+from monitor.ledger.database import MICROS_PER_MINUTE, from_minute
 from monitor.ledger.groups import has_no_decision, is_unknown
 from monitor.ledger.rows import PLACE, audited_rows, scoring_rows
 from monitor.ledger.schema import Tables, column, scratch_tables
@@ -182,20 +182,23 @@ def taken_as_missing(tables: Tables, period: Span | None = None) -> Iterator[str
 
     `period` limits the predictions. People have no time, so all of them count.
     """
-    within = (
-        f"floor(micros / 6e7) BETWEEN {period.start} AND {period.end - 1}" if period else "true"
-    )
+    within = "true"
+    if period:
+        start, end = (minute * MICROS_PER_MINUTE for minute in period)
+        within = f"micros >= {start} AND micros < {end}"
     for name, attribute in tables.model.factors.items():
         rows = f"""
             SELECT {column(name)} AS value FROM {tables["predictions"]} WHERE {within}
             UNION ALL SELECT {column(name)} FROM {tables["people"]}
         """
-        causes = tables.db.rows(f"""
-            SELECT {_why_missing(name, attribute)} AS why, sum(n),
-                list(value ORDER BY n DESC, value)[:{MAX_VALUES + 1}]
-            FROM (SELECT value, count(*) AS n FROM ({rows}) WHERE value <> '' GROUP BY value)
-            WHERE why IS NOT NULL GROUP BY why ORDER BY why
-        """)
+        with tables.db.in_parallel():
+            given = tables.db.table(f"SELECT value, count(*) AS n FROM ({rows}) GROUP BY value")
+        with tables.db.viewing("given", given), tables.db.working_on(len(given)):
+            causes = tables.db.rows(f"""
+                SELECT {_why_missing(name, attribute)} AS why, sum(n),
+                    list(value ORDER BY n DESC, value)[:{MAX_VALUES + 1}]
+                FROM given WHERE value <> '' AND why IS NOT NULL GROUP BY why ORDER BY why
+            """)
         for why, count, values in causes:
             counted = f"in {count:,} of the rows, which count as {MISSING}"
             if why == "unknown":

@@ -78,8 +78,8 @@ class Ingest:
     def _append(self, extra: Sequence[str] | None) -> list[pa.Table]:
         """Store every event. Unless `extra` is None, return those fields of each prediction."""
         predictions, tables = [], self._tables
-        # Each step is stored while the next is read.
-        with ThreadPoolExecutor(1) as storing:
+        # Each step is stored while the next is read. A commit after each would copy its rows again.
+        with tables.db.transaction(), ThreadPoolExecutor(1) as storing:
             stored = storing.submit(self._store, {})
             for batches in self._steps(extra or ()):
                 stored.result()
@@ -260,7 +260,8 @@ class Ingest:
 
     @cached_property
     def _joined(self) -> JoinSummary:
-        return join_summary(self._tables, *self._dataset.period)
+        with self._tables.db.in_parallel():
+            return join_summary(self._tables, *self._dataset.period)
 
     @property
     def _of_earlier_predictions(self) -> int:
