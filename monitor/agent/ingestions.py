@@ -1,7 +1,7 @@
 """Which ingestions a config needs, and which of them a reload must replace."""
 
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
 from monitor.agent.failures import Failures
@@ -22,6 +22,8 @@ SECONDS_PER_MODEL = 1
 """The pause for each model. A batch, however small, takes up to a tenth of it to process."""
 BYTES_PER_SECOND_OF_PAUSE = 100e6
 """A scan reads about ten times this in a second, so scans take about a tenth of a core."""
+READS_PER_BATCH = 3
+"""How often quiet topics are read between two batches, at least."""
 
 
 class Ingestion(Protocol):
@@ -49,10 +51,17 @@ class Pace:
     def start(self, config: Config, ledger_bytes: int, ticks: float, now: datetime) -> None:
         """Note that a batch starts, and work out when the next is due."""
         half = config.caught_up_within.total_seconds() / 2
-        longest, models = half - config.evaluate_every.total_seconds(), len(config.models)
+        longest = half - config.evaluate_every.total_seconds()
         self._scan_due = ticks + min(ledger_bytes / BYTES_PER_SECOND_OF_PAUSE, longest)
-        pause = models * SECONDS_PER_MODEL if models > MAX_MODELS_AT_EVERY_TICK else 0
-        self._models_due, self._minute = ticks + min(pause, half), to_minute(now)
+        self._models_due = ticks + _pause_for_models(config).total_seconds()
+        self._minute = to_minute(now)
+
+
+def _pause_for_models(config: Config) -> timedelta:
+    """Return how far apart the batches of so many models are. A few models need no pause."""
+    models = len(config.models)
+    seconds = models * SECONDS_PER_MODEL if models > MAX_MODELS_AT_EVERY_TICK else 0
+    return min(timedelta(seconds=seconds), config.caught_up_within / 2)
 
 
 class Ingestions:
@@ -94,7 +103,8 @@ class Ingestions:
         kafka = config.kafka and _with_own_group(config.kafka, self._agent_id)
         models = {name: tables.model for name, tables in ledger.tables.items()}
         counted_here = {name: model for name, model in models.items() if not model.flink}
-        reading = kafka, config.schema_registry, config.files, counted_here
+        max_rest = max(config.evaluate_every, _pause_for_models(config)) / READS_PER_BATCH
+        reading = kafka, config.schema_registry, config.files, counted_here, max_rest
         wanted: dict[str | None, object] = {None: reading} if counted_here else {}
         wanted |= {name: (kafka, model) for name, model in models.items() if model.flink}
         stale = [
@@ -108,7 +118,7 @@ class Ingestions:
                 assert kafka, "A model that Flink counts reads topics."
                 ingestion = FlinkIngestion(name, kafka, ledger, cluster, failures)
             else:
-                source = MixedSource(kafka, cluster, config.caught_up_within)
+                source = MixedSource(kafka, cluster, config.caught_up_within, max_rest)
                 ingestion = EventIngestion(config, counted_here, source, ledger, failures)
                 if isinstance(before := closed.get(None), EventIngestion):
                     ingestion.take_over(before)

@@ -15,7 +15,15 @@ from monitor.sources.kafka.source import KafkaSource
 class MixedSource:
     """A `Source` that hands each stream to the source of its kind, and starts only those."""
 
-    def __init__(self, kafka: Kafka | None, cluster: Cluster, caught_up_within: timedelta) -> None:
+    def __init__(
+        self,
+        kafka: Kafka | None,
+        cluster: Cluster,
+        caught_up_within: timedelta,
+        max_rest: timedelta = timedelta(0),
+    ) -> None:
+        """`max_rest` is how long the reading of topics may rest once it has reached their ends."""
+        self._max_rest = max_rest
         self._kafka, self._cluster, self._caught_up_within = kafka, cluster, caught_up_within
         self._sources: list[tuple[Source[Any], Collection[StreamKey]]] = []
 
@@ -28,7 +36,8 @@ class MixedSource:
         topics = {key: s for key, s in subscriptions.items() if key not in paths}
         if topics:
             assert self._kafka, "A config that reads a topic has the settings for Kafka."
-            self._sources.append((KafkaSource(self._kafka, self._cluster), set(topics)))
+            kafka = KafkaSource(self._kafka, self._cluster, self._max_rest)
+            self._sources.append((kafka, set(topics)))
         if paths:
             folders = FolderSource(self._caught_up_within.total_seconds())
             self._sources.append((folders, set(paths)))

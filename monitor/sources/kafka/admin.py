@@ -65,9 +65,9 @@ class GroupCopy:
                         self._warn(str(error) if known else unexpected(error))
 
     def _keep_copying(self, connection: ClusterConnection, stop: Event) -> None:
-        copied: dict[TopicPartition, int] = {}
+        copied: Mapping[StreamKey, Subscription] = {}
         while not stop.is_set():
-            if (offsets := slowest_offsets(stored := self._stored)) != copied:
+            if (stored := self._stored) != copied:
                 # In another cluster these offsets mean nothing, and the group is someone else's.
                 cluster_id = metadata(connection.admin, [])["cluster_id"]
                 in_this_cluster = {
@@ -75,9 +75,9 @@ class GroupCopy:
                     for key, subscription in stored.items()
                     if Position.parse(subscription.position).cluster_id == cluster_id
                 }
-                if in_this_cluster:
-                    self._commit(connection, slowest_offsets(in_this_cluster))
-                    copied = offsets
+                if offsets := slowest_offsets(in_this_cluster):
+                    self._commit(connection, offsets)
+                    copied = stored
             self._wait = EVERY_SECONDS
             stop.wait(EVERY_SECONDS)
 

@@ -228,14 +228,9 @@ class Buffer:
         self._lock = Lock()
         self._cursors = {key: Cursor(subscription) for key, subscription in subscriptions.items()}
         self.topics = sorted({subscription.topic for subscription in subscriptions.values()})
-        self._topics = {
-            name: BufferedTopic(
-                name,
-                [cursor for cursor in self._cursors.values() if cursor.topic == name],
-                caught_up_seconds,
-            )
-            for name in self.topics
-        }
+        self._topics = {name: BufferedTopic(name, [], caught_up_seconds) for name in self.topics}
+        for cursor in self._cursors.values():
+            self._topics[cursor.topic].cursors.append(cursor)
         sharing = max((len(topic.cursors) for topic in self._topics.values()), default=0)
         self._depth = min(1 + sharing // STREAMS_PER_DEPTH, MAX_DEPTH)
         self._records = self._bytes = 0

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from threading import Event, Thread
 
 from kafka import TopicPartition, errors
@@ -50,7 +51,11 @@ CLOSE_SECONDS = 3
 class KafkaSource:
     """The `Source` for Kafka. Bad settings raise at once; a later fault is a stream's `problem`."""
 
-    def __init__(self, settings: Kafka, cluster: Cluster | None = None) -> None:
+    def __init__(
+        self, settings: Kafka, cluster: Cluster | None = None, max_rest: timedelta = timedelta(0)
+    ) -> None:
+        """Once it has read every topic to its end, the source rests for up to `max_rest`."""
+        self._max_rest = max_rest
         self._servers = ", ".join(client_settings(settings)["bootstrap_servers"])
         self._settings, self._cluster = settings, cluster or Cluster()
         self._stop = Event()
@@ -65,14 +70,7 @@ class KafkaSource:
         within = self._settings.caught_up_within.total_seconds()
         self._buffer = Buffer(subscriptions, wake, within, silent(self._servers))
         self._group = GroupCopy(self._settings, subscriptions)
-        self._run(
-            "kafka-reader",
-            read_until_stopped,
-            self._settings,
-            self._buffer,
-            self._cluster,
-            self._stop,
-        )
+        self._run("kafka-reader", self._read_until_stopped)
         if self._settings.group:
             self._run("kafka-group", self._group.copy_until_stopped, self._stop)
 
@@ -92,25 +90,26 @@ class KafkaSource:
         self._threads.append(thread)
         thread.start()
 
-
-def read_until_stopped(settings: Kafka, buffer: Buffer, cluster: Cluster, stop: Event) -> None:
-    """Fill the buffer until `stop` is set, and report any failure to it as an outage."""
-    within = settings.caught_up_within.total_seconds()
-    with suppress(Stopped):
-        while not stop.is_set():
-            # After any error all is built anew: the consumer can spin for ever after some, and
-            # never asks the bootstrap servers again, though every broker may have moved.
-            try:
-                with ClusterConnection(settings, stop) as connection:
-                    cluster.admit(connection.admin)
-                    reader = TopicReader(connection, buffer, cluster, within)
-                    while not stop.is_set():
-                        reader.round()
-            except FairmonError as error:
-                buffer.report({}, outage=str(error))
-            except Exception as error:
-                buffer.report({}, outage=unexpected(error))
-            stop.wait(RETRY_SECONDS)
+    def _read_until_stopped(self) -> None:
+        """Fill the buffer until the source is closed, and report any failure to it as an outage."""
+        buffer, cluster, stop = self._buffer, self._cluster, self._stop
+        within = self._settings.caught_up_within.total_seconds()
+        with suppress(Stopped):
+            while not stop.is_set():
+                # After any error all is built anew: the consumer can spin for ever after some, and
+                # never asks the bootstrap servers again, though every broker may have moved.
+                try:
+                    with ClusterConnection(self._settings, stop) as connection:
+                        cluster.admit(connection.admin)
+                        reader = TopicReader(connection, buffer, cluster, within)
+                        while not stop.is_set():
+                            reader.round()
+                            reader.rest(self._max_rest.total_seconds(), stop)
+                except FairmonError as error:
+                    buffer.report({}, outage=str(error))
+                except Exception as error:
+                    buffer.report({}, outage=unexpected(error))
+                stop.wait(RETRY_SECONDS)
 
 
 class TopicReader:
@@ -163,6 +162,18 @@ class TopicReader:
                     if where.topic not in changed and span.epoch <= self._epoch_of(where)
                 }
             )
+
+    def rest(self, max_seconds: float, stop: Event) -> None:
+        """Wait until the next refresh, or for `max_seconds`, unless any record is left to read.
+
+        A fetch costs in proportion to the partitions, however little it brings. So a trickle of
+        records is left to gather at the brokers.
+        """
+        if not self._metadata or any(self._buffer.unread().values()):
+            return
+        until = min(self._refresh_due, time.monotonic() + max_seconds)
+        while (left := until - time.monotonic()) > 0 and not stop.wait(min(left, REFRESH_SECONDS)):
+            self._buffer.report(self._problems())  # Or the rest would pass for a silent cluster.
 
     def _epoch_of(self, where: TopicPartition) -> float:
         """Return the leader epoch against whose log the partition's positions were checked.

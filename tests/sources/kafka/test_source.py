@@ -1,16 +1,22 @@
 import logging
+import math
 import time
+from unittest.mock import Mock
 
 import pytest
 from kafka import KafkaConsumer
 
-from monitor.sources.base import RECORDS
+from monitor.sources.base import RECORDS, Subscription
 from monitor.sources.kafka import buffer
+from monitor.sources.kafka.admin import Cluster
+from monitor.sources.kafka.client import ClusterConnection
+from monitor.sources.kafka.source import TopicReader
 from tests.support.broker import Message, fresh_name
 from tests.support.reading import (
     T0,
     WITHIN,
     Reading,
+    key,
     numbered,
     read_to_the_end,
     settings_for,
@@ -217,3 +223,20 @@ def test_records_polled_just_before_an_error_are_not_lost(broker, monkeypatch, c
     assert reading.values["a"] == numbered(0, 50)
     assert "ValueError" in caplog.text
     assert "someone" not in caplog.text
+
+
+def test_the_reader_rests_only_once_it_has_read_everything(broker):
+    name, stop = broker.topic(), Mock()
+    broker.send(name, numbered(0, 10))
+    held = buffer.Buffer({key("a"): Subscription(name, None)}, lambda: None, 3600, "Silent.")
+    with ClusterConnection(settings_for(broker)) as connection:
+        reader = TopicReader(connection, held, Cluster(), 3600)
+        reader._refresh()
+        reader.rest(2, stop)
+        assert not stop.wait.called
+        wait_until(lambda: reader.round() or not any(held.unread().values()))
+        reader._refresh_due = math.inf
+        reader.rest(2, stop)
+    [(seconds,)] = [call.args for call in stop.wait.call_args_list]
+    assert 0 < seconds <= 2
+    assert held.poll(())[key("a")].records.table["value"].to_pylist() == numbered(0, 10)
