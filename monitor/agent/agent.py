@@ -39,8 +39,8 @@ from monitor.store.sqlite import Store
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 TIDY_EVERY = timedelta(hours=1)
-LOOK_EVERY = timedelta(seconds=0.5)
-"""How often the agent looks for a changed config, and for a request for a snapshot."""
+LOOK_EVERY = timedelta(seconds=1)
+"""How often the agent looks for a changed config, and for a request for a snapshot, at least."""
 
 
 class StartOptions(NamedTuple):
@@ -110,7 +110,7 @@ def opened(config: Config, agent: "Agent", *, serve: bool) -> Iterator[Parts]:
         if server:
             log.info("Watching %s. The status page is at %s", ", ".join(ledger.tables), server.url)
         yield Parts(ledger, history_store, notifier, server)
-        ledger.record({}, {})
+        ledger.save_clocks()
         ledger.db.checkpoint()
 
 
@@ -162,7 +162,8 @@ class Agent:
         with closing(self._ingestions):
             self._apply_config(self._config, self._files.hash if self._files else "")
             self._schedule_maintenance(TIDY_EVERY, self._tidy, "tidy")
-            self._schedule.every(LOOK_EVERY, self._look_for_requests, "requests")
+            look_every = min(LOOK_EVERY, self._config.evaluate_every)
+            self._schedule.every(look_every, self._look_for_requests, "requests")
             self._schedule.run()
             if self._config.follows_paths:
                 self._ingest()  # The files may go with the agent, as a pod's volume does.

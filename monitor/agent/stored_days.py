@@ -18,7 +18,7 @@ from monitor.offline.omissions import not_yet_read, without_passes
 from monitor.pipeline import Past
 from monitor.report import ModelReport
 from monitor.store import history, journal
-from monitor.store.history import HistoryProgress, Omission
+from monitor.store.history import Omission
 
 SAME_BOUNDARIES = dict.fromkeys(
     f"predictions.{key}" for key in ("decision.favourable", "decision.unfavourable", "score.cutoff")
@@ -94,7 +94,7 @@ class StoredDaysReader:
         oldest = periods.span(periods.matured[-1], today * MINUTES_PER_DAY).start
         span = Span(max(oldest, first * MINUTES_PER_DAY), (today + 1) * MINUTES_PER_DAY)
         with self._writer.store.transaction() as db:
-            progress = history.read_progress(db).get(name, HistoryProgress())
+            progress = history.progress_of(db, name)
             days, tables, damaged = intact_days(db, name, span)
         earlier = [day for day in days if day.day * MINUTES_PER_DAY < end]
         two_sided = journal.last_two_sided_settings(entries) if model.cuts else None

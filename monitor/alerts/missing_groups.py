@@ -8,6 +8,7 @@ window. Shares are of the named groups, so an attribute that everyone loses is a
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from monitor.fairness.context import BATCH_ENDS_AFTER
 from monitor.fairness.evidence import Proportion, evidence
 from monitor.fairness.reference import MIN_SHARE
 from monitor.metrics import RATIO
-from monitor.report import Report
+from monitor.report import ModelReport, Report
 from monitor.wording import first_few, quote
 
 MIN_OF_USUAL_SHARE = 1 / 3
@@ -43,15 +44,24 @@ class Shortfall(NamedTuple):
     is_proven: bool
 
 
+_SHORTFALLS = WeakKeyDictionary[ModelReport, dict[str, list[Shortfall] | None]]()
+"""Each living report's shortfalls by attribute. A model without news keeps its report."""
+
+
 def watch_missing_groups(report: Report) -> Iterator[Condition]:
     """Yield a condition for each attribute that has lost a group, or of which that is unknown."""
     for model in report.models:
         streams = streams_of(model, report)
         caught_up = all(stream.caught_up for name, stream in streams.items() if name != "outcomes")
-        # An intersection only repeats what its parts show.
+        if caught_up and model not in _SHORTFALLS:
+            # An intersection only repeats what its parts show.
+            _SHORTFALLS[model] = {
+                attribute: shortfalls(model.settings, model.counts, attribute)
+                for attribute in model.settings.attributes
+            }
         for attribute in model.settings.attributes:
             condition = Condition(GROUP_MISSING, model.name, attribute)
-            low = shortfalls(model.settings, model.counts, attribute) if caught_up else None
+            low = _SHORTFALLS[model][attribute] if caught_up else None
             if proven := [shortfall for shortfall in low or () if shortfall.is_proven]:
                 yield condition._replace(summary=_summary(model.name, attribute, proven))
             elif low is None or low:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from functools import cached_property
 from itertools import accumulate, pairwise, starmap
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -262,6 +262,11 @@ class Model(Settings):
     def warning_checks(self) -> tuple[Check, ...]:
         """Stricter limits that warn ahead of one of `checks`."""
         return split_by_severity(self.given_checks or (), tuple(self.parts))[1]
+
+    @cached_property
+    def as_json(self) -> dict[str, Any]:
+        """The settings that differ from their defaults, under the names that a config gives."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     @property
     def delay(self) -> timedelta:

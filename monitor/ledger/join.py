@@ -120,16 +120,16 @@ def _take_chunk(tables: Tables, events: Mapping[StreamName, pa.Table], clock: in
     Each statement has a fixed cost, so statements that would find no rows are left out.
     """
     db, size = tables.db, sum(map(len, events.values()))
-    with db.working_on(size):
-        _stage_events(tables, events, clock)
+    _stage_events(tables, events, clock)
     stored = _stage_stored_rows(tables, tuple(events))
     before = {stream: f"(FROM staged_{stream} WHERE place >= 0)" for stream in stored}
     after, changed = {stream: f"staged_{stream}" for stream in stored}, 0
     with db.working_on(size + sum(stored.values())):
         for stream, table in events.items():
             _fill_unavailable(tables, stream, f"staged_{stream}", table)
-        with_repeats = [stream for stream in events if _keep_superseded(tables, stream)]
+        with_repeats = [s for s in events if _has_repeats(tables, s, events[s], stored[s])]
         for stream in with_repeats:
+            _keep_superseded(tables, stream)
             after[stream] = f"(FROM staged_{stream} ANTI JOIN superseded_{stream} USING (place))"
         changes = _joined_changes(tables, after, 1)
         if stored["predictions"]:
@@ -146,7 +146,7 @@ def _take_chunk(tables: Tables, events: Mapping[StreamName, pa.Table], clock: in
             places = f"SELECT place FROM superseded_{stream}"
             db.run(f"DELETE FROM {tables[stream]} WHERE rowid IN ({places})")
     staged = [f"staged_{stream}" for stream in stored]
-    db.forget("touched", *staged, *(f"superseded_{stream}" for stream in with_repeats))
+    db.forget(*staged, *(f"superseded_{stream}" for stream in with_repeats))
     return changed
 
 
@@ -303,21 +303,20 @@ def _stage_stored_rows(tables: Tables, arrived: tuple[StreamName, ...]) -> dict[
     A new person affects all the predictions about them.
     """
     people = tables.model.people
-    by_subject = people is not None and people.match == "subject"
-    touched = [
-        f"SELECT id FROM {tables['predictions']} WHERE subject IN (SELECT id FROM staged_people)"
-        if stream == "people" and by_subject
-        else f"SELECT id FROM staged_{stream}"
-        for stream in arrived
-    ]
-    tables.db.keep("touched", " UNION ALL ".join(touched))
+    match = people.match if people else "id"
     row_counts = {}
     for stream in tables.model.streams:
-        ids = "FROM touched"
-        if stream == "people" and by_subject:
-            ids = "SELECT subject FROM staged_predictions"
-            ids += " UNION ALL SELECT id FROM staged_people" if "people" in arrived else ""
-        stored = f"SELECT rowid AS place, * FROM {tables[stream]} WHERE id IN ({ids})"
+        if stream == "predictions":
+            ids = [f"SELECT id FROM staged_{other}" for other in arrived]
+            if match == "subject" and "people" in arrived:
+                about_them = f"subject IN ({ids.pop(arrived.index('people'))})"
+                ids.append(f"SELECT id FROM {tables['predictions']} WHERE {about_them}")
+        else:
+            # The predictions are staged first, and any other row counts only beside one of them.
+            ids = [f"SELECT {match if stream == 'people' else 'id'} FROM staged_predictions"]
+            ids += [f"SELECT id FROM staged_{stream}"] if stream in arrived else []
+        wanted = " UNION ALL ".join(ids)
+        stored = f"SELECT rowid AS place, * FROM {tables[stream]} WHERE id IN ({wanted})"
         if stream in arrived:
             row_counts[stream] = tables.db.value(f"INSERT INTO staged_{stream} BY NAME {stored}")
         else:
@@ -325,18 +324,19 @@ def _stage_stored_rows(tables: Tables, arrived: tuple[StreamName, ...]) -> dict[
     return row_counts
 
 
-def _keep_superseded(tables: Tables, stream: StreamName) -> bool:
-    """Copy a stream's staged events that a later one replaces to its `superseded_` table.
+def _has_repeats(tables: Tables, stream: StreamName, events: pa.Table, stored: int) -> bool:
+    """Return whether any id has several staged rows, among new `events` and `stored` old ones."""
+    if not stored:
+        return bool(pc.count_distinct(events["id"]).as_py() < len(events))
+    repeated = f"SELECT 1 FROM staged_{stream} GROUP BY id HAVING count(*) > 1 LIMIT 1"
+    return bool(tables.db.rows(repeated))
 
-    Return whether the table was made, which it is only if some id has several rows.
-    """
-    staged = f"staged_{stream}"
-    if not tables.db.rows(f"SELECT 1 FROM {staged} GROUP BY id HAVING count(*) > 1 LIMIT 1"):
-        return False
+
+def _keep_superseded(tables: Tables, stream: StreamName) -> None:
+    """Copy a stream's staged events that a later one replaces to its `superseded_` table."""
     if _moves_on(tables, stream):
         move_on_staged(tables)
-    tables.db.keep(f"superseded_{stream}", _ranked(tables, stream, staged, "*", "> 1"))
-    return True
+    tables.db.keep(f"superseded_{stream}", _ranked(tables, stream, f"staged_{stream}", "*", "> 1"))
 
 
 def _joined_changes(tables: Tables, rows: Mapping[StreamName, str], n: int) -> str:

@@ -69,7 +69,7 @@ class Ledger:
 
     def apply_config(self, models: Mapping[str, Model]) -> None:
         """Go over to a reloaded config. A model that would lose history is left out."""
-        self.record({}, {})  # Saves the clocks, which are read back from the file below.
+        self.save_clocks()  # They are read back from the file below.
         self._apply_config(models, False)
 
     def reread(self, names: Collection[str]) -> None:
@@ -147,10 +147,11 @@ class Ledger:
 
         The states hold the positions after the batches, and `bookmarks` those within files.
         """
-        states = dict(states)
+        states, models = dict(states), dict.fromkeys(key.model for key in batches)
         # One transaction: saved apart, positions and counts could disagree after a crash.
         with self.db.transaction():
-            for name, tables in self.tables.items():
+            for name in models:
+                tables = self.tables[name]
                 events = {
                     key.stream: batch.table
                     for key, batch in batches.items()
@@ -164,14 +165,17 @@ class Ledger:
                         states[key] = state.but(superseded=state.superseded + superseded)
             for key, changes in (bookmarks or {}).items():
                 save_bookmarks(self.tables[key.model], key.stream, changes)
-            self.save(states)
-        self._held_mb += MB_PER_BATCH * len({key.model for key in batches})
+            self.save(states, models)
+        self._held_mb += MB_PER_BATCH * len(models)
         if self._held_mb >= self._memory_mb / 2:
             self._held_mb = 0
             self.db.checkpoint()
 
-    def save(self, states: Mapping[StreamKey, StreamState]) -> None:
-        """Store these streams' states and all the clocks. Call this within a transaction."""
+    def save(self, states: Mapping[StreamKey, StreamState], models: Collection[str] = ()) -> None:
+        """Store these streams' states, with the clocks of their models and of any more `models`.
+
+        Call this within a transaction.
+        """
         self.streams.update(states)
         if streams := ", ".join(
             f"({text(key.model)}, {text(key.stream)}, {text(state.model_dump_json())})"
@@ -182,14 +186,19 @@ class Ledger:
                 DELETE FROM streams WHERE stream || ' ' || model IN ({saved});
                 INSERT INTO streams VALUES {streams}
             """)
-        clocks = ", ".join(
-            f"({text(name)}, {text(clock.model_dump_json())})"
-            for name, clock in self._clocks.items()
-        )
-        self.db.run(f"""
-            UPDATE models SET clock = new.clock FROM (VALUES {clocks}) new (model, clock)
-            WHERE models.model = new.model
-        """)
+        if clocks := ", ".join(
+            f"({text(name)}, {text(self._clocks[name].model_dump_json())})"
+            for name in {*models, *(key.model for key in states)}
+        ):
+            self.db.run(f"""
+                UPDATE models SET clock = new.clock FROM (VALUES {clocks}) new (model, clock)
+                WHERE models.model = new.model
+            """)
+
+    def save_clocks(self) -> None:
+        """Store every model's clock. One that a crash sets back only delays expiry."""
+        with self.db.transaction():
+            self.save({}, self._clocks)
 
     def tidy(
         self,
@@ -208,7 +217,8 @@ class Ledger:
                 if name not in spare:
                     states |= self._expire(name, wall)
                 self._compact(name)
-        self.record({}, states)
+        with self.db.transaction():
+            self.save(states, self._clocks)
         self.db.checkpoint()
         reopen(self.db)
 
@@ -240,7 +250,7 @@ class Ledger:
         with self.db.transaction():
             if expire(tables, oldest):
                 self._clocks[name].expired_before = max(oldest, self.expired_before(name))
-                self.save({})
+                self.save({}, [name])
         for key in (StreamKey(name, stream) for stream in tables.model.streams):
             # A damaged file is a fault for as long as it lies there, however old it is.
             gaps = (

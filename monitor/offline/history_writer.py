@@ -75,7 +75,7 @@ class HistoryWriter:
         Give the `design_effects` of the last evaluation if it had them, which saves a scan.
         """
         with self.store.transaction() as db:
-            progress = history.read_progress(db)[name]
+            progress = history.progress_of(db, name)
             read_until = to_minute(now) if is_caught_up else progress.read_until or 0
             topics = StoredSchema.of(self._ledger.tables[name].model).topics
             if any(topics.get(stream, topic) != topic for stream, topic in progress.topics.items()):
@@ -93,7 +93,7 @@ class HistoryWriter:
         The import stored the minutes in `covered`. `left_out` has its older predictions by day.
         """
         with self.store.transaction() as db:
-            progress = history.read_progress(db)[name]
+            progress = history.progress_of(db, name)
             if progress.read_until is None:
                 topics = StoredSchema.of(self._ledger.tables[name].model).topics
                 progress = progress.but(updated_at=now, topics=topics)
@@ -189,7 +189,7 @@ class HistoryWriter:
         """Follow a model that starts afresh. What was counted from a wrong topic is deleted."""
         name = change.model
         summary = "The model started afresh, because the loss of its data was allowed."
-        progress = history.read_progress(db).get(name, HistoryProgress())
+        progress = history.progress_of(db, name)
         if change.wrong_topics:
             wrong = " and ".join(change.wrong_topics.values())
             summary += (
@@ -245,7 +245,7 @@ class HistoryWriter:
 
 def _seal(db: Connection, name: str, now: datetime) -> None:
     """Keep a model's stored days from being replaced by what a new or older ledger holds."""
-    progress = _rereading(history.read_progress(db).get(name, HistoryProgress()), now)
+    progress = _rereading(history.progress_of(db, name), now)
     history.seal(db, name)
     history.write_progress(db, name, progress.but(accepted=0, interrupted_at=progress.read_until))
 

@@ -125,6 +125,12 @@ def read_progress(db: Connection) -> dict[str, HistoryProgress]:
     return {model: HistoryProgress.model_validate_json(progress) for model, progress in rows}
 
 
+def progress_of(db: Connection, model: str) -> HistoryProgress:
+    """Return how far one model's history has come, which is nowhere if it has none."""
+    stored = db.execute("SELECT progress FROM progress WHERE model = ?", [model]).fetchone()
+    return HistoryProgress.model_validate_json(stored[0]) if stored else HistoryProgress()
+
+
 def write_progress(db: Connection, model: str, progress: HistoryProgress) -> None:
     db.execute("REPLACE INTO progress VALUES (?, ?)", [model, progress.model_dump_json()])
 

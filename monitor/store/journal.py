@@ -259,8 +259,7 @@ class _Differences:
     def __init__(self, name: str, model: Model | None, marks: JournalMarks, report: Report) -> None:
         self._name, self._model, self._report, self.marks = name, model, report, marks
         self._now = report.evaluated_at
-        streams = report.health.streams if report.health else ()
-        self._streams = [stream for stream in streams if stream.model == name]
+        self._streams = report.streams_of(name)
         self._failure = REMOVED if name in report.removed else report.failures.get(name)
         self.is_deleted = model is None and not self._failure
 
@@ -299,8 +298,7 @@ class _Differences:
     def _config(self, model: Model) -> Iterator[JournalEntry]:
         """Yield an entry with the model's settings and limits, if they have changed."""
         checks = (*model.checks, *model.warning_checks)
-        given = model.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-        settings = given | {"checks": [_as_json(check) for check in checks]}
+        settings = model.as_json | {"checks": [_as_json(check) for check in checks]}
         if settings == (before := self.marks.settings):
             return
         changed = sorted(

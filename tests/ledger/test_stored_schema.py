@@ -58,7 +58,7 @@ def test_a_removed_model_needs_consent(books):
     cards = {"cards": loans({"topic": "cards"})}
     with closing(Ledger(books.path, cards, allow_data_loss=["cards"])) as ledger:
         assert ledger.config_change.removed == ("loans",)
-        ledger.record({}, {})
+        ledger.save_clocks()
     books.open()
     assert (books.sizes(), books.state("predictions").accepted) == ({"female": 2}, 2)
     books.close()

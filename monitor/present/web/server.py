@@ -1,5 +1,6 @@
 """Serves an ASGI application with the `web` settings: TLS, logins and gzip."""
 
+import asyncio
 import base64
 import gzip
 import hashlib
@@ -11,6 +12,8 @@ import socket
 import ssl
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -31,6 +34,27 @@ CHALLENGES = ('Basic realm="fairmon", charset="UTF-8"', 'Bearer realm="fairmon"'
 PIECE_BYTES = 1 << 18
 MIN_BYTES_TO_COMPRESS = 1024
 RENEW_EVERY_SECONDS = 10
+
+
+class _RestingServer(uvicorn.Server):
+    """A uvicorn server that wakes once a second, where its own loop would wake ten times."""
+
+    def __init__(self, settings: uvicorn.Config) -> None:
+        super().__init__(settings)
+        self._wake: Callable[[], object] = lambda: None
+
+    def stop(self) -> None:
+        """End the main loop at once. Any thread may call this."""
+        self.should_exit = True
+        with suppress(RuntimeError):  # The event loop has ended already.
+            self._wake()
+
+    async def main_loop(self) -> None:
+        woken = asyncio.Event()
+        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, woken.set)
+        while not await self.on_tick(0):  # Tick 0 does all of a second's chores.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(woken.wait(), 1)
 
 
 class WebServer:
@@ -80,7 +104,7 @@ class WebServer:
             callback_notify=self._renew,
             timeout_notify=RENEW_EVERY_SECONDS,
         )
-        self._uvicorn = uvicorn.Server(settings)
+        self._uvicorn = _RestingServer(settings)
         self._thread = threading.Thread(
             target=self._uvicorn.run, args=([self._listener],), name="http", daemon=True
         )
@@ -98,7 +122,7 @@ class WebServer:
         self._thread.start()
 
     def close(self) -> None:
-        self._uvicorn.should_exit = True
+        self._uvicorn.stop()
         if self._thread.is_alive():
             self._thread.join()
         self._listener.close()
