@@ -1,13 +1,17 @@
 from contextlib import closing
 from datetime import timedelta
+from types import SimpleNamespace
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 from monitor.agent.runner import ModelRunner
 from monitor.alerts.incidents import AlertState
 from monitor.errors import ModelTooLarge
+from monitor.ledger.database import to_minute
 from tests.support.events import NOW
-from tests.support.ledger import Books, loan, loans
+from tests.support.ledger import Books, ago, loan, loans, outcome
 
 TICK = timedelta(seconds=15)
 
@@ -54,3 +58,35 @@ def test_a_step_builds_no_rows_and_refuses_a_model_that_is_too_large(tmp_path, m
         monkeypatch.setattr("monitor.present.memory.BYTES_PER_CELL", 1e9)
         with pytest.raises(ModelTooLarge, match="Give it fewer `windows`"):
             runner.step(AlertState(), frozenset(), NOW + 4 * TICK, TICK)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("most", "silent_minutes", "judged_at"),
+    [(0, 0, [0, 1, 2, 3, 4, 5]), (0, 30, [0, 3]), (0, 900, [0, 5]), (1, 900, [0, 1, 2, 3, 4, 5])],
+)
+def test_one_of_many_models_is_judged_less_often_the_longer_it_is_silent(
+    tmp_path, monkeypatch, most, silent_minutes, judged_at
+):
+    monkeypatch.setattr("monitor.agent.runner.MAX_MODELS_AT_EVERY_TICK", most)
+    with closing(Books(tmp_path, loans())) as books:
+        runner = ModelRunner("loans", books.ledger)
+
+        def minute_judged(ticks):
+            report, _ = runner.step(AlertState(), frozenset(), NOW + ticks * TICK, TICK)
+            return int(report.counts.times[0]) - to_minute(NOW)
+
+        books.feed(predictions=[loan("a", at=ago(minutes=silent_minutes))])
+        assert sorted({minute_judged(ticks) for ticks in range(24)}) == judged_at
+        books.feed(outcomes=[outcome("a")])
+        assert minute_judged(24) == 6
+
+
+@pytest.mark.parametrize(("models", "apart"), [(20, 5), (100, 25), (1000, 60)])
+def test_many_models_take_turns_to_estimate_design_effects(models, apart):
+    tables = dict.fromkeys((f"m{n}" for n in range(models)), Mock(model=loans()))
+    runners = [ModelRunner(name, Mock(tables=tables)) for name in tables]
+    tallies = [SimpleNamespace(times=np.array([minute])) for minute in range(apart + 1)]
+    is_due = np.diff([[runner._turn(tally) for tally in tallies] for runner in runners]) > 0
+    assert (is_due.sum(axis=1) == 1).all()
+    assert is_due.sum(axis=0).max() <= max(20, models // 25)
