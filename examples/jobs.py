@@ -1,4 +1,4 @@
-"""Write the simulated files of the guides to lending, hiring and costs into this directory."""
+"""Write the simulated files of the guides to lending, hiring, fraud and costs."""
 
 import numpy as np
 import pandas as pd
@@ -44,5 +44,13 @@ def applicants(size=8_000):
     return pd.DataFrame({"sex": sex, "race": race, "fit": fit, "advanced": fit >= 60})
 
 
-for make in (loans, screening, members, applicants):
+def payments(size=20_000):
+    """Fraud is equally common everywhere, but honest payments from the east are held more often."""
+    region, fraud = random.choice(["north", "south", "east"], size), random.random(size) < 0.02
+    held = random.random(size) < np.where(fraud, 0.8, np.where(region == "east", 0.06, 0.015))
+    columns = {"region": region, "action": np.where(held, "hold", "pay")}
+    return pd.DataFrame(columns | {"fraud": np.where(fraud, "yes", "")})
+
+
+for make in (loans, screening, members, applicants, payments):
     make().to_csv(f"{make.__name__}.csv", index=False)

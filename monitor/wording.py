@@ -26,7 +26,8 @@ REASONS: Mapping[Reason, str] = {
     "no_trials": "There is nothing to divide by: a side has no cases, or the reference no hits.",
     "catching_up": "The agent has not read to the end of its streams, so the counts are partial.",
     "selective_outcomes": (
-        "Outcomes arrive mostly for one decision, so the model's errors cannot be compared."
+        "Outcomes are known mostly for the people who got a yes, or mostly for those who got a no, "
+        "so the model's errors cannot be compared."
     ),
     "outcomes_incomplete": "The outcomes of these predictions are known to be lost or held up.",
     "predictions_incomplete": "The history lacks some of this period's predictions.",

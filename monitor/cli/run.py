@@ -93,7 +93,7 @@ def _run_once(config: "Config", stop: Event, files: "ConfigFiles", start: "Start
     from monitor.present.reports.single_run import summary
 
     outcome = run_once(config, stop, files, start)
-    typer.echo(summary(outcome.report, plain=not sys.stdout.isatty()), nl=False)
+    typer.echo(summary(outcome.report, config, files.path, plain=not sys.stdout.isatty()), nl=False)
     for fault in outcome.faults:
         typer.echo(f"fairmon: {fault}", err=True)
     raise typer.Exit(outcome.exit_status)

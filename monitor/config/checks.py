@@ -46,8 +46,8 @@ class Check(Settings):
     intersection."""
     except_groups: Several[Value] = ()
     """Groups that the check does not judge. Intersections that contain such a group are not judged
-    either. A group that a paging check leaves out raises no warning for that metric, even if a
-    stricter warning check does not leave it out."""
+    either. Listing a group on a paging check also turns off its warnings for that metric. The
+    group can still be the reference."""
     severity: Severity = "critical"
     """The highest severity that the check can raise. By default it is `critical`, or `warning` for
     a check of change."""

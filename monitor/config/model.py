@@ -93,7 +93,7 @@ class Model(Settings):
     gets 90d and 365d, unless it sets `windows` or `cadence`."""
     given_export_windows: Several[WindowSetting] | None = Field(None, alias="export_windows")
     """The windows whose counts and rates are exported as gauges. By default they are 1h, 24h, 7d
-    and 30d. If the model sets `windows` or a `cadence`, all its windows are exported. A check's
+    and 30d. If the model sets `windows` or a `cadence`, the default is all its windows. A check's
     status is always exported for every window."""
     given_checks: tuple[Check, ...] | None = Field(None, alias="checks", max_length=MAX_ITEMS)
     """The limits that the model is held to. Your list replaces the default checks, except for

@@ -265,7 +265,9 @@ class IfMissing(Settings):
     result: Side
     """The result to assume for a prediction that still has no outcome after `delay`."""
     decisions: Literal["favourable", "all"] = "favourable"
-    """Whether that result is assumed only after favourable decisions, or after all decisions."""
+    """Which predictions get that result. `favourable` gives it only to those with a favourable
+    decision, since a blocked payment cannot be charged back. Choose `all` if blocked cases are
+    followed up too. Without `all`, error rates cannot be compared."""
 
 
 def _plausible_year(moment: datetime) -> datetime:

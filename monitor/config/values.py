@@ -190,7 +190,10 @@ def _free_label(name: str) -> str:
     if not re.fullmatch(r"[a-zA-Z][a-zA-Z0-9_]*", name):
         raise ValueError("A label's name is a letter, then letters, digits and underscores.")
     if name in TAKEN_LABELS or name.startswith(("exported_", "fairmon_")):
-        raise ValueError("Alerts or Prometheus already use this label. Choose another name.")
+        raise ValueError(
+            "Alerts or Prometheus already use this label. Choose another name, such as `team`, and "
+            "use it both in the model's `labels` and in a receiver's `match`."
+        )
     return name
 
 

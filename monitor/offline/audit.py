@@ -231,4 +231,4 @@ def _why_missing(name: str, attribute: Attribute) -> str:
 
 def _listed(values: list[str]) -> str:
     more = " and more" if len(values) > MAX_VALUES else ""
-    return ", ".join(map(quote, values[:MAX_VALUES])) + more if values else "no value that occurs"
+    return ", ".join(map(quote, values[:MAX_VALUES])) + more if values else "absent from the data"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -94,6 +94,7 @@ def first_look(
     amount: str | None = None,
     score: str | None = None,
     *,
+    outcomes_file: "Table | None" = None,
     levels: str | None = None,
     scores_suffice: bool = False,
 ) -> Config:
@@ -105,10 +106,12 @@ def first_look(
     model: dict[str, Any] = {"predictions": _predictions(decision, amount, score, preview)}
     if levels:
         model["predictions"]["decision"] = read_levels(levels, preview.has, preview.labels)
-    if outcome and amount and preview.has(outcome):
+    of_outcomes = preview if outcomes_file is None else replace(preview, table=outcomes_file)
+    if outcome and amount and of_outcomes.has(outcome):
         model["outcomes"] = {"amount": outcome}
     elif outcome:
-        model["outcomes"] = {"result": _result(_rule("--outcome", outcome, preview), preview)}
+        rule = _rule("--outcome", outcome, of_outcomes)
+        model["outcomes"] = {"result": _result(rule, of_outcomes)}
     model["attributes"] = {
         field: {"field": field, "bins": bins}
         for field, bins in (read_attribute(flag, preview.has) for flag in attributes)

@@ -80,6 +80,7 @@ def open_dataset(
             files,
             selection.amount,
             score,
+            outcomes_file=selection.outcomes,
             levels=selection.levels,
             scores_suffice=scores_suffice,
         )

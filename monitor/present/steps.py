@@ -9,16 +9,20 @@ from monitor import wording
 from monitor.config.model import Model
 from monitor.config.values import MINUTE
 from monitor.counts import ALL_VERSIONS
-from monitor.fairness.assessment import assess
-from monitor.fairness.caveats import MissingIsHarmed, OneSided, TooManyRejected
+from monitor.fairness.assessment import Assessment, assess
+from monitor.fairness.caveats import MissingIsHarmed, OneSided, TooManyRejected, UnjudgedCheck
 from monitor.fairness.findings import Finding
 from monitor.fairness.ranking import incident_rank
 from monitor.metrics import RATES
-from monitor.notify.messages import explain_options
+from monitor.notify.messages import Composer, explain_options
 from monitor.report import DisparityRow, Incident, ModelReport, Report
 
 InputOptions = Mapping[str, Sequence[str]]
 """The options of a command line that chose its input, with their values. The file's key is ""."""
+SELECTIVE_OUTCOMES = (
+    "Collect outcomes for both kinds of decision. If an absent outcome always means the same, as "
+    "when only fraud is reported, say so with `outcomes.if_missing` and its `decisions: all`."
+)
 SOME_INPUT: InputOptions = {"": ["FILE"], "-c": ["CONFIG"]}
 MAX_COMMANDS = 3
 
@@ -83,11 +87,36 @@ def after_audit(report: Report, options: InputOptions) -> list[NextStep]:
         ]
     for caveat in assessment.caveats_of(MissingIsHarmed):
         return [NextStep(f"Find out why {caveat.row.attribute} is missing for those people.")]
+    if any(row.reason == "selective_outcomes" for row in _unjudged_rows(assessment)):
+        return [NextStep(SELECTIVE_OUTCOMES)]
     if assessment.status == "unknown":
         return [
             NextStep("Audit a longer period, or `merge` small groups, so that all can be judged.")
         ]
     return [_look_closer(model.settings, options)]
+
+
+def _unjudged_rows(assessment: Assessment) -> Iterator[DisparityRow]:
+    for check in assessment.caveats_of(UnjudgedCheck):
+        yield from check.rows
+
+
+def after_single_run(report: Report, composer: Composer) -> list[NextStep]:
+    """Return a step to explain each cause's worst open incident, as its page would have it."""
+    leads: dict[tuple[str, str], Incident] = {}
+    for incident in sorted(report.incidents, key=incident_rank):
+        if incident.evidence and not incident.resolved_at:
+            leads.setdefault((incident.model, incident.cause or incident.attribute), incident)
+    steps = []
+    for incident in [*leads.values()][:MAX_COMMANDS]:
+        name = f"incident {incident.id}, the {wording.finding(incident.metric, incident.attribute)}"
+        explain = composer.explain(incident, incident.evidence[0], report.evaluated_at)
+        steps.append(
+            NextStep(f"Find the cause of {name}:", explain)
+            if explain
+            else NextStep(f"Take {name}, to the model's owner.")
+        )
+    return steps
 
 
 def after_replay(report: Report, options: InputOptions) -> list[NextStep]:

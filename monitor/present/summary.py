@@ -211,7 +211,7 @@ def _no_harm(model: ModelReport, assessment: Assessment) -> Statement:
     if assessment.status == "ok":
         sentence = f"Every {LARGE_GROUP} is within the limits{but}, by {attributes}."
     else:
-        sentence = f"No group is shown to be past a limit{but}, but that is no pass."
+        sentence = f"No group is shown to be past a limit{but}, but not all are shown to be within."
     plain = [
         row
         for row in assessment.rows_with("ok")
@@ -265,8 +265,8 @@ def unjudged(assessment: Assessment, told: Iterable[tuple[str, str]] = ()) -> li
     for caveat in assessment.caveats_of(MissingIsHarmed):
         metric_by_attribute.setdefault(caveat.row.attribute, METRICS[caveat.row.metric].title)
     missing = [
-        f"The people whose {attribute} is {MISSING} are past the limit on {metric}. They are no "
-        "group, but if most of them belong to one, that group is worse off than it looks."
+        f"The people whose {attribute} is {MISSING} are past the limit on {metric}. If most of "
+        "them are really in one group, that group is worse off than it looks."
         for attribute, metric in metric_by_attribute.items()
     ]
     known = set(told)
@@ -336,13 +336,10 @@ def _tally(model: ModelReport, assessment: Assessment) -> str:
     }
     parts = ", ".join(f"{number:,} {what}" for what, number in numbers.items() if number)
     sentences = [f"Comparisons: {parts}."]
+    if assessment.findings and (model.comparisons or 0) > 1:
+        sentences.append("Among several, one may look bad by luck. The statuses allow for that.")
     sentences += [
         f"Cannot tell for {count(small.count, 'group')} with under 2% of the predictions."
         for small in assessment.caveats_of(SmallGroups)
     ]
-    if assessment.findings and (model.comparisons or 0) > 1:
-        sentences.append(
-            f"With every possible reference, {model.comparisons:,} comparisons were tried, and a "
-            "breach is too clear to be luck among so many."
-        )
     return " ".join(sentences)

@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 import pytest
 
+import monitor
 from tests.support.agent import FAIRMON, fairmon, write_config
 from tests.support.broker import Message
 from tests.support.lending import joined_counts, loans_model, messy_history, reported_counts
@@ -53,6 +54,18 @@ def test_a_first_look_says_which_values_it_took():
     assert 'score_text: favourable is "low"; unfavourable is "medium", "high".' in done.stdout
     assert 'two_year_recid: favourable is "0"; unfavourable is "1".' in done.stdout
     assert "25-45" in done.stdout
+
+
+def test_a_first_look_reads_the_outcome_from_the_file_of_outcomes(tmp_path):
+    (tmp_path / "p.csv").write_text("id,sex,paid\n1,f,yes\n2,m,yes\n3,f,no\n4,m,no\n")
+    (tmp_path / "o.csv").write_text("id,fraud\n1,no\n2,yes\n3,no\n4,no\n")
+    flags = {"decision": "paid=yes", "outcome": "fraud=no", "attributes": ["sex"], "id": "id"}
+    result = monitor.audit(tmp_path / "p.csv", outcomes=tmp_path / "o.csv", **flags)
+    cells = result.groups[["tp", "fp", "fn", "tn"]]
+    assert cells.to_numpy().tolist() == [
+        [1, 0, 1, 0],
+        [0, 1, 1, 0],
+    ]
 
 
 def test_the_favourable_side_is_never_guessed(tmp_path):

@@ -393,3 +393,10 @@ def test_the_runbook_says_what_to_do_about_every_alert_and_no_other():
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
     assert sections.keys() == ALERTS.keys()
     assert [name for name, text in sections.items() if "**What to do" not in text] == []
+
+
+def test_the_guide_to_fewer_series_keeps_every_series_that_the_rules_read():
+    [kept] = re.findall(r"regex: (.*)", (ROOT / "docs/guides/fewer-series.md").read_text())
+    expressions = " ".join(rule["expr"] for rule in ALL)
+    read = set(re.findall(r"\b(?:fairness|fairmon|process)_\w+", expressions))
+    assert {name for name in read if re.fullmatch(kept, name)} == read > {OPENED, STARTED}

@@ -220,7 +220,7 @@ def test_a_period_is_chosen_and_kept_and_a_wrong_one_has_a_way_back(page, site):
     page.get_by_label("Before").fill("2026-03-01")
     page.get_by_role("button", name="Show").click()
     page.get_by_role("link", name="week", exact=True).click()
-    expect(page.locator(".state")).to_contain_text("including 2026-02-28. On record: 1 week")
+    expect(page.locator(".state")).to_contain_text("including 2026-02-28. On record: 2026-")
     page.get_by_role("link", name="Last quarter").click()
     first_day = (pd.Period(datetime.now(UTC).date(), "Q") - 1).start_time
     expect(page.get_by_label("From")).to_have_value(f"{first_day:%Y-%m-%d}")

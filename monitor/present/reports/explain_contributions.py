@@ -87,7 +87,10 @@ def causes(explanation: Explanation, key: GapKey) -> Iterator[str]:
             "features."
         )
     else:
-        yield f"The part of {fit.attribute} itself, {units.text(itself.gap)}, is no finding."
+        yield (
+            f"Between people who are otherwise alike, the gap is {units.text(itself.gap)}. That "
+            f"does not show that the model reads {fit.attribute}."
+        )
 
 
 def accounts_for(row: Contribution) -> str:

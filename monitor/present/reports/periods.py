@@ -157,8 +157,8 @@ class History:
         )
         incomplete = [period.name for period in self.periods if period.is_incomplete]
         return (
-            f"Asked for: {self.asked}. On record: {words.count(len(self.periods), self.by)} "
-            f"from {whole.days}: {', '.join(tallies)}. {incidents}."
+            f"Asked for: {self.asked}. On record: {whole.days}. "
+            f"By {self.by}: {', '.join(tallies)}. {incidents}."
             + (f" Incomplete: {wording.first_few(incomplete)}." if incomplete else "")
         )
 
@@ -251,7 +251,10 @@ class History:
         last = breached[-1]
         period = {"--from": [f"{last.start:%Y-%m-%d}"], "--to": [f"{last.end:%Y-%m-%d}"]}
         options = {**SOME_INPUT, "--model": [self.name], **period}
-        why = f"The last breach was in {last.name}. History holds only sums, so export its events."
+        why = (
+            f"The last breach was in {last.name}. To explain it, you need that period's events. "
+            "Give them as FILE, or leave FILE out if the model's streams still hold them."
+        )
         return [NextStep(why), *after_audit(self.report_of(last.report), options)]
 
     def report_of(self, *models: ModelReport) -> Report:

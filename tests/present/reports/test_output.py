@@ -108,7 +108,7 @@ def test_a_table_explains_what_it_cannot_tell(printed):
     mostly_approved = {group: cells(400, 50, 50, 50, waiting=(0, 400)) for group in ("f", "m")}
     text = " ".join(printed(audit(mostly_approved)).split())
     assert text.startswith("Cannot tell loans:")
-    assert "odds or adverse error ratio by sex. Outcomes arrive mostly for one decision" in text
+    assert "odds or adverse error ratio by sex. Outcomes are known mostly for" in text
 
 
 @pytest.mark.parametrize("format", ["table", "html"])
