@@ -3,7 +3,7 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -19,6 +19,9 @@ from monitor.errors import StateError
 
 MICROS_PER_MINUTE = 60_000_000
 LEDGER_FILE = "ledger.duckdb"
+ROW_GROUP_ROWS = 122_880
+"""DuckDB adopts a commit's rows as they lie in memory if there are at least this many."""
+MAX_UNCOMMITTED_BYTES = 64 << 20
 FULL_SHARE = 0.7
 """The share of its memory above which a scratch database compresses its rows."""
 LOG_SHARE = 0.25
@@ -254,15 +257,37 @@ class Database:
         """Write the write-ahead log into the file, and compress the rows."""
         self.run("CHECKPOINT")
 
-    def compress_if_full(self) -> None:
+    @contextmanager
+    def loading(self) -> Iterator[Callable[[Collection[pa.Table]], None]]:
+        """Commit a block's inserts into a scratch database in large steps.
+
+        The block calls the yielded function with the Arrow tables that it has just inserted. DuckDB
+        copies the rows of a small commit a second time, but holds on to the tables until a commit.
+        """
+        rows = size = 0
+
+        def inserted(tables: Collection[pa.Table]) -> None:
+            nonlocal rows, size
+            rows += max(map(len, tables), default=0)
+            size += sum(table.nbytes for table in tables)
+            if rows >= ROW_GROUP_ROWS or size >= MAX_UNCOMMITTED_BYTES:
+                rows = size = 0
+                self.run("COMMIT")
+                self._compress_if_full()
+                self.run("BEGIN")
+
+        with self.transaction():
+            yield inserted
+        self._compress_if_full()
+
+    def _compress_if_full(self) -> None:
         """Compress a scratch database's rows once they fill most of its memory.
 
-        They would otherwise spill to disk at six times their size. Call this within a transaction:
-        only committed rows can be compressed, so the transaction is then committed and begun anew.
+        They would otherwise spill to disk at six times their size.
         """
         held = self.value("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
         if held > FULL_SHARE * self._memory_mb * 1e6:
-            self.run("COMMIT; CHECKPOINT; BEGIN")
+            self.checkpoint()
 
     def close(self) -> None:
         self._connection.close()

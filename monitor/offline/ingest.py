@@ -78,12 +78,18 @@ class Ingest:
     def _append(self, extra: Sequence[str] | None) -> list[pa.Table]:
         """Store every event. Unless `extra` is None, return those fields of each prediction."""
         predictions, tables = [], self._tables
-        # Each step is stored while the next is read. A commit after each would copy its rows again.
-        with tables.db.transaction(), ThreadPoolExecutor(1) as storing:
-            stored = storing.submit(self._store, {})
+        # Each step is stored while the next is read.
+        with tables.db.loading() as inserted, ThreadPoolExecutor(1) as storing:
+
+            def store(batches: Mapping[StreamName, Batch]) -> None:
+                for stream, batch in batches.items():
+                    append(tables, stream, batch.table)
+                inserted([batch.table for batch in batches.values()])
+
+            stored = storing.submit(store, {})
             for batches in self._steps(extra or ()):
                 stored.result()
-                stored = storing.submit(self._store, batches)
+                stored = storing.submit(store, batches)
                 if extra is not None and "predictions" in batches:
                     columns = [*PLACE, *(f"extra:{field}" for field in extra)]
                     predictions.append(batches["predictions"].table.select(columns))
@@ -93,11 +99,6 @@ class Ingest:
             if (settings := self._dataset.model.predictions).id:
                 self._replaced = too_many_superseded(self.events[0], settings, self._distinct)
         return predictions
-
-    def _store(self, batches: Mapping[StreamName, Batch]) -> None:
-        for stream, batch in batches.items():
-            append(self._tables, stream, batch.table)
-        self._tables.db.compress_if_full()
 
     @property
     def events(self) -> tuple[EventCounts, ...]:
