@@ -69,7 +69,7 @@ class GroupCopy:
         while not stop.is_set():
             if (stored := self._stored) != copied:
                 # In another cluster these offsets mean nothing, and the group is someone else's.
-                cluster_id = metadata(connection.admin, [])["cluster_id"]
+                cluster_id = metadata(connection.admin, []).cluster_id
                 in_this_cluster = {
                     key: subscription
                     for key, subscription in stored.items()
@@ -158,7 +158,7 @@ class Cluster:
 
     def admit(self, admin: Any) -> None:
         """Raise unless this client is connected to the ledger's cluster."""
-        cluster_id = metadata(admin, [])["cluster_id"]
+        cluster_id = metadata(admin, []).cluster_id
         refusal = self._why_not_this_cluster(admin, cluster_id) if self.id is None else None
         with self._lock:
             if self.id is None and refusal:

@@ -67,8 +67,8 @@ def describe(admin: Any, topics: Collection[str]) -> dict[str, TopicLayout]:
     """Ask the brokers for each topic's layout."""
     answer = request_metadata(admin, list(topics))
     return {
-        described["name"]: _layout(described)._replace(cluster_id=answer["cluster_id"])
-        for described in answer["topics"]
+        described.name: _layout(described)._replace(cluster_id=answer.cluster_id)
+        for described in answer.topics
     }
 
 
@@ -171,21 +171,21 @@ def whole_metadata(
         time.sleep(RETRY_SECONDS)
 
 
-def _layout(described: Mapping[str, Any]) -> TopicLayout:
+def _layout(described: Any) -> TopicLayout:
     """Turn the brokers' description of a topic into its layout."""
-    topic = described["name"]
-    if described["error_code"] == TopicAuthorizationFailedError.errno:
+    topic = described.name
+    if described.error_code == TopicAuthorizationFailedError.errno:
         return TopicLayout(problem=forbidden(topic))
-    if described["error_code"]:
+    if described.error_code:
         return TopicLayout(problem=missing(topic))
     leaders = {
-        entry["partition_index"]: Leader(entry["leader_id"], entry.get("leader_epoch", -1))
-        for entry in described["partitions"]
+        entry.partition_index: Leader(entry.leader_id, entry.leader_epoch)
+        for entry in described.partitions
     }
     offline = sorted(partition for partition, leader in leaders.items() if leader.broker < 0)
     led = sorted(leaders.keys() - set(offline))
     return TopicLayout(
-        described.get("topic_id"),
+        described.topic_id and str(described.topic_id),
         tuple(led),
         leaderless(topic, offline) if offline else None,
         leaders=tuple(leaders[partition] for partition in led),

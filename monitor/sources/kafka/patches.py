@@ -193,9 +193,16 @@ def _is_final(failure: Exception) -> bool:
 def metadata(admin: Any, topics: list[str]) -> Any:
     """Return the topics' metadata and the cluster's id, from the very same answer.
 
-    The client's `describe_topics` drops the cluster's id.
+    The client's `describe_topics` drops the cluster's id, and also asks for each topic's access
+    rights. A field that the brokers are too old for has its default.
     """
-    return {"cluster_id": None} | admin._manager.run(admin._get_cluster_metadata, topics)
+    named = [MetadataRequest.MetadataRequestTopic(name=topic) for topic in topics]
+
+    async def ask() -> Any:
+        request = MetadataRequest(topics=named, allow_auto_topic_creation=False)
+        return await admin._manager.send(request)
+
+    return admin._manager.run(ask)
 
 
 def ask_each(

@@ -203,8 +203,8 @@ def described(monkeypatch):
     def ask_and_edit(admin, topics):
         requests.append(answer := ask(admin, topics))
         for edit in edits:
-            for topic in answer["topics"]:
-                for partition in topic["partitions"]:
+            for topic in answer.topics:
+                for partition in topic.partitions:
                     edit(partition, len(requests))
         return answer
 
@@ -215,7 +215,7 @@ def described(monkeypatch):
 def test_brokers_that_name_another_leader_in_each_reply_are_read(broker, described, monkeypatch):
     """As WarpStream's do. Here every name stands for the one real broker."""
     requests, edits = described
-    edits.append(lambda partition, number: partition.update(leader_id=number))
+    edits.append(lambda partition, number: setattr(partition, "leader_id", number))
     ask_each = leaders.ask_each
 
     def ask_the_real_broker(admin, asked, seconds, ended):
@@ -236,7 +236,7 @@ def test_brokers_that_name_another_leader_in_each_reply_are_read(broker, describ
 
 def test_elections_without_end_are_not_asked_about_without_a_pause(broker, described):
     requests, edits = described
-    edits.append(lambda partition, number: partition.update(leader_epoch=number))
+    edits.append(lambda partition, number: setattr(partition, "leader_epoch", number))
     with Reading(settings_for(broker), a=broker.topic()):
         time.sleep(1.5)
     assert 0 < len(requests) < 20
