@@ -8,19 +8,25 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from threading import Event
 from typing import Any, NamedTuple
 
 import httpx
+from confluent_kafka.admin import NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.bench import MB, Bench, Result, cpu_seconds, peak_mb
 from benchmarks.catching_up import catch_up
 from benchmarks.loans import Loans, model, same_counts, varied
-from benchmarks.steady import accepted, fill
+from benchmarks.steady import fill
+from monitor.sources.kafka.source import MAX_REFRESH_SECONDS
 from tests.support.agent import Agent, rows
+from tests.support.broker import PATIENCE, fresh_name
 from tests.support.services import wait_until
 
-SECONDS, EVENTS_A_SECOND = 180, 100
+SECONDS, EVENTS_A_SECOND = 120, 100
+LOANS_A_SECOND = EVENTS_A_SECOND // 2
+"""Each loan is a prediction and an outcome."""
 PAGES = ("/", "/?model=m1", "/history?model=m1", "/api/history?model=m1")
 
 
@@ -33,11 +39,6 @@ def _eleven_groups(*topics: str) -> dict[str, Any]:
     del settings["predictions"]["version"], settings["intersections"]
     settings["attributes"]["age"]["bins"] = [25, 35, 45, 60]
     return settings
-
-
-def _until_accepted(agent: Agent, events: int) -> None:
-    """By the gauges, since the report of many models is long."""
-    wait_until(lambda: accepted(agent) == events, f"{events} events", timeout=600, every=1)
 
 
 def _check_counts(report: dict[str, Any], models: Iterable[str], predictions: int) -> None:
@@ -64,53 +65,121 @@ class Load(NamedTuple):
     peak_mb: float
 
 
-def _under_light_traffic(bench: Bench, *sizes: int) -> list[Load]:
-    """Run an agent for each number of models, side by side. Each gets the same events."""
-    most, producer = max(sizes), bench.broker.producer(linger_ms=0)
-    seconds = SECONDS if bench.scale == 1 else 60 if bench.scale >= 0.1 else 4
-    with ThreadPoolExecutor(32) as pool:
-        names = list(pool.map(bench.broker.topic, [1] * 2 * sum(sizes)))
-    pairs = zip(names[::2], names[1::2], strict=True)
-    fleets = [[*islice(pairs, size)] for size in sizes]
-    earlier = Loans(500, days=1, hours_ago=0)
-    rounds = max(round(seconds * bench.scale * EVENTS_A_SECOND / 2 / most), 1)
-    new = replace(earlier, size=most * rounds, seed=1, days=0)
+class Fleet(NamedTuple):
+    """An agent, and the topics of each of its models."""
 
-    def send(values: Sequence[str], to: Iterable[tuple[str, str]]) -> None:
-        for pair in to:
-            for topic, value in zip(pair, values, strict=True):
+    agent: Agent
+    topics: Sequence[tuple[str, str]]
+
+    def sample(self) -> range:
+        """Return the numbers of some models to ask about, since a report on all of them is long."""
+        return range(len(self.topics) - 1, -1, -max(len(self.topics) // 20, 1))
+
+    def report(self, number: int) -> dict[str, Any]:
+        answer = self.agent.client.get("/api/report", params={"model": f"m{number}"})
+        return answer.raise_for_status().json()
+
+    def wait_for(self, number: int, predictions: int) -> dict[str, Any]:
+        """Return a model's report once it is caught up, with so many predictions and outcomes."""
+
+        def whole_report() -> dict[str, Any] | None:
+            report = self.report(number)
+            totals = [row["accepted"] for row in rows(report["events"], model=f"m{number}")]
+            caught_up = all(stream["caught_up"] for stream in report["streams"])
+            return report if caught_up and totals == [predictions] * 2 else None
+
+        return wait_until(whole_report, f"the events of m{number}", timeout=600, every=1)
+
+    def wait_until_caught_up(self, predictions: int) -> str:
+        """Return the time of an evaluation in which every model of the sample had caught up."""
+        wait_until(self.agent.is_ready, "the agent", timeout=600, every=1)
+        return [self.wait_for(number, predictions) for number in self.sample()][-1]["evaluated_at"]
+
+    def wait_for_evaluation_after(self, last: str) -> None:
+        wait_until(lambda: self.report(0)["evaluated_at"] != last, "an evaluation", 600, every=1)
+
+
+def _topic_pairs(bench: Bench, pairs: int, earlier: Loans) -> list[tuple[str, str]]:
+    """Create pairs of topics all at once, and send each pair the earlier loans."""
+    topics = [(fresh_name(), fresh_name()) for _ in range(pairs)]
+    new = [NewTopic(name, 1, 1) for name in chain(*topics)]
+    for created in bench.broker.admin.create_topics(new, request_timeout=PATIENCE).values():
+        created.result()
+    producer = bench.broker.producer(compression_type="lz4", linger_ms=100)
+    _, *by_stream = zip(*earlier.events(), strict=True)
+    for pair in topics:
+        for topic, values in zip(pair, by_stream, strict=True):
+            for value in values:
+                producer.produce(topic, value)
+    producer.flush()
+    return topics
+
+
+def _send_trickle(bench: Bench, fleets: Sequence[Fleet], stop: Event) -> int:
+    """Send every fleet new loans, each to the next of its models. Return how many were sent."""
+    producer, start = bench.broker.producer(linger_ms=0), time.monotonic()
+    sent = 0
+    while not stop.wait(start + sent / LOANS_A_SECOND - time.monotonic()):
+        if not sent % LOANS_A_SECOND:
+            events = Loans(LOANS_A_SECOND, seed=1 + sent, days=0, hours_ago=0).events()
+        for fleet in fleets:
+            pair = fleet.topics[sent % len(fleet.topics)]
+            for topic, value in zip(pair, events[sent % LOANS_A_SECOND][1:], strict=True):
                 producer.produce(topic, value)
         producer.poll(0)
-
-    for _, *values in earlier.events():
-        send(values, chain(*fleets))
+        sent += 1
     producer.flush()
-    usual = {"evaluate_every": "15s" if bench.scale >= 0.1 else "1s"}
+    return sent
+
+
+def _under_light_traffic(bench: Bench, *sizes: int) -> list[Load]:
+    """Run an agent for each number of models, side by side, and measure it once it has settled.
+
+    Many models are stored and judged once a minute, and take turns with their design effects. So
+    whole minutes hold all of an agent's work, except the hourly expiry and writing of the history.
+    Nothing is scraped meanwhile: `routes` measures that.
+    """
+    is_timed = bench.scale >= 0.1
+    seconds, rest = (SECONDS, MAX_REFRESH_SECONDS + 2) if is_timed else (2, 0)
+    # Even the first batch that is measured must have events for every model.
+    warm_up = rest + max(sizes) // LOANS_A_SECOND
+    earlier = Loans(500, days=1, hours_ago=0)
+    pairs = iter(_topic_pairs(bench, sum(sizes), earlier))
     with ExitStack() as stack:
-        agents = []
+        fleets = []
+        for size in sizes:
+            topics = [*islice(pairs, size)]
+            models = {f"m{n}": _different(n, *pair) for n, pair in enumerate(topics)}
+            every = "15s" if is_timed else "1s"
+            agent = Agent(bench.directory(), bench.broker.address, models, evaluate_every=every)
+            fleets.append(Fleet(stack.enter_context(agent).start(wait=False), topics))
+        caught_up_at = {fleet.agent: fleet.wait_until_caught_up(earlier.size) for fleet in fleets}
+        pool, stop = stack.enter_context(ThreadPoolExecutor(1)), Event()
+        stack.callback(stop.set)
+        traffic, warm_at = (
+            pool.submit(_send_trickle, bench, fleets, stop),
+            time.monotonic() + warm_up,
+        )
+        # An agent that has caught up writes its history before it evaluates again.
         for fleet in fleets:
-            models = {f"m{n}": _different(n, *pair) for n, pair in enumerate(fleet)}
-            agent = Agent(bench.directory(), bench.broker.address, models, **usual)
-            agents.append(stack.enter_context(agent).start())
-            _until_accepted(agent, 2 * len(fleet) * earlier.size)
-        pids = [agent.process.pid for agent in agents]
-        start, before = time.monotonic(), [*map(cpu_seconds, pids)]
-        for sent in range(new.size):
-            if not sent % most:  # Each round has the time at which it is sent.
-                events = replace(new, now_ms=time.time_ns() // 10**6).events(sent, sent + most)
-            send(events[sent % most][1:], (fleet[sent % len(fleet)] for fleet in fleets))
-            time.sleep(max(0, start + seconds * (sent + 1) / new.size - time.monotonic()))
-        producer.flush()
+            fleet.wait_for_evaluation_after(caught_up_at[fleet.agent])
+        time.sleep(max(warm_at - time.monotonic(), 0))
+        pids = [fleet.agent.process.pid for fleet in fleets]
+        before = [*map(cpu_seconds, pids)]
+        time.sleep(seconds)
         loads = [
-            Load((cpu_seconds(pid) - cpu) / (time.monotonic() - start), peak_mb(pid))
+            Load((cpu_seconds(pid) - cpu) / seconds, peak_mb(pid))
             for pid, cpu in zip(pids, before, strict=True)
         ]
-        for agent, size in zip(agents, sizes, strict=True):
-            agent.process.send_signal(signal.SIGHUP)  # A reload stores at once what has been read.
-            _until_accepted(agent, 2 * (size * earlier.size + new.size))
-            for n in range(0, size, max(size // 20, 1)):
-                report = agent.client.get("/api/report", params={"model": f"m{n}"}).json()
-                _check_counts(report, [f"m{n}"], earlier.size + len(range(n, new.size, size)))
+        stop.set()
+        sent = traffic.result()
+        time.sleep(rest)  # A reader may rest that long before it fetches the last events.
+        for fleet in fleets:
+            fleet.agent.process.send_signal(signal.SIGHUP)  # A reload stores what has been read.
+        for fleet in fleets:
+            for number in fleet.sample():
+                size = earlier.size + len(range(number, sent, len(fleet.topics)))
+                _check_counts(fleet.wait_for(number, size), [f"m{number}"], size)
     return loads
 
 

@@ -68,8 +68,13 @@ def _fill(tables: Tables, loans: Loans, outcomes: str) -> None:
         compact(tables, table)
 
 
-def trickle(bench: Bench, on_record: Loans, per_second: int, delay: str) -> Trickle:
-    """Half the events are new predictions, and half are outcomes of stored ones."""
+def trickle(
+    bench: Bench, on_record: Loans, per_second: int, delay: str, scrape_every: int
+) -> Trickle:
+    """Half the events are new predictions, and half are outcomes of stored ones.
+
+    The agent's CPU includes a scrape every `scrape_every` seconds, which also times the wait.
+    """
     topics = bench.broker.topic(4), bench.broker.topic(4)
     settings, pairs = model(*topics, delay), per_second // 2
     seconds = 120 if bench.scale == 1 else 3
@@ -89,7 +94,8 @@ def trickle(bench: Bench, on_record: Loans, per_second: int, delay: str) -> Tric
                 producer.produce(topics[0], new[n][1])
                 producer.produce(topics[1], old[n][2])
                 time.sleep(max(0, start + (n + 1) / pairs - time.monotonic()))
-            longest = max(longest, time.monotonic() - start - accepted(agent) / per_second)
+            if not second % scrape_every:
+                longest = max(longest, time.monotonic() - start - accepted(agent) / per_second)
         share = (cpu_seconds(agent.process.pid) - cpu) / (time.monotonic() - start)
         producer.flush()
         peak = peak_mb(agent.process.pid)
@@ -100,7 +106,7 @@ def trickle(bench: Bench, on_record: Loans, per_second: int, delay: str) -> Tric
 
 
 def small(bench: Bench) -> Iterator[Result]:
-    run = trickle(bench, Loans(bench.size(100_000)), per_second=10, delay="1h")
+    run = trickle(bench, Loans(bench.size(100_000)), per_second=10, delay="1h", scrape_every=15)
     yield Result(
         "100,000 on record, 10 events a second",
         f"{run.peak_mb:.0f} MB, {run.share_of_a_core:.1%} of a core",
@@ -110,7 +116,8 @@ def small(bench: Bench) -> Iterator[Result]:
 
 
 def huge(bench: Bench) -> Iterator[Result]:
-    run = trickle(bench, Loans(bench.size(100_000_000)), per_second=20, delay="30d")
+    waiting = Loans(bench.size(100_000_000))
+    run = trickle(bench, waiting, per_second=20, delay="30d", scrape_every=1)
     yield Result(
         "100M waiting, 20 events a second",
         f"{run.peak_mb:.0f} MB, {run.share_of_a_core:.1%} of a core, "
