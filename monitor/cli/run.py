@@ -1,5 +1,6 @@
 """The commands of a live agent: `run`, `snapshot`, `demo`, `import` and `flink`."""
 
+import gc
 import sys
 from pathlib import Path
 from threading import Event, Timer
@@ -85,6 +86,7 @@ def run(
     if once:
         _run_once(settings, stop, files, start)
     else:
+        gc.freeze()  # The modules and the config stay, so no collection need visit them again.
         run_agent(settings, stop, files=files, options=start)
 
 

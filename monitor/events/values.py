@@ -17,6 +17,7 @@ from monitor.config.values import WHOLE_NUMBER, normalise_side
 from monitor.counts import ALL_VERSIONS
 from monitor.errors import ConfigError
 from monitor.events.batch import Column
+from monitor.events.statements import FEW_ROWS, Statements
 from monitor.numerals import as_shares, may_hold
 
 CHUNK_BYTES = 2**20
@@ -68,6 +69,7 @@ def _connection() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
         config={
             "threads": 1,
+            "async_threads": 0,
             # Only a ceiling. It must clear the parse of the densest event allowed, about 250 MB.
             "memory_limit": "512MB",
             "temp_directory": "",
@@ -83,12 +85,19 @@ def _connection() -> duckdb.DuckDBPyConnection:
     return connection
 
 
+@cache
+def _statements() -> Statements:
+    return Statements(_connection())
+
+
 def query(sql: str, events: pa.Table, **parameters: object) -> pa.Table:
     """Run `sql` on the table `events`, keeping its order. Users' text goes in `parameters`."""
     with _LOCK:
         connection = _connection()
         connection.register("events", _in_small_chunks(events))
         try:
+            if len(events) <= FEW_ROWS:
+                return _statements().table(sql, parameters)
             return connection.sql(sql, params=parameters).to_arrow_table()
         finally:
             connection.unregister("events")

@@ -30,18 +30,27 @@ def cell_columns(model: Model) -> list[str]:
     return ["version", "decision", "result", "overlap", "late", *map(column, model.factors)]
 
 
-def joined(model: Model, predictions: str, outcomes: str, people: str, extra: str = "") -> str:
+def joined(
+    model: Model,
+    predictions: str,
+    outcomes: str,
+    people: str,
+    extra: str = "",
+    *,
+    ids_may_repeat: bool = True,
+) -> str:
     """Return SQL that joins each prediction to its outcome and its person.
 
     A row has the prediction's `minute`, its cell columns and the numbers that measures read. The
     three streams are given as SQL for their rows. `extra` is SQL for further columns, which may
-    refer to the prediction as `p` and to its outcome as `o`.
+    refer to the prediction as `p` and to its outcome as `o`. Only if `ids_may_repeat` among the
+    predictions can several versions have scored one id.
     """
     joins = f"LEFT JOIN {outcomes} o ON o.id = p.id"
     if model.people:
         joins += f" LEFT JOIN {people} person ON person.id = p.{model.people.match}"
     overlap = str(ONE_VERSION)
-    if model.predictions.version:
+    if model.predictions.version and ids_may_repeat:
         joins += f"""
             LEFT JOIN (
                 SELECT id, arg_max(version, (micros, version)) AS latest FROM {predictions}
@@ -174,30 +183,39 @@ def add_counts(tables: Tables, changes: str) -> int:
         f"SELECT {set_columns}, sum({added['n']}) AS total, {lists} FROM joined GROUP BY ALL"
         for set_columns in _cells_by_set(model)
     )
-    db.keep("changes", f"WITH joined AS ({changes}) {by_set}")
+    last_cell = f"(SELECT coalesce(max(cell), 0) FROM {cells})"
+    new_so_far = "count(*) FILTER (cells.cell IS NULL) OVER (ROWS UNBOUNDED PRECEDING)"
+    db.keep(
+        "changes",
+        f"""
+        WITH joined AS ({changes})
+        SELECT changes.*, cells.cell IS NULL AS is_new,
+            coalesce(cells.cell, {last_cell} + {new_so_far}) AS cell
+        FROM ({by_set}) changes LEFT JOIN {cells} cells ON {same_cell}
+        """,
+    )
     counts = f"""
         SELECT minute, cell, {sums_of(model)} FROM (
             SELECT minute, cell, {", ".join(f"{sql} AS {field}" for field, sql in added.items())}
             FROM (
                 SELECT cell, {", ".join(f"unnest({field}) AS {field}" for field in carried)}
-                FROM changes JOIN {cells} cells ON {same_cell}
+                FROM changes
             )
         ) GROUP BY ALL HAVING {any_left(model)}
     """
-    db.run(f"""
-        INSERT INTO {cells} BY NAME
-        SELECT {listed}, (SELECT coalesce(max(cell), 0) FROM {cells}) + row_number() OVER () AS cell
-        FROM changes ANTI JOIN {cells} cells ON {same_cell}
-    """)
+    [(total, has_new_cells)] = db.rows(
+        "SELECT sum(total) FILTER (grouping_set = 0), bool_or(is_new) FROM changes"
+    )
+    if has_new_cells:
+        db.run(f"INSERT INTO {cells} BY NAME SELECT {listed}, cell FROM changes WHERE is_new")
     if coarser := rollups(model):
         db.keep("by_minute", counts)
         counts = "FROM by_minute"
         for table in coarser:
             roll_up(tables, table, counts)
     db.run(f"INSERT INTO {tables['counts']} {counts}")
-    total = db.value("SELECT coalesce(sum(total), 0) FROM changes WHERE grouping_set = 0")
     db.forget("changes", *(["by_minute"] if coarser else []))
-    return int(total)
+    return int(total or 0)
 
 
 def _cells_by_set(model: Model) -> list[str]:
@@ -247,15 +265,17 @@ def recount(tables: Tables) -> None:
         chunk = f"FROM recounted WHERE rowid >= {start} AND rowid < {start + step}"
         added += add_counts(tables, chunk)
     db.forget("recounted")
-    check_added(tables, added, tables["predictions"], f"(FROM {tables['predictions']} LIMIT 0)")
+    check_added(tables, added, tables["predictions"])
 
 
-def check_added(tables: Tables, added: int, after: str, before: str) -> None:
+def check_added(tables: Tables, added: int, after: str, before: str | None = None) -> None:
     """Raise unless `added` is how many more decisions the predictions `after` hold than `before`.
 
     Each prediction must count exactly once, and a fault in the join or in DuckDB must not be
     stored. `after` and `before` are SQL for rows of predictions.
     """
-    size = f"(SELECT coalesce(sum({decisions(tables.model)}), 0) FROM {{}} p)"
-    if added != tables.db.value(f"SELECT {size.format(after)} - {size.format(before)}"):
+    sizes = f"SELECT {decisions(tables.model)} AS size FROM {after} p"
+    if before:
+        sizes += f" UNION ALL SELECT -{decisions(tables.model)} FROM {before} p"
+    if added != (tables.db.value(f"SELECT sum(size) FROM ({sizes})") or 0):
         raise RuntimeError("A batch's counts do not add up to its predictions.")

@@ -16,6 +16,7 @@ import pyarrow as pa
 from monitor.config.values import EPOCH, MINUTE
 from monitor.counts import Ints
 from monitor.errors import StateError
+from monitor.events.statements import FEW_ROWS, Statements
 
 MICROS_PER_MINUTE = 60_000_000
 LEDGER_FILE = "ledger.duckdb"
@@ -31,8 +32,6 @@ That compresses each table's last rows anew, so it should not happen at every la
 """
 BLOCK_BYTES = 2**18
 """DuckDB's own default."""
-FEW_ROWS = 2048
-"""Optimizing a statement takes longer than running it on so many."""
 MB_PER_THREAD = 200
 """The memory that each of DuckDB's threads needs to join or group more rows than fit in it."""
 STORAGE_FAULTS = (
@@ -156,6 +155,7 @@ class Database:
                     "python_enable_replacements": False,
                 },
             )
+        self._statements, self._is_on_few_rows = Statements(self._connection), False
         # Only `checkpoint` and a full log write into the file, so closing a damaged one is safe.
         self.run("PRAGMA disable_checkpoint_on_shutdown; PRAGMA disable_progress_bar")
 
@@ -167,11 +167,11 @@ class Database:
 
     def run(self, sql: str) -> None:
         with self._as_state_errors():
-            self._connection.execute(sql)
+            self._execute(sql)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         with self._as_state_errors():
-            return self._connection.execute(sql).fetchall()
+            return self._execute(sql).fetchall()
 
     def value(self, sql: str) -> Any:
         """Return the single value of a query that gives one row and one column."""
@@ -181,12 +181,14 @@ class Database:
     def arrays(self, sql: str) -> dict[str, Ints]:
         """Return a query's columns as NumPy arrays. Its values must all be whole numbers."""
         with self._as_state_errors():
-            columns = self._connection.execute(sql).fetchnumpy()
+            columns = self._execute(sql).fetchnumpy()
         return {name: np.asarray(column, dtype=np.int64) for name, column in columns.items()}
 
     def table(self, sql: str) -> pa.Table:
         """Return a query's rows as an Arrow table."""
         with self._as_state_errors():
+            if self._is_on_few_rows:
+                return self._statements.table(sql)
             return self._connection.sql(sql).to_arrow_table()
 
     def keep(self, name: str, sql: str) -> int:
@@ -211,15 +213,18 @@ class Database:
     def working_on(self, rows: int) -> Iterator[None]:
         """Turn DuckDB's optimizer off for a block whose statements read only a few `rows`.
 
-        Optimizing them would take longer than running them as written.
+        Optimizing them would take longer than running them as written. They are also kept parsed
+        until the connection closes, so their text should hold no value that changes with time.
         """
-        if rows > FEW_ROWS:
+        if rows > FEW_ROWS or self._is_on_few_rows:
             yield
             return
         self.run("PRAGMA disable_optimizer")
+        self._is_on_few_rows = True
         try:
             yield
         finally:
+            self._is_on_few_rows = False
             with suppress(StateError):  # An aborted transaction refuses all but its rollback.
                 self.run("PRAGMA enable_optimizer")
 
@@ -291,6 +296,9 @@ class Database:
 
     def close(self) -> None:
         self._connection.close()
+
+    def _execute(self, sql: str) -> duckdb.DuckDBPyConnection:
+        return (self._statements if self._is_on_few_rows else self._connection).execute(sql)
 
     @contextmanager
     def _as_state_errors(self) -> Iterator[None]:

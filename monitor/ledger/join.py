@@ -128,14 +128,15 @@ def _take_chunk(tables: Tables, events: Mapping[StreamName, pa.Table], clock: in
         for stream, table in events.items():
             _fill_unavailable(tables, stream, f"staged_{stream}", table)
         with_repeats = [s for s in events if _has_repeats(tables, s, events[s], stored[s])]
+        # Stored predictions are looked at for repeats only beside new ones.
+        ids_may_repeat = "predictions" in with_repeats or "predictions" not in events
         for stream in with_repeats:
             _keep_superseded(tables, stream)
             after[stream] = f"(FROM staged_{stream} ANTI JOIN superseded_{stream} USING (place))"
-        changes = _joined_changes(tables, after, 1)
-        if stored["predictions"]:
-            changes += f" UNION ALL {_joined_changes(tables, before, -1)}"
-        added = add_counts(tables, changes)
-        check_added(tables, added, after["predictions"], before["predictions"])
+        changes = _joined_changes(tables, after, 1, ids_may_repeat)
+        if replaced := before["predictions"] if stored["predictions"] else None:
+            changes += f" UNION ALL {_joined_changes(tables, before, -1, ids_may_repeat)}"
+        check_added(tables, add_counts(tables, changes), after["predictions"], replaced)
         if "predictions" in with_repeats:
             changed = _count_changed(tables, "superseded_predictions", after["predictions"])
         for stream in events:
@@ -339,10 +340,14 @@ def _keep_superseded(tables: Tables, stream: StreamName) -> None:
     tables.db.keep(f"superseded_{stream}", _ranked(tables, stream, f"staged_{stream}", "*", "> 1"))
 
 
-def _joined_changes(tables: Tables, rows: Mapping[StreamName, str], n: int) -> str:
+def _joined_changes(
+    tables: Tables, rows: Mapping[StreamName, str], n: int, ids_may_repeat: bool
+) -> str:
     """Return SQL that joins these rows of each stream, to be counted `n` times by `add_counts`."""
     predictions, outcomes, people = (rows.get(stream, tables[stream]) for stream in STREAMS)
-    return joined(tables.model, predictions, outcomes, people, f"{n} AS n")
+    return joined(
+        tables.model, predictions, outcomes, people, f"{n} AS n", ids_may_repeat=ids_may_repeat
+    )
 
 
 def _count_changed(tables: Tables, superseded: str, latest: str) -> int:

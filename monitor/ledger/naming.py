@@ -55,6 +55,8 @@ def group_names(tables: Tables, attribute: str, cells: pa.Table) -> Names:
     """
     parts = tables.model.parts.get(attribute, (attribute,))
     stored = cells.select([attribute_column(part) for part in parts])
+    if not len(stored):
+        return Names.of(stored[0])
     combination = first = np.zeros(len(cells), np.int64)
     for values in map(Names.of, stored.columns):
         combined = combination * (len(values.distinct) + 1) + values.positions
@@ -105,7 +107,9 @@ def newest_versions(
 
 
 def _first_by(ranks: Ints, names: pa.StringArray, limit: int) -> list[str]:
-    """Return the names with the lowest ranks. Equal ranks go by name."""
+    """Return the names with the lowest ranks, in any order. Equal ranks go by name."""
+    if len(names) <= limit:
+        return list(names.to_pylist())
     keys = [("rank", "ascending"), ("name", "ascending")]
     order = pc.sort_indices(pa.table({"rank": ranks, "name": names}), keys)
     return list(names.take(order[:limit]).to_pylist())

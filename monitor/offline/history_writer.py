@@ -130,15 +130,15 @@ class HistoryWriter:
     ) -> None:
         assert progress.updated_at
         self.writes[name] += 1
-        if design_effects is None:
-            design_effects = self._measure_design_effects(name, progress.updated_at)
         tables, minute = self._ledger.tables[name], to_minute(progress.updated_at)
         known_at = minute if progress.read_until is None else progress.read_until
         unseen, losses = self._missing_outcomes(name, progress.updated_at)
-        days = [
-            _day(day, sums, design_effects, losses, known_at)
-            for day, sums in daily_sums(tables, minute, unseen).items()
-        ]
+        by_day = daily_sums(tables, minute, unseen)
+        if design_effects is None:
+            design_effects = (
+                self._measure_design_effects(name, progress.updated_at) if by_day else {}
+            )
+        days = [_day(day, sums, design_effects, losses, known_at) for day, sums in by_day.items()]
         held_from = self._ledger.expired_before(name) // MINUTES_PER_DAY
         history.write_days(db, name, days, progress.topics, held_from, minutes(tables.model.delay))
         omissions = ledger_omissions(tables.model, self._stream(name, "predictions"), progress)
