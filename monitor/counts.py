@@ -3,6 +3,11 @@
 Every array starts with the axes [time, slice]. There is one time for the agent and `audit`, and
 many for `replay`. Times are whole minutes since the epoch. At minute `t`, a window of `W` minutes
 holds the predictions of the minutes after `t - W`, up to and including `t`.
+
+The arrays have Fortran's order in memory, so that the times lie side by side. NumPy then sums or
+compares a few groups for thousands of times at once, which is several times as fast as a few groups
+at each time. Most operations keep that order. An array that is made afresh and meets the counts
+should ask for `order="F"`. Only the speed depends on it.
 """
 
 from collections.abc import Callable, Mapping

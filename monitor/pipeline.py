@@ -40,7 +40,8 @@ from monitor.ledger.days import UnpackedDay, concatenate, unpacked, within
 from monitor.ledger.measures import shared_measures
 from monitor.ledger.pairs import PairsOverTime, count_pairs
 from monitor.ledger.schema import Tables
-from monitor.ledger.sums import sums_in_blocks, sums_now, sums_over_time
+from monitor.ledger.sums import sums_in_blocks, sums_now
+from monitor.ledger.timeline import sums_over_time
 from monitor.ledger.windows import ALWAYS, LAST_MINUTE, Periods, Span, Windows
 from monitor.report import ModelReport
 
@@ -179,8 +180,8 @@ class Timeline:
         self._name, self._model = name, (model := tables.model)
         self._periods = periods = Periods.sliding(model, within, MAX_VERSIONS)
         sums = sums_over_time(tables, periods)
-        self._windows = Windows(model, sums, periods, unobserved)
         self._pairs = PairsOverTime(tables, sums, periods) if model.predictions.subject else None
+        self._windows = Windows(model, sums, periods, unobserved)
         self._series = [*_series_by_slice(model, [sums])] if model.estimates_repeats else []
         self.busy: Ints = self._windows.busy[0][1:]
         """The minutes that have predictions."""

@@ -63,24 +63,24 @@ class Rule:
         self.comparison, self.direction = comparison, direction
         self.is_below = direction == "below"
         self.limit = comparison.limits.least if self.is_below else comparison.limits.most
-        self.limits = np.broadcast_to(
-            self.limit if limits is None else limits, comparison.value.shape
-        )
+        self._given: Limit = self.limit if limits is None else limits
+        self.limits = np.broadcast_to(self._given, comparison.trials.shape)
 
     @cached_property
     def past(self) -> Bools:
         """Where the estimate is judged, and past the limit."""
-        value = self.comparison.value
-        least, most = (self.limits, math.inf) if self.is_below else (-math.inf, self.limits)
-        counts = self.comparison.judged & ~self.comparison.is_negligible
-        return counts & is_past(least, most, value, value)
+        comparison = self.comparison
+        least, most = (self._given, math.inf) if self.is_below else (-math.inf, self._given)
+        past = comparison.judged & is_past(least, most, comparison.value, comparison.value)
+        return past & ~comparison.is_negligible if comparison.rate.of_undecided else past
 
     @cached_property
     def evidence(self) -> Evidence:
         comparison = self.comparison
-        z = np.full(self.past.shape, -np.inf)
-        references = np.broadcast_to(comparison.reference.position, self.past.shape).copy()
-        cells = np.nonzero(self.past)
+        z = np.full(self.past.shape, -np.inf, order="F")
+        references = np.broadcast_to(comparison.reference.position, self.past.shape).copy("F")
+        # This is `np.nonzero`, which is slow on many axes.
+        cells = np.unravel_index(np.flatnonzero(self.past.T), self.past.shape, order="F")
         step = MAX_PAIRS // max(len(comparison.groups), 1)
         for start in range(0, len(cells[0]), step):
             block = tuple(axis[start : start + step] for axis in cells)
@@ -120,16 +120,12 @@ class Rule:
 
     def _against_every_candidate(self, cells: Cells) -> Evidence:
         """Test against each candidate reference, since the best group may be small and lucky."""
-        candidates = self._candidates[cells[:3]]
+        candidates = self.comparison.estimator.candidates(cells, below=self.is_below)
         cell, candidate = np.nonzero(candidates)
         z = np.full(candidates.shape, -np.inf)
         z[cell, candidate] = self.z_past(tuple(axis[cell] for axis in cells), candidate)
         best = self.comparison.reference.position[*cells[:3], 0]
         return Evidence(z.max(-1), np.where(z.max(-1) > 0, z.argmax(-1), best))
-
-    @cached_property
-    def _candidates(self) -> Bools:
-        return self.comparison.estimator.candidates(below=self.is_below)
 
 
 class Compared(NamedTuple):

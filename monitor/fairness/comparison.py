@@ -4,7 +4,7 @@ A comparison is composed of an estimator, perhaps adjusted by strata, the refere
 estimator's ranking and the config choose, and the test that fits the estimator.
 """
 
-from functools import cached_property
+from functools import cached_property, reduce
 from statistics import NormalDist
 from typing import Self, get_args
 
@@ -59,7 +59,7 @@ def comparisons(context: Context, attribute: str, metric: str) -> list["Comparis
 def _shared_ranking(leader: Estimator, estimators: list[Estimator]) -> Ranking:
     """Return the leader's ranking, of the groups with enough trials for every rate if any has."""
     ranking = leader.ranking()
-    for_all = np.all([estimator.can_be_best for estimator in estimators], axis=0)
+    for_all = reduce(np.logical_and, [estimator.can_be_best for estimator in estimators])
     eligible = np.where(for_all.any(-1, keepdims=True), for_all, ranking.eligible)
     return ranking._replace(eligible=eligible)
 
@@ -151,10 +151,11 @@ class Comparison:
         too_small = (self.trials < min_size) | (self.gap.reference_trials < min_size)
         unmatched = reference.is_reference & (self.estimator.eligible.sum(-1, keepdims=True) < 2)
         no_best = (reference.setting == "best") & (reference.position == NOBODY) & (self.trials > 0)
+        not_above_zero = self.gap.not_above_zero
         causes: dict[Reason, Bools | bool] = {  # A later cause overrides an earlier one.
             "too_few": too_small | unmatched,
             "no_trials": ~self.comparable & ~no_best,
-            "not_above_zero": ~no_best & self.gap.not_above_zero,
+            "not_above_zero": not_above_zero is not False and ~no_best & not_above_zero,
             "no_baseline": self.gap.lacks_baseline,
             "overlapping_versions": context.overlapping(needs_outcomes=needs_outcomes),
             "batch_running": context.batch_running,
@@ -162,9 +163,9 @@ class Comparison:
             "selective_outcomes": self._selective,
             "catching_up": context.catching_up(needs_outcomes=needs_outcomes),
         }
-        codes = np.zeros(self.trials.shape, dtype=np.int8)
+        codes = np.zeros(self.trials.shape, np.int8, order="F")
         for name, applies in causes.items():
-            if applies is not False:
+            if applies is not False and np.any(applies):
                 np.copyto(codes, REASONS.index(name), where=applies)
         return codes
 
@@ -198,7 +199,7 @@ class Comparison:
         if self.rate.of_undecided:
             # A time when nobody is undecided must be judged, so that an open alert can end.
             applies = np.full_like(applies, self.check is not None)
-        return np.asarray(
+        return np.asfortranarray(
             applies.astype(bool)[:, None, None, None]
             & np.array(is_judged)[:, None, None]
             & by_group

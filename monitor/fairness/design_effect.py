@@ -77,7 +77,7 @@ def by_subject(counts: Counts, pairs: Mapping[str, Ints]) -> DesignEffects:
     """
     effects = {}
     for attribute, shared in pairs.items():
-        at_every_cut = np.tile(shared, (1, len(counts.slices) // shared.shape[1], 1, 1))
+        at_every_cut = np.concatenate([shared] * (len(counts.slices) // shared.shape[1]), axis=1)
         effects[attribute] = 1 + at_every_cut / np.maximum(counts.attributes[attribute].sizes(), 1)
     return effects
 
@@ -102,7 +102,7 @@ def estimated(
             pool, slices = estimates[Slice(cut=cut)], counts.at_cut(cut).slices
             by_cut.append(np.stack([np.maximum(estimates.get(s, pool), pool) for s in slices], 1))
         without_a_cut = [np.max(by_cut, axis=0)] if model.cuts else []
-        effects[attribute] = np.concatenate([*without_a_cut, *by_cut], axis=1)
+        effects[attribute] = np.asfortranarray(np.concatenate([*without_a_cut, *by_cut], axis=1))
     return effects
 
 

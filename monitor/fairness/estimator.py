@@ -92,9 +92,9 @@ class Estimator(ABC):
         merit = -self.estimate if self.lowest_is_best else self.estimate
         return Ranking(merit, self.trials, self.can_be_best, any_can_prove=True)
 
-    def candidates(self, *, below: bool) -> Bools:
-        """Return the groups that are worth testing against, for a gap below or above a limit."""
-        return self.can_be_best
+    def candidates(self, cells: Cells, *, below: bool) -> Bools:
+        """[cell, group]: return the groups worth testing against, below or above a limit."""
+        return self.can_be_best[cells[:3]]
 
     def coverage(self, decision: SideName | None) -> tuple[Ints, Ints]:
         """Return how many such decisions have the outcome for this rate, and how many are due."""
@@ -122,7 +122,7 @@ class Estimator(ABC):
 
 def divide(numerator: NDArray[Any], denominator: NDArray[Any]) -> Floats:
     """Return the quotient, and 0 where there is nothing to divide by."""
-    zeros = np.zeros(np.broadcast(numerator, denominator).shape)
+    zeros = np.zeros(np.broadcast(numerator, denominator).shape, order="F")
     return np.asarray(np.divide(numerator, denominator, out=zeros, where=denominator > 0))
 
 

@@ -111,6 +111,8 @@ class Evaluation:
 
     def why_unjudged(self, metric: str, attribute: str) -> Counter[Reason]:
         """Count what kept a check from being judged. It is empty if any time could be judged."""
+        if (metric, attribute) in self._dormant:
+            return Counter({"no_trials": 1})
         reasons: Counter[Reason] = Counter()
         for comparison, _ in self.compare(metric, attribute):
             if not comparison.judged.any():

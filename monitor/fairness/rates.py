@@ -56,16 +56,16 @@ class RateEstimator(Estimator):
         at_risk = self.rate.needs_outcomes and self.context.counts.losses
         return self.context.lost_outcomes if at_risk else None
 
-    def candidates(self, *, below: bool) -> Bools:
+    def candidates(self, cells: Cells, *, below: bool) -> Bools:
         """Leave out a group if another is both larger and better treated, which proves more."""
-        hits, trials, _ = self.tested
+        (hits, trials, _), can_be_best = self.tested.at(cells[:3]), self.can_be_best[cells[:3]]
         conceded = np.maximum((hits if below else trials - hits) - 0.5, 0)
-        merit = np.divide(conceded, trials, out=np.full(trials.shape, -1.0), where=self.can_be_best)
+        merit = np.divide(conceded, trials, out=np.full(trials.shape, -1.0), where=can_be_best)
         order = np.argsort(-trials, axis=-1)
         by_size = np.take_along_axis(merit, order, -1)
         is_best_so_far = np.empty(merit.shape, dtype=bool)
         np.put_along_axis(is_best_so_far, order, by_size == np.maximum.accumulate(by_size, -1), -1)
-        return np.asarray(is_best_so_far & self.can_be_best)
+        return np.asarray(is_best_so_far & can_be_best)
 
     def can_divide_by(self, reference_rate: Floats | Ints) -> Bools:
         """Return where a gap can be tested. A harm can be, even if neither side has a hit."""

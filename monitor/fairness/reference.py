@@ -44,7 +44,7 @@ class Ranking(NamedTuple):
             return np.full((*self.eligible.shape[:-1], 1), NOBODY)
         merit = np.where(self.eligible, self.merit, -np.inf)
         is_best = self.eligible & (merit == merit.max(-1, keepdims=True))
-        largest = (is_best * self.sizes).argmax(-1, keepdims=True)
+        largest = np.asfortranarray((is_best * self.sizes).argmax(-1, keepdims=True))
         return np.where(is_best.any(-1, keepdims=True), largest, NOBODY)
 
 
@@ -67,12 +67,13 @@ class Reference:
             return cls(setting, ranking.best(), is_named, ranking.any_can_prove)
         is_group = setting in groups and setting != "rest"
         shape = (*ranking.eligible.shape[:-1], 1)
-        return cls(setting, np.full(shape, groups.index(setting) if is_group else NOBODY), is_named)
+        position = np.full(shape, groups.index(setting) if is_group else NOBODY, order="F")
+        return cls(setting, position, is_named)
 
     @cached_property
     def is_reference(self) -> Bools:
         """Where a group is its own reference."""
-        is_reference: Bools = self.position == np.arange(len(self.is_named))
+        is_reference: Bools = np.equal(self.position, np.arange(len(self.is_named)), order="F")
         return is_reference
 
     def total(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -27,6 +27,8 @@ BY_VERSION = ""
 """The key of the breakdown by version, where the others go by their segment's name."""
 NO_SIDE = -1
 """The `decision` of undecided predictions, until they are moved to a column of their own."""
+MAX_ROWS_AT_ONCE = 300_000
+"""About how many rows of sums one statement adds up for several attributes, to bound its memory."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,9 +162,11 @@ class _Cells:
             SELECT cell, grouping_set, {version_name()} AS version, overlap, late::INTEGER AS late,
                 coalesce({decision_level(self._model)}, {NO_SIDE}) AS decision,
                 {result_side(self._model)} AS result, {", ".join(tables.attribute_columns)},
-                coalesce(size, 0)::BIGINT AS size, coalesce(last, 0) AS last
+                coalesce(size, 0)::BIGINT AS size, coalesce(last, 0) AS last,
+                coalesce(rows_of_sums, 0) AS rows_of_sums
             FROM {cells_table} LEFT JOIN (
-                SELECT cell, sum(n) AS size, max(last) AS last FROM sums GROUP BY cell
+                SELECT cell, sum(n) AS size, max(last) AS last, count(*) AS rows_of_sums
+                FROM sums GROUP BY cell
             ) USING (cell)
         """)
         self.sizes = self["size"]
@@ -208,44 +212,48 @@ class _Cells:
         # The totals are one more part, whose "group" holds a cell's `overlap` and `late`.
         in_totals = np.where(self.is_total(segment), 2 * self["overlap"] + self["late"], NO_NAME)
         is_wanted = np.isin(slice_of_cell, np.arange(1 + len(slices))[portion])
-        rows = self._summed(
-            slice_of_cell, np.where(is_wanted, [*group_of_cell, in_totals], NO_NAME)
+        parts = np.where(is_wanted, [*group_of_cell, in_totals], NO_NAME)
+        statements = (parts != NO_NAME).sum(0) @ self["rows_of_sums"] // MAX_ROWS_AT_ONCE + 1
+        summed = (
+            rows
+            for some_parts in np.array_split(parts, min(statements, len(parts)))
+            for rows in self._summed(slice_of_cell, some_parts)
         )
-        edges = rows.pop("part").searchsorted(np.arange(len(groups) + 2))
-        *of_attributes, totals = (
-            {key: values[start:end] for key, values in rows.items()}
-            for start, end in pairwise(edges)
-        )
-        totals["overlap"], totals["late"] = np.divmod(totals.pop("group"), 2)
         attributes = {}
-        for attribute, of_attribute in zip(groups, of_attributes, strict=True):
-            del of_attribute["first"], of_attribute["last"]
-            attributes[attribute] = with_cuts(
-                self._model, _with_undecided(self._model, of_attribute)
-            )
+        for attribute, rows in zip(groups, summed, strict=False):
+            del rows["first"], rows["last"]
+            attributes[attribute] = with_cuts(self._model, _with_undecided(self._model, rows))
+        [totals] = summed
+        totals["overlap"], totals["late"] = np.divmod(totals.pop("group"), 2)
         return Breakdown((ALL_VERSIONS, *slices), attributes, with_cuts(self._model, totals))
 
-    def _summed(self, slice_of_cell: Ints, groups: Ints) -> Columns:
-        """Add up `sums` by part, slice and group, in order of part and minute.
+    def _summed(self, slice_of_cell: Ints, groups: Ints) -> Iterator[Columns]:
+        """Yield each part's rows of `sums`, added up by slice and group, in order of minute.
 
         `groups` is [part, cell].
         """
         part, position = np.nonzero(groups != NO_NAME)
-        members = {column: self[column][position] for column in ("cell", "decision", "result")}
-        members |= {
+        keys = {
             "part": part,
             "version": slice_of_cell[position],
             "group": groups[part, position],
+            "decision": self["decision"][position],
+            "result": self["result"][position],
         }
-        with self._db.viewing("members", pa.table(members)):
+        # Narrow keys are grouped nearly twice as fast.
+        members = {key: pa.array(values, pa.int16()) for key, values in keys.items()}
+        with self._db.viewing("members", pa.table(members | {"cell": self["cell"][position]})):
             rows = self._db.arrays(f"""
                 SELECT part, version, "group", decision, result, minute, known,
                     min(first) AS first, max(last) AS last, {sums_as_limbs(self._model)}
                 FROM sums JOIN members USING (cell) GROUP BY ALL HAVING {any_left(self._model)}
             """)
         order = np.lexsort((rows["minute"], rows["part"]))
+        edges = rows.pop("part")[order].searchsorted(np.arange(len(groups) + 1))
         # Column by column, since a segment can have millions of rows.
-        return {key: rows.pop(key)[order] for key in [*rows]}
+        rows = {key: rows.pop(key)[order] for key in [*rows]}
+        for start, end in pairwise(edges):
+            yield {key: values[start:end] for key, values in rows.items()}
 
 
 def _position_of_other(names: Sequence[str]) -> int:
@@ -255,6 +263,8 @@ def _position_of_other(names: Sequence[str]) -> int:
 def _with_undecided(model: Model, rows: Columns) -> Columns:
     """Return the rows with the predictions of `NO_SIDE` moved from `n` to `undecided`."""
     is_decided = rows["decision"] != NO_SIDE
+    if is_decided.all():
+        return rows | {"undecided": np.broadcast_to(0, is_decided.shape)}
     summed = ["n", *(limb for measure in measures(model) for limb in measure.limbs)]
     return rows | {
         **{column: rows[column] * is_decided for column in summed},

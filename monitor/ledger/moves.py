@@ -33,7 +33,7 @@ def move_on(tables: Tables, rows: str, changing: str = "true") -> None:
         UPDATE {rows} event SET {OWN_TIME} = {EVENT_TIME}, micros = first_micros,
             {", ".join(filled)} FROM (
             SELECT id, version, min(micros) AS first_micros, {", ".join(latest)} FROM {rows}
-            WHERE {_is_repeated(rows)} GROUP BY id, version
+            WHERE {is_repeated(rows)} GROUP BY id, version
         ) history WHERE event.id = history.id AND event.version = history.version AND {changing}
     """)
 
@@ -48,10 +48,11 @@ def move_on_staged(tables: Tables) -> None:
     tables.db.run(f"""
         UPDATE {staged} SET place = place - {AHEAD} WHERE place < 0;
         INSERT INTO {staged} SELECT * REPLACE (-1 - place AS place) FROM {staged}
-        WHERE place >= 0 AND {_is_repeated(staged)}
+        WHERE place >= 0 AND {is_repeated(staged)}
     """)
     move_on(tables, staged, "place < 0")
 
 
-def _is_repeated(rows: str) -> str:
+def is_repeated(rows: str) -> str:
+    """Return a SQL condition that holds for the rows whose id has several in this table."""
     return f"id IN (SELECT id FROM {rows} GROUP BY id HAVING count(*) > 1)"

@@ -4,7 +4,7 @@ The agent and an audit count them at one time, in SQL, since they may not fit in
 needs them at thousands of times, so it reads the predictions out once.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
 
@@ -15,9 +15,9 @@ from monitor.ledger.breakdowns import Columns, Sums
 from monitor.ledger.cells import joined_without_outcomes
 from monitor.ledger.database import name, texts
 from monitor.ledger.groups import decision_level, shown_group, version_name
-from monitor.ledger.join import keep_latest
+from monitor.ledger.running_sums import edges_passed, flat_place, running_sum
 from monitor.ledger.schema import Tables, column
-from monitor.ledger.windows import Periods, Sliding, flat_place, running_sum
+from monitor.ledger.windows import LAST_MINUTE, Periods, Sliding
 
 
 def count_pairs(tables: Tables, periods: Periods, counts: Counts) -> dict[str, Ints]:
@@ -61,23 +61,32 @@ class PairsOverTime:
     """Counts a model's pairs at many times, for a replay."""
 
     def __init__(self, tables: Tables, sums: Sums, periods: Periods) -> None:
-        """Delete the superseded predictions, and read out those of subjects who have several."""
-        keep_latest(tables, "predictions")
-        tables.db.keep("repeaters", _repeaters(tables))
-        self._periods, self._pairs = (*periods.recent, *periods.matured), {}
+        """Read out the predictions of subjects who have several, as `sums_over_time` left them."""
+        level = decision_level(tables.model)
+        decided = f"SELECT cell FROM timeline_cells WHERE {level} IS NOT NULL"
+        latest = f"(FROM spans WHERE until = {LAST_MINUTE} AND cell IN ({decided}))"
+        tables.db.keep(
+            "repeaters",
+            f"""
+            SELECT several.subject, minute, cell FROM {latest} spans
+            JOIN ({_several(latest)}) several ON several.hashed = spans.subject
+            """,
+        )
+        tables.db.forget("spans")
+        self._pairs, windows = {}, (*periods.recent, *periods.matured)
         slices = tuple(sums.slices)
         for attribute, groups in sums.groups.items():
-            with _in_cells(tables, "repeaters", slices, attribute, groups) as cells:
-                rows = tables.db.arrays(f'SELECT subject, minute, slice, "group" FROM ({cells})')
+            with _in_cells(tables, "timeline_cells", slices, attribute, groups) as cells:
+                tables.db.keep("places", f'SELECT cell, slice, "group" FROM ({cells})')
+            rows = tables.db.arrays("""
+                SELECT subject, minute, slice, "group" FROM repeaters JOIN places USING (cell)
+            """)
             axes = {"slice": len(slices), "group": len(groups)}
-            self._pairs[attribute] = _Pairs(rows, self._periods, **axes)
+            self._pairs[attribute] = _Pairs(rows, windows, **axes)
 
     def at(self, times: Ints) -> dict[str, Ints]:
         """Return each attribute's pairs as [time, slice, period, group]."""
-        return {
-            attribute: np.stack([pairs.within(times, period) for period in self._periods], axis=2)
-            for attribute, pairs in self._pairs.items()
-        }
+        return {attribute: pairs.at(times) for attribute, pairs in self._pairs.items()}
 
 
 @contextmanager
@@ -137,60 +146,76 @@ def with_names(tables: Tables, rows: str, names: Mapping[str, tuple[str, str]]) 
 class _Pairs:
     """The predictions of subjects who have several, for counting their pairs at many times."""
 
-    def __init__(self, rows: Columns, periods: Iterable[Sliding], **axes: int) -> None:
+    def __init__(self, rows: Columns, periods: Sequence[Sliding], **axes: int) -> None:
         """Count for each prediction, and each length of period, the pairs that it is in.
 
         `rows` has a `subject`, a `minute` and a position on each of the `axes`, whose sizes are
         given.
         """
-        self._shape, place = tuple(axes.values()), flat_place(rows, axes)
+        self._periods, self._shape = periods, tuple(axes.values())
+        minute, place = rows["minute"], flat_place(rows, axes)
         _, run = np.unique(rows["subject"] * prod(self._shape) + place, return_inverse=True)
         # Rises with the minute, and leaps between subjects and places by more than any window.
-        position = (run << 33) + rows["minute"]
+        position = (run << 33) + minute
         order = np.argsort(position)
-        place, minute, position = place[order], rows["minute"][order], position[order]
-        index = np.arange(len(position))
         self._by_length: dict[int, Ints] = {}
         """Each period length's paired predictions, in order of time.
 
         The four rows are their minutes, their places, and their numbers of pairs with earlier and
         with later predictions.
         """
-        for length in {period.leaves - period.enters for period in periods}:
-            earlier = index - np.searchsorted(position, position - length, side="right")
-            later = np.searchsorted(position, position + length) - index - 1
-            paired = np.flatnonzero(earlier + later)
-            paired = paired[np.argsort(minute[paired])]
-            columns = [values[paired] for values in (minute, place, earlier, later)]
-            self._by_length[length] = np.array(columns, np.int32)
+        for length in sorted({period.leaves - period.enters for period in periods}, reverse=True):
+            # Only the predictions that are paired in a longer period can be in a shorter one.
+            is_near_next = np.diff(position[order]) < length
+            is_paired = np.zeros(len(order), bool)
+            is_paired[:-1] = is_near_next
+            is_paired[1:] |= is_near_next
+            order = order[is_paired]
+            paired, index = position[order], np.arange(len(order))
+            earlier = index - paired.searchsorted(paired - length, side="right")
+            later = paired.searchsorted(paired + length) - index - 1
+            columns = np.array([minute[order], place[order], earlier, later], np.int32)
+            self._by_length[length] = columns.take(np.argsort(columns[0]), axis=1)
 
-    def within(self, times: Ints, period: Sliding) -> Ints:
-        """Return as [time, *axes] how many ordered pairs in the period share a subject."""
+    def at(self, times: Ints) -> Ints:
+        """Return as [time, slice, period, group] how many ordered pairs share a subject."""
+        slices, groups = self._shape
+        pairs = np.empty((len(times), slices, len(self._periods), groups), np.int64, order="F")
+        for position, period in enumerate(self._periods):
+            pairs[:, :, position] = self._within(times, period)
+        return pairs
+
+    def _within(self, times: Ints, period: Sliding) -> Ints:
+        """Return the pairs in one period, as [time, slice, group].
+
+        A pair is in the period from when its later half enters until its earlier half leaves.
+        """
         enters, leaves = period.enters, period.leaves
         rows = self._by_length[leaves - enters]
         reach = np.array([times[0] - leaves, times[-1] - enters], np.int32)
         gone, near = rows[0].searchsorted(reach, side="right")
-        # A pair is in the period from when its later half enters until its earlier half leaves.
         _, place, earlier, later = rows[:, :gone]
         before = np.bincount(place, earlier - later, prod(self._shape)).astype(np.int64)
         minute, place, earlier, later = rows[:, gone:near].astype(np.int64)
-        entries, exits = (minute + enters, earlier), (minute + leaves, later)
-        pairs = running_sum(times, self._shape, place, entries, exits)
-        return 2 * (pairs + before.reshape(self._shape))
+        entries = edges_passed(times + 1 - enters, minute), earlier
+        exits = edges_passed(times + 1 - leaves, minute), later
+        pairs = running_sum(len(times), self._shape, place, entries, exits)
+        return 2 * (pairs + before.reshape(self._shape, order="F"))
 
 
 def _repeaters(tables: Tables) -> str:
-    """Return SQL for the counted predictions of the subjects who have more than one.
-
-    Each subject gets a small number in place of its hash.
-    """
-    several = f"""
-        SELECT subject AS hashed, row_number() OVER () AS subject FROM {tables["predictions"]}
-        GROUP BY hashed HAVING count(*) > 1
-    """
+    """Return SQL for the counted predictions of the subjects who have more than one."""
     predictions = joined_without_outcomes(tables, "p.subject AS hashed")
     return f"""
         SELECT subject, minute, version, {", ".join(tables.attribute_columns)}
-        FROM ({predictions}) JOIN ({several}) USING (hashed)
+        FROM ({predictions}) JOIN ({_several(tables["predictions"])}) USING (hashed)
         WHERE {decision_level(tables.model)} IS NOT NULL
+    """
+
+
+def _several(predictions: str) -> str:
+    """Return SQL that numbers each `hashed` subject with several predictions as a `subject`."""
+    return f"""
+        SELECT subject AS hashed, row_number() OVER () AS subject FROM {predictions}
+        GROUP BY hashed HAVING count(*) > 1
     """

@@ -1,14 +1,12 @@
 """Turning sums into counts: every window at every time, the pool of versions, and the totals.
 
 A prediction enters a period at one age and leaves it at another, but neither before it is known.
-So a period's count is a running sum of entries, less a running sum of exits.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from math import prod
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -36,6 +34,7 @@ from monitor.ledger.breakdowns import (
 )
 from monitor.ledger.cells import EARLIER_OF_SEVERAL, LATEST_OF_SEVERAL
 from monitor.ledger.measures import Measure, products, shared_measures
+from monitor.ledger.running_sums import Changes, Stretches
 
 FIRST_MINUTE, LAST_MINUTE = -(2**31), 2**31 - 1
 FOREVER = 2**32
@@ -73,9 +72,10 @@ class WholeDays:
 
 
 Sliding = SlidingPeriod | WholeDays
+Minutes = TypeVar("Minutes", int, Ints)
 
 
-def next_midnight(minute: int) -> int:
+def next_midnight(minute: Minutes) -> Minutes:
     """Return the first midnight in UTC that is not before this minute."""
     return -(-minute // MINUTES_PER_DAY) * MINUTES_PER_DAY
 
@@ -195,11 +195,41 @@ def _busy_minutes(breakdown: Breakdown, position: int) -> Ints:
 
 
 def _as_one_group(totals: Columns) -> Columns:
-    return totals | {"group": np.zeros_like(totals["n"])}
+    return totals | {"group": np.broadcast_to(0, totals["n"].shape)}
 
 
-BySegment = Sequence[tuple[str, "Changes"]]
-"""The changes of each breakdown, in the order of the slices, with its segment or `BY_VERSION`."""
+def _stretches(times: Ints, periods: Sequence[Sliding | Span]) -> Stretches:
+    """Return the minutes that some periods hold at each time, without any yet to come."""
+    starts, ends = np.empty((2, len(periods), len(times)), np.int64)
+    for row, period in enumerate(periods):
+        if isinstance(period, Span):
+            starts[row], ends[row] = period.start, np.minimum(period.end, times + 1)
+        else:
+            starts[row], ends[row] = times + (1 - period.leaves), times + (1 - period.enters)
+        if isinstance(period, WholeDays):
+            starts[row] = np.maximum(next_midnight(starts[row]), period.since)
+    return Stretches(times, starts, ends)
+
+
+class _Counted(NamedTuple):
+    """The stretches that one tally counts."""
+
+    recent: Stretches
+    with_results: Stretches
+    """The matured windows, then `all_matured`, and then any baselines."""
+
+
+class _ByGroup(NamedTuple):
+    """One attribute's rows of sums in one breakdown, which is a segment's or `BY_VERSION`."""
+
+    segment: str
+    by_decision: Changes
+    by_result: Changes
+    has_undecided: bool
+
+
+BySegment = Sequence[_ByGroup]
+"""The rows of each breakdown, in the order of the slices."""
 
 
 class Windows:
@@ -215,22 +245,24 @@ class Windows:
         if model.outcomes and model.outcomes.if_missing and (totals["result"] == NO_OUTCOME).all():
             unobserved = [ALWAYS]
 
-        def by_group(breakdown: Breakdown, rows: Columns, groups: int) -> Changes:
-            rows = mark_lost(rows, unobserved)
-            return Changes(rows, version=len(breakdown.names), group=groups, decision=2, result=4)
+        def by_group(segment: str, breakdown: Breakdown, rows: Columns, groups: int) -> _ByGroup:
+            axes = {"version": len(breakdown.names), "group": groups, "decision": 2}
+            by_result = Changes(mark_lost(rows, unobserved), **axes, result=4)
+            has_undecided = bool(np.any(rows.get("undecided", 0)))
+            return _ByGroup(segment, Changes(rows, **axes), by_result, has_undecided)
 
         by_cut = sums.by_cut(model)
         self._slices = tuple(part._replace(cut=cut) for cut in by_cut for part in sums.slices)
         breakdowns = [item for at_cut in by_cut.values() for item in at_cut.breakdowns.items()]
         self._attributes = {
             attribute: [
-                (segment, by_group(breakdown, breakdown.attributes[attribute], len(groups)))
+                by_group(segment, breakdown, breakdown.attributes[attribute], len(groups))
                 for segment, breakdown in breakdowns
             ]
             for attribute, groups in sums.groups.items()
         }
         self._everyone = [
-            (segment, by_group(breakdown, _as_one_group(breakdown.totals), 1))
+            by_group(segment, breakdown, _as_one_group(breakdown.totals), 1)
             for segment, breakdown in breakdowns
         ]
         self._overlap = Changes(totals, overlap=3)
@@ -253,7 +285,11 @@ class Windows:
         """
         periods, groups = self._periods, self._sums.groups
         seen = times - periods.on_record.enters
-        [by_lateness] = self._lateness.within(times[-1:], periods.on_record)
+        counted = _Counted(
+            _stretches(times, periods.recent),
+            _stretches(times, [*periods.matured, periods.all_matured, *periods.baselines]),
+        )
+        [[by_lateness]] = self._lateness.within(_stretches(times[-1:], [periods.on_record]))
         timely, late = by_lateness[:, :NO_OUTCOME].sum(axis=1).tolist()
         return Counts(
             times=times,
@@ -261,32 +297,32 @@ class Windows:
             windows=periods.windows,
             attributes={
                 name: self._with_products(
-                    self._group_counts(changes, times, groups[name], self._sums.pooled[name]),
+                    self._group_counts(changes, counted, groups[name], self._sums.pooled[name]),
                     name,
-                    times,
+                    counted,
                 )
                 for name, changes in self._attributes.items()
             },
             earliest=self.earliest,
-            latest=np.stack(
-                [busy[busy.searchsorted(seen, side="right") - 1] for busy in self.busy], 1
-            ),
-            overlap=self._overlap_share(times, periods.recent),
-            matured_overlap=self._overlap_share(times, periods.matured),
+            latest=np.array(
+                [busy[busy.searchsorted(seen, side="right") - 1] for busy in self.busy]
+            ).T,
+            overlap=self._overlap_share(counted.recent),
+            matured_overlap=self._overlap_share(counted.with_results)[:, : len(periods.matured)],
             late_outcomes=late,
             timely_outcomes=timely,
-            everyone=self._group_counts(self._everyone, times, ("everyone",), 0),
+            everyone=self._group_counts(self._everyone, counted, ("everyone",), 0),
             long_since=periods.long_since,
         )
 
     def _group_counts(
-        self, changes: BySegment, times: Ints, groups: tuple[str, ...], merged: int
+        self, changes: BySegment, counted: _Counted, groups: tuple[str, ...], merged: int
     ) -> GroupCounts:
         """Return one attribute's counts and measures in every period, with design effects of 1.
 
         `merged` is how many groups are in `(other)` because the attribute has too many.
         """
-        recent, matured, all_matured, *baselines = self._in_periods(changes, times, "n")
+        recent, matured, all_matured, *baselines = self._in_periods(changes, counted, "n")
         ones = np.broadcast_to(1.0, recent.shape[:-1])
         return GroupCounts(
             groups,
@@ -297,45 +333,37 @@ class Windows:
             matured_design_effect=ones,
             pooled=merged,
             baselines=baselines[0] if baselines else None,
-            undecided=self._in_periods(changes, times, "undecided")[0].sum(axis=-1)
-            if any(breakdown.has_any("undecided") for _, breakdown in changes)
+            undecided=self._in_periods(changes, counted, "undecided")[0].sum(axis=-1)
+            if any(rows.has_undecided for rows in changes)
             else None,
             measures={
-                measure.name: Measured(*self._measured(changes, times, measure))
+                measure.name: Measured(*self._measured(changes, counted, measure))
                 for measure in shared_measures(self._model)
             },
         )
 
-    def _in_periods(self, changes: BySegment, times: Ints, column: str) -> list[Ints]:
+    def _in_periods(self, changes: BySegment, counted: _Counted, column: str) -> list[Ints]:
         """Return one column's sums: recent, matured, all matured, and in any baselines."""
+        recent = _in_slices(
+            (rows.segment, rows.by_decision.within(counted.recent, column)) for rows in changes
+        )
+        with_results = _in_slices(
+            (rows.segment, rows.by_result.within(counted.with_results, column)) for rows in changes
+        )
+        windows = len(self._periods.matured)
+        sums = [recent, with_results[:, :, :windows], with_results[:, :, windows]]
+        return [*sums, with_results[:, :, windows + 1 :]] if self._periods.baselines else sums
 
-        def counted(periods: Sequence[Sliding | Span]) -> Ints:
-            slices = []
-            for segment, breakdown in changes:
-                counts = np.stack([breakdown.within(times, p, column) for p in periods], axis=2)
-                if segment == BY_VERSION:
-                    counts[:, 0] = counts.sum(axis=1)  # The pool.
-                slices.append(counts if segment == BY_VERSION else counts[:, 1:])
-            return np.concatenate(slices, axis=1) if slices[1:] else slices[0]
-
-        periods = self._periods
-        return [
-            counted(periods.recent).sum(axis=-1),
-            counted(periods.matured),
-            counted([periods.all_matured])[:, :, 0],
-            *([counted(periods.baselines)] if periods.baselines else []),
-        ]
-
-    def _measured(self, changes: BySegment, times: Ints, measure: Measure) -> list[Floats]:
+    def _measured(self, changes: BySegment, counted: _Counted, measure: Measure) -> list[Floats]:
         """Return a measure's sums as floats, for the same periods as `_in_periods`.
 
         The recent sums of a measure that needs outcomes are zero.
         """
-        limbs = (self._in_periods(changes, times, limb) for limb in measure.limbs)
+        limbs = (self._in_periods(changes, counted, limb) for limb in measure.limbs)
         recent, *others = (measure.value(list(parts)) for parts in zip(*limbs, strict=True))
         return [np.zeros_like(recent) if measure.needs_outcomes else recent, *others]
 
-    def _with_products(self, counts: GroupCounts, attribute: str, times: Ints) -> GroupCounts:
+    def _with_products(self, counts: GroupCounts, attribute: str, counted: _Counted) -> GroupCounts:
         """Return an attribute's counts with the sums of its probabilities' products added.
 
         They form a symmetric matrix on two more axes. Without probabilities, the counts are
@@ -348,83 +376,36 @@ class Windows:
                 sums = []
                 for index, (measure, (g, h)) in enumerate(products(model, part).items()):
                     position[g, h] = position[h, g] = index
-                    sums.append(self._measured(self._attributes[attribute], times, measure))
+                    sums.append(self._measured(self._attributes[attribute], counted, measure))
                 square = (np.stack(arrays, -1)[..., position] for arrays in zip(*sums, strict=True))
                 return replace(counts, probable_groups=groups, products=Measured(*square))
         return counts
 
-    def _overlap_share(self, times: Ints, periods: Sequence[Sliding]) -> Floats:
-        """Return as [time, window] the share of ids that several versions scored."""
-        counts = np.stack([self._overlap.within(times, period) for period in periods], axis=1)
+    def _overlap_share(self, stretches: Stretches) -> Floats:
+        """Return as [time, period] the share of ids that several versions scored."""
+        counts = self._overlap.within(stretches)
         ids = counts[..., :EARLIER_OF_SEVERAL].sum(axis=-1)
         share: Floats = counts[..., LATEST_OF_SEVERAL] / np.maximum(ids, 1)
         return share
 
 
-class Changes:
-    """Rows of sums that can be added up over any period, into an array with the given axes."""
-
-    def __init__(self, rows: Columns, **axes: int) -> None:
-        """Take the rows, and as keywords the columns that are axes, each with its size."""
-        self._shape, self._place = tuple(axes.values()), flat_place(rows, axes)
-        self._minute, self._known, self._rows = rows["minute"], rows["known"], rows
-
-    def has_any(self, column: str) -> bool:
-        """Return whether the rows have such a column, with anything in it."""
-        return column in self._rows and bool(self._rows[column].any())
-
-    def within(self, times: Ints, period: Sliding | Span, column: str = "n") -> Ints:
-        """Return as [time, *axes] the sum of one column over the rows in a period at each time.
-
-        A row counts only once it is known.
-        """
-        if isinstance(period, Span):
-            reach, period = (period.start - 1, period.end - 1), SlidingPeriod(0, FOREVER)
-        else:
-            reach = (times[0] - period.leaves, times[-1] - period.enters)
-        if isinstance(period, WholeDays):
-            reach = (max(reach[0], period.since - 1), reach[1])
-        near = slice(*self._minute.searchsorted(reach, side="right"))
-        minute, known = self._minute[near], self._known[near]
-        aged_from = minute - minute % MINUTES_PER_DAY if isinstance(period, WholeDays) else minute
-        entries = np.maximum(known, minute + period.enters)
-        exits = np.maximum(known, aged_from + period.leaves)
-        amounts = self._rows[column][near]
-        return running_sum(
-            times, self._shape, self._place[near], (entries, amounts), (exits, amounts)
-        )
-
-
-def flat_place(rows: Columns, axes: dict[str, int]) -> Ints:
-    """Return each row's position in a flattened array, whose axes are these columns and sizes."""
-    place = np.zeros_like(rows["minute"])
-    for axis, size in axes.items():
-        place = place * size + rows[axis]
-    return place
-
-
-def running_sum(
-    times: Ints,
-    shape: tuple[int, ...],
-    place: Ints,
-    entries: tuple[Ints, Ints],
-    exits: tuple[Ints, Ints],
-) -> Ints:
-    """Return as [time, *shape] the total that has entered and not yet left at each time.
-
-    `place` is each row's position in the flattened shape. `entries` and `exits` each give every
-    row's minute and amount.
-    """
-    size, steps = prod(shape), len(times) + 1
-    change = np.zeros(steps * size, np.int64)
-    for apply, (when, amounts) in ((np.add, entries), (np.subtract, exits)):
-        apply.at(change, times.searchsorted(when) * size + place, amounts)
-    return change.reshape(steps, *shape)[:-1].cumsum(axis=0)
+def _in_slices(breakdowns: Iterable[tuple[str, Ints]]) -> Ints:
+    """Put the breakdowns' sums, each [time, period, version, ...], on one axis of slices."""
+    slices = []
+    for segment, sums in breakdowns:
+        if segment == BY_VERSION:
+            slices.append(sums.sum(axis=2, keepdims=True))  # The pool.
+        slices.append(sums[:, :, 1:])
+    times, periods, _, *others = slices[0].shape
+    shape = times, sum(sums.shape[2] for sums in slices), periods, *others
+    in_slices = np.empty(shape, np.int64, order="F")
+    np.concatenate(slices, axis=2, out=in_slices.swapaxes(1, 2))
+    return in_slices
 
 
 def mark_lost(rows: Columns, unobserved: Sequence[Span]) -> Columns:
     """Return the rows with the result `LOST` wherever their minute is in an unobserved span."""
-    result = rows["result"].copy()
+    result = rows["result"].copy() if unobserved else rows["result"]
     for span in unobserved:
         result[slice(*rows["minute"].searchsorted(span))] = LOST
     return rows | {"result": result}

@@ -16,7 +16,7 @@ from monitor.ledger.database import to_minute
 from monitor.ledger.join import append
 from monitor.ledger.rollups import grouping_sets
 from monitor.ledger.schema import scratch_tables
-from monitor.ledger.sums import sums_over_time
+from monitor.ledger.timeline import sums_over_time
 from monitor.ledger.windows import Periods, SlidingPeriod, Span, Windows
 from monitor.pipeline import Pipeline
 from tests.support.events import NOW, records
