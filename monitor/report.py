@@ -238,6 +238,8 @@ class Selection(NamedTuple):
     without_tiny_groups: bool = False
     """Whether to leave out, in a segment's values, the groups with under 2% of the model's
     predictions that have no status or too few cases. They are many rows, and decide nothing."""
+    unchecked_intervals: bool = True
+    """Whether the metrics without a check get intervals and p-values, which cost the most."""
 
 
 EVERY_ROW = Selection()

@@ -16,7 +16,7 @@ from monitor.alerts.worsening import MIN_MINUTES_BETWEEN_NOTICES, GapKey, Known,
 from monitor.config.checks import Severity
 from monitor.config.values import EPOCH, MINUTE
 from monitor.fairness.checks import margin
-from monitor.fairness.evaluate import Evaluation
+from monitor.fairness.evaluate import CheckKey, Evaluation
 from monitor.metrics import RATES
 from monitor.report import DisparityRow, Ending, Incident
 
@@ -29,8 +29,6 @@ LEAST_REASSURING_FIRST: tuple[Ending, ...] = (
     "recovered",
 )
 """Where several of an incident's alerts end at once, the incident takes the first of these."""
-CheckKey = tuple[str, str]
-"""A metric and an attribute, which have at most one open incident."""
 
 
 class Held(NamedTuple):

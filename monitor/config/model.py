@@ -333,7 +333,10 @@ class Model(Settings):
 
     def check(self, metric: str, attribute: str) -> Check | None:
         """Return the check that sets the status of a metric on an attribute, if there is one."""
-        return next((c for c in self.checks if c.metric == metric and c.covers(attribute)), None)
+        for check in self.checks:
+            if check.metric == metric and check.covers(attribute):
+                return check
+        return None
 
     def warning_check(self, metric: str, attribute: str) -> Check | None:
         """Return the stricter check that warns ahead of `check(metric, attribute)`, if any."""

@@ -109,6 +109,19 @@ class Comparison:
         return comparable
 
     @cached_property
+    def is_shown_as_reference(self) -> Bools:
+        """The reference's own cells, which have no gap to judge.
+
+        The only group that there is does not count as one: without a status it would pass unseen.
+        """
+        return self.reference.is_reference & bool(np.count_nonzero(self.is_named) > 1)
+
+    @cached_property
+    def is_tested(self) -> Bools:
+        """Where there is a gap to give an interval."""
+        return self.comparable & ~self.is_shown_as_reference
+
+    @cached_property
     def value(self) -> Floats:
         """The ratio or difference: NaN where undefined, infinite for a harm only the group has."""
         return np.where(self.comparable, self.gap.value, np.nan)
@@ -165,7 +178,7 @@ class Comparison:
         }
         codes = np.zeros(self.trials.shape, np.int8, order="F")
         for name, applies in causes.items():
-            if applies is not False and np.any(applies):
+            if np.count_nonzero(applies):
                 np.copyto(codes, REASONS.index(name), where=applies)
         return codes
 

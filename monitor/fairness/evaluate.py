@@ -3,26 +3,29 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress, islice
+from functools import cached_property, reduce
+from itertools import compress, islice, product
 from typing import Self
 
 import numpy as np
 
 from monitor.config.model import Model
 from monitor.config.streams import StreamName
-from monitor.counts import NEVER, Counts
+from monitor.counts import NEVER, Bools, Counts, Ints
 from monitor.fairness.checks import Compared, with_rules
 from monitor.fairness.comparison import REASONS, comparisons
 from monitor.fairness.context import Context
+from monitor.fairness.results import Results
 from monitor.fairness.rows import disparity_rows, group_rows
-from monitor.fairness.statuses import Judgement, is_shown_as_reference, judge
+from monitor.fairness.statuses import judge, without_interval
 from monitor.fairness.verdicts import Verdicts
 from monitor.metrics import METRICS
 from monitor.report import EVERY_ROW, DisparityRow, GroupRow, ModelReport, Reason, Selection
 
 MetricKey = tuple[Context, str, str]
 """A context, an attribute and a metric."""
+CheckKey = tuple[str, str]
+"""A metric and an attribute."""
 
 
 def evaluate(
@@ -44,7 +47,8 @@ class Evaluation:
         """The context of the pool and the versions. The others are the segments' and cuts'."""
         self._of_versions = [context for context in self.contexts if not context.segment]
         self._compared: dict[MetricKey, list[Compared]] = {}
-        self._judged: dict[MetricKey, list[Judgement]] = {}
+        """The checks' comparisons, until their results take their place."""
+        self._results: dict[MetricKey, Results] = {}
         self._keeps_checks = len(counts.times) == 1
         """Only the checks of a single time are asked for again. Others would just hold memory."""
 
@@ -62,41 +66,63 @@ class Evaluation:
                 for compared in self.compare(metric, attribute, of_versions)
             ]
         key = (context, attribute, metric)
-        if key in self._compared:
-            return self._compared[key]
+        if kept := self._compared.get(key):
+            return kept
         compared = [with_rules(comparison) for comparison in comparisons(*key)]
         if self._keeps_checks and self.model.check(metric, attribute):
             self._compared[key] = compared
         return compared
 
-    def judgements(self, keys: Sequence[MetricKey]) -> list[list[Judgement]]:
-        """Return, for each key, a judgement of each of the metric's rates at a single time.
+    def results(
+        self, keys: Sequence[MetricKey], *, unchecked_intervals: bool = True
+    ) -> list[Results]:
+        """Return the results of those keys whose metrics apply in their contexts.
 
         Two threads may judge the same check at once. They get equal results, so that needs no lock.
         """
-        judged = self._judged.copy()
-        lacking = {
-            (context, attribute, metric): self.compare(metric, attribute, context)
-            for context, attribute, metric in keys
-            if (context, attribute, metric) not in judged
-        }
-        results = iter(judge([compared for rates in lacking.values() for compared in rates]))
+        results, lacking = self._results.copy(), {}
+        for key in keys:
+            if key not in results:
+                context, attribute, metric = key
+                rates = self.compare(metric, attribute, context)
+                if rates and (unchecked_intervals or self.model.check(metric, attribute)):
+                    lacking[key] = rates
+                elif rates:
+                    results[key] = Results.of([*map(without_interval, rates)])
+        judgements = iter(judge([compared for rates in lacking.values() for compared in rates]))
         for key, rates in lacking.items():
-            judged[key] = [*islice(results, len(rates))]
-            if key in self._compared:
-                self._judged[key] = judged[key]
-        return [judged[key] for key in keys]
+            results[key] = Results.of([*islice(judgements, len(rates))])
+            if self._compared.pop(key, None):
+                self._results[key] = results[key]
+        return [results[key] for key in keys if key in results]
+
+    def one_by_one(self, audits: Sequence[Counts]) -> Iterator["Evaluation"]:
+        """Judge the checks at all times together, and yield the evaluation of each of the `audits`.
+
+        Those are the counts at each of these times.
+        """
+        self._keeps_checks = True
+        can_judge, pairs = self._can_judge, self._pairs
+        checks = [(attribute, metric) for metric, attribute in can_judge]
+        self.results([(context, *check) for context in self.contexts for check in checks])
+        for time, counts in enumerate(audits):
+            alone, now = evaluate(self.model, counts, name=self.name), slice(time, time + 1)
+            alone._applies = {check: when[now] for check, when in self._applies.items()}
+            alone._can_judge = {check: when[now] for check, when in can_judge.items()}
+            alone._pairs = pairs[now]
+            contexts = dict(zip(self.contexts, alone.contexts, strict=True))
+            for (context, attribute, metric), results in self._results.items():
+                alone._results[contexts[context], attribute, metric] = results.at(time)
+            yield alone
 
     def keep_only_counts(self) -> None:
-        """Free the comparisons, which take several times the counts' memory, and keep no more."""
-        self._keeps_checks, self._compared, self._judged = False, {}, {}
+        """Free the results, which take several times the counts' memory, and keep no more."""
+        self._keeps_checks, self._compared, self._results = False, {}, {}
 
     def verdicts(self) -> Iterator[Verdicts]:
         """Yield the verdicts of every rule of the model, in every context."""
-        for check in self.model.checks:
-            for attribute in filter(check.covers, self.counts.attributes):
-                if (check.metric, attribute) not in self._dormant:
-                    yield from self._verdicts_of(check.metric, attribute)
+        for metric, attribute in self._awake:
+            yield from self._verdicts_of(metric, attribute)
 
     def _verdicts_of(self, metric: str, attribute: str) -> Iterator[Verdicts]:
         """Yield one check's verdicts on the versions, and then those in the segments."""
@@ -138,9 +164,9 @@ class Evaluation:
             retired=frozenset(compress(self.counts.versions, pool.retired[0])),
             stopped=frozenset(compress(self.counts.versions, pool.stopped[0])),
             covered=self._covered(),
-            comparisons=self._number_of_comparisons() if pool.is_audit else None,
+            comparisons=int(self._pairs[0]) if pool.is_audit else None,
             dormant=self._dormant,
-            judged_checks=frozenset(self._judged_checks()),
+            judged_checks=frozenset(check for check, when in self._can_judge.items() if when[0]),
         )
 
     def rows(self, time: int, metric: str, attribute: str) -> list[DisparityRow]:
@@ -160,42 +186,50 @@ class Evaluation:
         return is_wanted and all(map(self.model.has, definition.rates))
 
     @cached_property
-    def _dormant(self) -> frozenset[tuple[str, str]]:
-        """The metric and attribute of each check that applies at none of the times."""
-        return frozenset(
-            (check.metric, attribute)
+    def _applies(self) -> dict[CheckKey, Bools]:
+        """[time]: when each check applies."""
+        return {
+            (check.metric, attribute): reduce(
+                np.logical_or, [context.applies(check, attribute) for context in self._of_versions]
+            )
             for check in self.model.checks
             for attribute in filter(check.covers, self.model.parts)
-            if not any(context.applies(check, attribute).any() for context in self._of_versions)
-        )
-
-    def _judged_checks(self) -> Iterator[tuple[str, str]]:
-        """Yield each check that can judge a group of a serving version, by all of its rates."""
-        for check in self.model.checks:
-            for attribute in filter(check.covers, self.counts.attributes):
-                if (check.metric, attribute) not in self._dormant and any(
-                    self._can_judge(check.metric, attribute, context)
-                    for context in self._of_versions
-                ):
-                    yield check.metric, attribute
-
-    def _can_judge(self, metric: str, attribute: str, context: Context) -> bool:
-        rates = [comparison for comparison, _ in self.compare(metric, attribute, context)]
-        judged = [rate.judged & ~is_shown_as_reference(rate) for rate in rates]
-        return bool(judged and np.all(judged, axis=0)[~context.retired].any())
-
-    def _number_of_comparisons(self) -> int:
-        """Return how many pairs of groups share an audit's chance of a false finding."""
-        pairs = {
-            (
-                comparison.context,
-                comparison.attribute,
-                METRICS[comparison.metric].cases(comparison.rate),
-            ): comparison.pairs_at_parity
-            for verdicts in self.verdicts()
-            if (comparison := verdicts.comparison).checked.any()
         }
-        return sum(int(count.sum()) for count in pairs.values())
+
+    @cached_property
+    def _dormant(self) -> frozenset[CheckKey]:
+        """The checks that apply at none of the times."""
+        return frozenset(check for check, when in self._applies.items() if not when.any())
+
+    @property
+    def _awake(self) -> list[CheckKey]:
+        """The other checks, on the attributes that are counted."""
+        counted = (check for check in self._applies if check[1] in self.counts.attributes)
+        return [check for check in counted if check not in self._dormant]
+
+    @cached_property
+    def _can_judge(self) -> dict[CheckKey, Bools]:
+        """[time]: when each check can judge a group of a serving version, by all of its rates."""
+        can_judge = {check: np.zeros(len(self.counts.times), bool) for check in self._awake}
+        for check, context in product(can_judge, self._of_versions):
+            rates = [comparison for comparison, _ in self.compare(*check, context)]
+            if judged := [rate.judged & ~rate.is_shown_as_reference for rate in rates]:
+                in_slices = reduce(np.logical_and, judged).any((2, 3)) & ~context.retired
+                can_judge[check] |= in_slices.any(1) & self._applies[check]
+        return can_judge
+
+    @cached_property
+    def _pairs(self) -> Ints:
+        """[time]: how many pairs of groups share an audit's chance of a false finding."""
+        pairs: dict[object, Ints] = {}
+        for (metric, attribute), context in product(self._awake, self.contexts):
+            for comparison, rules in self.compare(metric, attribute, context):
+                if rules:
+                    test = context, attribute, METRICS[metric].cases(comparison.rate)
+                    applies = comparison.checked.any((1, 2, 3)) & self._applies[metric, attribute]
+                    count = comparison.pairs_at_parity.sum((1, 2))
+                    pairs[test] = np.where(applies, count, pairs.get(test, 0))
+        return sum(pairs.values(), np.zeros(len(self.counts.times), np.int64))
 
     def _covered(self) -> dict[str, float]:
         """Return the share of each window that has passed since the first prediction on record."""
@@ -234,7 +268,8 @@ class _Rows:
             if evaluation.has_rows(metric, attribute)
         ]
         for context in self._contexts(selection):
-            judged = [*filter(None, evaluation.judgements([(context, *key) for key in shown]))]
+            keys, intervals = [(context, *key) for key in shown], selection.unchecked_intervals
+            judged = evaluation.results(keys, unchecked_intervals=intervals)
             yield from disparity_rows(evaluation.name, context, judged, selection, self.incomplete)
 
     def without_passes(self, window: str) -> Self:

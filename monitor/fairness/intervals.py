@@ -5,16 +5,19 @@ The lower end is the mirror of the upper end with the two sides swapped.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from monitor.counts import Floats
+from monitor.counts import Bools, Floats
 from monitor.fairness.evidence import Limit, Proportion, evidence, fit_ratio
 from monitor.metrics import RATIO, Scale
 
 Z_95 = 1.959963984540054
 BLOCK = 4096
 """Cells solved at once: few enough to stay in the processor's cache."""
+Rejects = Callable[[Floats], Bools]
+"""Returns, given a limit for each cell, where a test rejects it."""
 
 
 def sequential_upper(scale: Scale, low: Proportion, high: Proportion, z: Floats) -> Floats:
@@ -23,12 +26,11 @@ def sequential_upper(scale: Scale, low: Proportion, high: Proportion, z: Floats)
     With a `critical_value` as `z`, this end is safe to look at all the time.
     """
 
-    def solve(block: slice) -> Floats:
+    def rejects_in(block: slice) -> Rejects:
         a, b, enough = low.at(block), high.at(block), z[block]
-        return _least(scale, lambda limit: evidence(scale, a, b, limit) >= enough, len(enough), 24)
+        return lambda limit: evidence(scale, a, b, limit) >= enough
 
-    blocks = [solve(slice(start, start + BLOCK)) for start in range(0, len(z), BLOCK)]
-    return np.concatenate([np.empty(0), *blocks])
+    return _least(scale, rejects_in, len(z), 24)
 
 
 def fixed_sample_upper(scale: Scale, low: Proportion, high: Proportion) -> Floats:
@@ -39,7 +41,11 @@ def fixed_sample_upper(scale: Scale, low: Proportion, high: Proportion) -> Float
     low = Proportion(np.minimum(low.hits + low.lost, low.trials), low.trials)
     high = Proportion(np.maximum(high.hits - high.lost, 0), high.trials)
     if scale == RATIO:
-        return _least(scale, lambda limit: score_rejects(low, high, limit), len(low.hits), 48)
+
+        def rejects_in(block: slice) -> Rejects:
+            return partial(score_rejects, low.at(block), high.at(block))
+
+        return _least(scale, rejects_in, len(low.hits), 48)
     rate, other = low.hits / low.trials, high.hits / high.trials
     reach = np.hypot(wilson(low, Z_95) - rate, other - wilson(high, -Z_95))
     upper: Floats = np.minimum(rate - other + reach, 1)
@@ -60,16 +66,23 @@ def two_sided(z: Floats) -> Floats:
     return np.array([math.erfc(value / math.sqrt(2)) for value in z.tolist()])
 
 
-def _least(scale: Scale, rejected: Callable[[Floats], np.ndarray], size: int, steps: int) -> Floats:
-    """Bisect for the least limit that is rejected, and return the scale's end where none is."""
+def _least(scale: Scale, rejects_in: Callable[[slice], Rejects], size: int, steps: int) -> Floats:
+    """Bisect for the least limit that is rejected, and return the scale's end where none is.
+
+    `rejects_in` gives the test of one block of the `size` cells.
+    """
 
     def limit(position: Floats) -> Floats:
         return position / (1 - position) if scale == RATIO else 2 * position - 1
 
     position = np.ones(size)
-    for step in range(1, steps + 1):
-        lower = position - 0.5**step
-        position = np.where(rejected(limit(lower)), lower, position)
+    for start in range(0, size, BLOCK):
+        block = slice(start, start + BLOCK)
+        rejects, upper = rejects_in(block), position[block]
+        for step in range(1, steps + 1):
+            lower = upper - 0.5**step
+            upper = np.where(rejects(limit(lower)), lower, upper)
+        position[block] = upper
     with np.errstate(divide="ignore"):
         return limit(position)
 

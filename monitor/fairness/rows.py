@@ -1,34 +1,26 @@
 """The public rows of one time: each group's counts and rates, and each disparity.
 
 Rows come in the order of cut, slice, window, attribute, group and metric. Only the selected cells
-become rows, and a few slices at a time, so that a long document is written in little memory.
+become rows, and a few at a time, so that a long document is written in little memory.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import repeat
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, repeat
+from operator import attrgetter, getitem
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monitor.counts import Bools, Floats, Ints
-from monitor.fairness.accepted import acceptances_that_hold
 from monitor.fairness.comparison import REASONS
 from monitor.fairness.context import Context
-from monitor.fairness.estimator import Cells
 from monitor.fairness.means import group_means
 from monitor.fairness.probable import group_rates
 from monitor.fairness.reference import MIN_SHARE
-from monitor.fairness.statuses import (
-    OK,
-    STATUSES,
-    TOO_FEW,
-    UNCHECKED,
-    UNKNOWN,
-    Judgement,
-    is_shown_as_reference,
-    worse_rate,
-)
+from monitor.fairness.results import Results
+from monitor.fairness.statuses import OK, STATUSES, TOO_FEW, UNCHECKED, UNKNOWN
 from monitor.metrics import (
     ALL,
     DUE,
@@ -45,185 +37,176 @@ from monitor.metrics import (
 )
 from monitor.report import DisparityRow, GroupRow, Selection
 
-Row = TypeVar("Row", GroupRow, DisparityRow)
-Column = list[Any]
+Name = TypeVar("Name")
+Field = Callable[[Results], NDArray[Any]]
+"""Takes one array out of some results."""
+Column = Iterable[Any]
 """One field of many rows."""
-COUNTED = (ALL, Cases("favourable"), DUE, KNOWN, TP, FP, FN, TN)
+COUNTED = (ALL, Cases("favourable"), DUE, KNOWN, TP, FP, FN, TN, UNDECIDED)
 """The counts of a `GroupRow`, in its order."""
 NO_TRIALS, PREDICTIONS_INCOMPLETE = map(REASONS.index, ("no_trials", "predictions_incomplete"))
 MAX_CELLS_AT_ONCE = 5_000
 
 
-class _Shown(NamedTuple):
-    """One rate of a metric, and the cells in which the metric's row shows that rate."""
-
-    judgement: Judgement
-    is_shown: Bools
-    status: Ints
-    reason: NDArray[Any]
-    acceptances: NDArray[Any]
-    estimates: Mapping[str, Floats]
-
-
 def group_rows(model_name: str, context: Context, selection: Selection) -> Iterator[GroupRow]:
     """Yield the selected rows of one context."""
-    rates = [*PUBLISHED_RATES.values(), *filter(context.model.has, MEANS.values())]
+    batches = [*_batches(context, selection)]
+    if not (batches and context.matrices):
+        return
+    model, attributes = context.model, context.counts.attributes
+    rates = [*PUBLISHED_RATES.values(), *filter(model.has, MEANS.values())]
     names = [rate.name for rate in rates]
-    counts = {a: [_count(context, a, cases) for cases in COUNTED] for a in context.matrices}
-    values = {a: [_rate(context, a, rate) for rate in rates] for a in context.matrices}
-
-    def rows_at(attribute: str, cells: Cells) -> Iterator[GroupRow]:
-        by_cell = zip(*(numbers(rate[cells]).tolist() for rate in values[attribute]), strict=True)
-        undecided = context.matrices[attribute].count(UNDECIDED)[cells].tolist()
-        return map(
+    # Both are [field, 1, slice, window, group], with the groups of all attributes in a row.
+    counts = np.concatenate([[_count(context, a, c) for c in COUNTED] for a in attributes], -1)
+    values = np.concatenate([[_rate(context, a, rate) for rate in rates] for a in attributes], -1)
+    groups = [(name, group) for name, counted in attributes.items() for group in counted.groups]
+    counts_undecided = np.array([model.counts_undecided(name) for name, _ in groups], bool)
+    for slices, windows in batches:
+        place, group = np.nonzero(np.ones((len(slices), len(groups))))
+        *counted, undecided = counts[:, 0, slices[place], windows[place], group]
+        rated = numbers(values[:, 0, slices[place], windows[place], group].T).tolist()
+        yield from map(
             GroupRow,
             repeat(model_name),
-            *_places(context, attribute, cells),
-            *(count[cells].tolist() for count in counts[attribute]),
-            [dict(zip(names, rated, strict=True)) for rated in by_cell],
-            *_segments(context, cells),
-            undecided if context.model.counts_undecided(attribute) else repeat(None),
+            *_versions_and_windows(context, slices[place], windows[place]),
+            _named([name for name, _ in groups], group),
+            _named([name for _, name in groups], group),
+            *(count.tolist() for count in counted),
+            [dict(zip(names, of_group, strict=True)) for of_group in rated],
+            _named(context.segment_labels, slices[place]),
+            repeat(context.segment),
+            np.where(counts_undecided[group], undecided, np.array(None)).tolist(),
             repeat(context.cut),
         )
-
-    for is_selected in _batches(context, selection):
-        cells = {a: np.nonzero(is_selected & np.ones(c[0].shape, bool)) for a, c in counts.items()}
-        yield from _in_order(context, [(a, at, rows_at(a, at)) for a, at in cells.items()])
 
 
 def disparity_rows(
     model_name: str,
     context: Context,
-    judged: Sequence[Sequence[Judgement]],
+    judged: Sequence[Results],
     selection: Selection,
     incomplete: Collection[str],
 ) -> Iterator[DisparityRow]:
-    """Yield the selected rows of one context.
+    """Yield the selected rows of one context, from each attribute's and metric's results.
 
-    `judged` has, for each attribute and metric, a judgement of each of the metric's rates. Nothing
-    is `ok` in the windows that are `incomplete`.
+    Nothing is `ok` in the windows that are `incomplete`.
     """
-    rates = [rate for metric in judged for rate in _shown_rates(metric, selection, incomplete)]
-    for is_selected in _batches(context, selection):
-        parts = []
-        for rate in rates:
-            cells = np.nonzero(is_selected & rate.is_shown)
-            if len(cells[0]):
-                rows = _disparities_at(model_name, rate, cells)
-                parts.append((rate.judgement.comparison.attribute, cells, rows))
-        yield from _in_order(context, parts)
-
-
-def _batches(context: Context, selection: Selection) -> Iterator[Bools]:
-    """[1, slice, window, 1]: yield where the selected cells are, a few slices at a time."""
-    wanted = selection.windows
-    in_window = np.array([wanted is None or name in wanted for name, _ in context.counts.windows])
-    positions = np.flatnonzero(
-        [not selection.slices or selection.slices(s) for s in context.slices]
-    )
-    groups = sum(len(counts.groups) for counts in context.counts.attributes.values())
-    step = MAX_CELLS_AT_ONCE // max(groups * int(in_window.sum()), 1) + 1
-    for start in range(0, len(positions), step):
-        is_selected = np.zeros((1, len(context.slices), len(in_window), 1), bool)
-        is_selected[0, positions[start : start + step]] = in_window[:, None]
-        yield is_selected
-
-
-def _in_order(context: Context, parts: Sequence[tuple[str, Cells, Iterator[Row]]]) -> list[Row]:
-    """Merge the rows of some attributes' cells, by slice, window, attribute and group."""
-    if not parts:
-        return []
-    slices, windows, groups = (np.concatenate([at[n] for _, at, _ in parts]) for n in (1, 2, 3))
-    attributes = np.repeat(
-        [[*context.matrices].index(attribute) for attribute, _, _ in parts],
-        [len(cells[0]) for _, cells, _ in parts],
-    )
-    rows = [row for _, _, rows_of_part in parts for row in rows_of_part]
-    return [rows[index] for index in np.lexsort((groups, attributes, windows, slices)).tolist()]
-
-
-def _named(names: Sequence[object], positions: NDArray[Any]) -> Column:
-    return [names[position] for position in positions.tolist()]
-
-
-def _places(context: Context, attribute: str, cells: Cells) -> list[Column]:
-    """Return the cells' versions, windows, attribute and groups."""
-    return [
-        _named([part.version for part in context.slices], cells[1]),
-        _named([window.name for window in context.counts.windows], cells[2]),
-        [attribute] * len(cells[0]),
-        _named(context.counts.attributes[attribute].groups, cells[3]),
-    ]
-
-
-def _segments(context: Context, cells: Cells) -> list[Column]:
-    """Return the cells' segment labels, and the name of their segment."""
-    return [_named(context.segment_labels, cells[1]), [context.segment] * len(cells[0])]
-
-
-def _shown_rates(
-    judgements: Sequence[Judgement], selection: Selection, incomplete: Collection[str]
-) -> Iterator[_Shown]:
-    """Yield each of a metric's rates. A selected cell shows the worse of them."""
-    context = judgements[0].comparison.context
-    is_reference = np.all([is_shown_as_reference(j.comparison) for j in judgements], axis=0)
-    worse = worse_rate(judgements) if len(judgements) > 1 else np.zeros_like(judgements[0].status)
-    for position, judgement in enumerate(judgements):
-        status, reason = np.where(is_reference, UNCHECKED, judgement.status), judgement.reason
-        if incomplete:
-            lacks = np.array([[name in incomplete] for name, _ in context.counts.windows])
-            reason = np.where(lacks & (status == OK), PREDICTIONS_INCOMPLETE, reason)
-            status = np.where(lacks & (status == OK), UNKNOWN, status)
-        is_shown = worse == position
+    if not judged:
+        return
+    table = _Table(context, judged)
+    is_incomplete = np.array([name in incomplete for name, _ in context.counts.windows])
+    for slices, windows in _batches(context, selection):
+        status, reason, rate, reference = table.at(slices, windows, attrgetter("positions"))
+        lacks_predictions = is_incomplete[windows, None] & (status == OK)
+        status[lacks_predictions], reason[lacks_predictions] = UNKNOWN, PREDICTIONS_INCOMPLETE
+        is_shown = np.ones(status.shape, bool)
         if selection.statuses is not None:
             is_shown &= np.isin(status, [*map(STATUSES.index, selection.statuses)])
         if selection.without_tiny_groups and context.segment and not context.strata:
             has_too_few = (status == UNKNOWN) & ((reason == TOO_FEW) | (reason == NO_TRIALS))
             says_nothing = has_too_few | (status == UNCHECKED)
-            is_shown &= ~(says_nothing & _is_small(context, judgement.comparison.attribute))
-        acceptances = acceptances_that_hold(judgement.compared)
-        estimates = judgement.comparison.estimates
-        yield _Shown(judgement, is_shown, status, reason, acceptances, estimates)
+            is_shown &= ~(says_nothing & table.at(slices, windows, partial(_is_small, context)))
+        place, column = np.nonzero(is_shown)
+        shown = partial(table.shown, slices, windows, is_shown)
+        value, lower, upper, p_value, cases_to_settle = numbers(
+            shown(attrgetter("floats"))
+        ).tolist()
+        results = [*_named(table.results, column)]
+        yield from map(
+            DisparityRow,
+            repeat(model_name),
+            *_versions_and_windows(context, slices[place], windows[place]),
+            map(attrgetter("attribute"), results),
+            _named(table.groups, column),
+            map(attrgetter("metric"), results),
+            map(getitem, map(attrgetter("references"), results), reference[is_shown].tolist()),
+            value,
+            lower,
+            upper,
+            _named(STATUSES, status[is_shown]),
+            _named(REASONS, reason[is_shown]),
+            map(getitem, map(attrgetter("rates"), results), rate[is_shown].tolist()),
+            *shown(attrgetter("counts")).tolist(),
+            p_value,
+            _estimates(judged, results, shown),
+            cases_to_settle,
+            shown(attrgetter("acceptances")).tolist() if context.model.accepted else repeat(None),
+            _named(context.segment_labels, slices[place]),
+            repeat(context.segment),
+            repeat(context.cut),
+        )
 
 
-def _is_small(context: Context, attribute: str) -> Bools:
+class _Table:
+    """The results of one context, with a column for each attribute, group and metric in turn."""
+
+    def __init__(self, context: Context, judged: Sequence[Results]) -> None:
+        self._judged, attributes = judged, context.counts.attributes
+        groups = [attributes[results.attribute].groups for results in judged]
+        of_results = np.repeat(np.arange(len(judged)), [*map(len, groups)])
+        attribute = np.array([[*attributes].index(results.attribute) for results in judged])
+        group = np.concatenate([np.arange(len(names)) for names in groups])
+        self._order = np.lexsort((group, attribute[of_results]))
+        self.results = [*_named(judged, of_results[self._order])]
+        """The results that each column is from."""
+        self.groups = [*_named([*chain.from_iterable(groups)], self._order)]
+
+    def at(self, slices: Ints, windows: Ints, field: Field) -> NDArray[Any]:
+        """Return a field of the results as [..., place, column], in pairs of slice and window."""
+        parts = [field(results)[..., 0, slices, windows, :] for results in self._judged]
+        return np.concatenate(parts, axis=-1)[..., self._order]
+
+    def shown(self, slices: Ints, windows: Ints, is_shown: Bools, field: Field) -> NDArray[Any]:
+        """Return a field of the results as [..., row], of the places and columns shown."""
+        return self.at(slices, windows, field)[..., is_shown]
+
+
+def _estimates(
+    judged: Sequence[Results], of_rows: Sequence[Results], shown: Callable[[Field], NDArray[Any]]
+) -> Column:
+    """Return each row's estimates by name, or None for a row whose counts give its value."""
+
+    def column(name: str) -> list[float | None]:
+        # The rows of results without this estimate do not read it, so any numbers will do there.
+        values = shown(lambda results: results.estimates.get(name, results.floats[0]))
+        return list(numbers(values).tolist())
+
+    columns = {name: column(name) for name in {n for results in judged for n in results.estimates}}
+    if not columns:
+        return repeat(None)
+    return (
+        {name: columns[name][row] for name in results.estimates} or None
+        for row, results in enumerate(of_rows)
+    )
+
+
+def _batches(context: Context, selection: Selection) -> Iterator[tuple[Ints, Ints]]:
+    """Yield the positions of each selected pair of slice and window, a few pairs at a time."""
+    wanted = selection.windows
+    in_window = [wanted is None or name in wanted for name, _ in context.counts.windows]
+    in_slice = [not selection.slices or selection.slices(part) for part in context.slices]
+    slices, windows = np.nonzero(np.outer(in_slice, in_window))
+    groups = sum(len(counts.groups) for counts in context.counts.attributes.values())
+    step = MAX_CELLS_AT_ONCE // max(groups, 1) + 1
+    for start in range(0, len(slices), step):
+        yield slices[start : start + step], windows[start : start + step]
+
+
+def _named(names: Sequence[Name], positions: NDArray[Any]) -> Iterator[Name]:
+    return map(names.__getitem__, positions.tolist())
+
+
+def _versions_and_windows(context: Context, slices: Ints, windows: Ints) -> list[Column]:
+    return [
+        _named([part.version for part in context.slices], slices),
+        _named([window.name for window in context.counts.windows], windows),
+    ]
+
+
+def _is_small(context: Context, results: Results) -> Bools:
     """Return where a group has under `MIN_SHARE` of all the model's predictions in its window."""
     everyone = context.all_counts.totals.recent[0, 0].sum((1, 2))[:, None]
-    return np.asarray(context.matrices[attribute].count(ALL) < MIN_SHARE * everyone)
-
-
-def _disparities_at(model_name: str, rate: _Shown, cells: Cells) -> Iterator[DisparityRow]:
-    judgement, shape = rate.judgement, rate.status.shape
-    comparison, gap = judgement.comparison, judgement.comparison.gap
-
-    def at(values: NDArray[Any]) -> NDArray[Any]:
-        return (values if values.shape == shape else np.broadcast_to(values, shape))[cells]
-
-    def floats(values: Floats) -> Column:
-        column: Column = numbers(at(values)).tolist()
-        return column
-
-    by_cell = zip(*map(floats, rate.estimates.values()), strict=True)
-    estimates = [dict(zip(rate.estimates, cell, strict=True)) for cell in by_cell]
-    counts = comparison.hits, comparison.trials, gap.reference_hits, gap.reference_trials
-    return map(
-        DisparityRow,
-        repeat(model_name),
-        *_places(comparison.context, comparison.attribute, cells),
-        repeat(comparison.metric),
-        _named(comparison.reference_names, comparison.reference.position[*cells[:3], 0]),
-        *map(floats, (comparison.value, judgement.lower, judgement.upper)),
-        _named(STATUSES, rate.status[cells]),
-        _named(REASONS, at(rate.reason)),
-        repeat(comparison.rate.name),
-        *(at(count).tolist() for count in counts),
-        floats(judgement.p_value),
-        estimates or repeat(None),
-        floats(judgement.cases_to_settle),
-        at(rate.acceptances).tolist(),
-        *_segments(comparison.context, cells),
-        repeat(comparison.context.cut),
-    )
+    return np.asarray(context.matrices[results.attribute].count(ALL) < MIN_SHARE * everyone)
 
 
 def numbers(values: Floats) -> NDArray[Any]:

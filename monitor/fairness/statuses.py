@@ -1,4 +1,4 @@
-"""What the comparisons of one time show: each group's interval, its status and the reason.
+"""What comparisons show: each group's interval, its status and the reason.
 
     breach     the interval is wholly past a limit, and in an audit the gap is real at 0.5%
     suspect    the estimate is past a limit, and the gap is real at 5%
@@ -36,7 +36,7 @@ UNCHECKED, OK, UNKNOWN, SUSPECT, BREACH = range(5)
 
 
 class Judgement(NamedTuple):
-    """One comparison's results. Arrays are [1, slice, window, group], and NaN where undefined."""
+    """One comparison's results. Arrays are [time, slice, window, group], NaN if undefined."""
 
     compared: Compared
     lower: Floats
@@ -62,7 +62,7 @@ class _Unsolved(NamedTuple):
 
 
 def judge(compared: Sequence[Compared]) -> list[Judgement]:
-    """Judge comparisons of a single time. They come together because their intervals share work."""
+    """Judge some comparisons. They come together because their intervals share work."""
     intervals = [np.full((2, *comparison.value.shape), np.nan) for comparison, _ in compared]
     unsolved = [
         part
@@ -78,16 +78,12 @@ def judge(compared: Sequence[Compared]) -> list[Judgement]:
     ]
 
 
-def is_shown_as_reference(comparison: Comparison) -> Bools:
-    """Return the reference's own cells, which have no gap to judge.
-
-    The only group that there is does not count as one: without a status it would pass unseen.
-    """
-    return comparison.reference.is_reference & bool(comparison.is_named.sum() > 1)
-
-
-def _is_tested(comparison: Comparison) -> Bools:
-    return comparison.comparable & ~is_shown_as_reference(comparison)
+def without_interval(compared: Compared) -> Judgement:
+    """Return the judgement of a comparison that no check applies to, with nothing but its value."""
+    comparison = compared.comparison
+    undefined, unchecked = (np.full(comparison.value.shape, fill) for fill in (np.nan, UNCHECKED))
+    reason = comparison.reason * ~comparison.comparable
+    return Judgement(compared, undefined, undefined, undefined, undefined, unchecked, reason)
 
 
 def _interval_ends(compared: Compared, values: Floats, *, is_upper: bool) -> Iterator[_Unsolved]:
@@ -98,7 +94,7 @@ def _interval_ends(compared: Compared, values: Floats, *, is_upper: bool) -> Ite
     is in breach exactly when it pages.
     """
     comparison, rules = compared
-    is_tested = _is_tested(comparison)
+    is_tested = comparison.is_tested
     references = np.broadcast_to(comparison.reference.position, is_tested.shape)
     # An upper end proves a value below a limit, and shows a value within a limit above.
     proves = next((rule for rule in rules if rule.is_below == is_upper), None)
@@ -117,18 +113,16 @@ def _interval_ends(compared: Compared, values: Floats, *, is_upper: bool) -> Ite
 
 def _judgement(compared: Compared, lower: Floats, upper: Floats) -> Judgement:
     comparison, value = compared.comparison, compared.comparison.value
-    is_tested = _is_tested(comparison)
+    is_tested = comparison.is_tested
     lower = np.where(is_tested, np.fmin(lower, value), np.nan)
     upper = np.where(is_tested, np.fmax(upper, value), np.nan)
-    p_value, undefined = np.full((2, *value.shape), np.nan)
+    p_value = np.full(value.shape, np.nan)
     if comparison.context.is_audit:
         cells = np.nonzero(is_tested)
         references = comparison.reference.position[*cells[:3], 0]
         p_value[cells] = comparison.gap.test(cells, references).p_value()
     if not (compared.rules and comparison.checked.any()):
-        reason = comparison.reason * ~comparison.comparable
-        unchecked = np.full(value.shape, UNCHECKED)
-        return Judgement(compared, lower, upper, p_value, undefined, unchecked, reason)
+        return without_interval(compared)._replace(lower=lower, upper=upper, p_value=p_value)
     return Judgement(compared, lower, upper, p_value, *_weigh(compared, lower, upper))
 
 
@@ -154,7 +148,7 @@ def _weigh(compared: Compared, lower: Floats, upper: Floats) -> tuple[Floats, In
     fall, rise = conceded_shifts(comparison)
     is_uneven = within & ~is_within(*limits, lower + fall, upper + rise)
     lacks_overlap = np.array(comparison.gap.lacks_overlap)
-    is_ok = (within & ~is_uneven & ~lacks_overlap) | is_shown_as_reference(comparison)
+    is_ok = (within & ~is_uneven & ~lacks_overlap) | comparison.is_shown_as_reference
     status = _first_that_holds(
         [~comparison.checked | comparison.is_negligible, proven, ~is_judged, is_real, is_ok],
         [UNCHECKED, BREACH, UNKNOWN, SUSPECT, OK],
@@ -213,7 +207,7 @@ def worse_rate(judgements: Sequence[Judgement]) -> Ints:
     statuses, widths = np.stack([judgement.status for judgement in judgements]), []
     for judgement in judgements:
         comparison, status, reason = judgement.comparison, judgement.status, judgement.reason
-        width = np.where(is_shown_as_reference(comparison), -1, np.abs(comparison.value))
+        width = np.where(comparison.is_shown_as_reference, -1, np.abs(comparison.value))
         width += 2 * ((status == UNKNOWN) & (reason != 0) & (reason != INCONCLUSIVE))
         widths.append(np.where(np.isnan(comparison.value), np.inf, width))
     position: Ints = np.where(statuses == statuses.max(0), widths, -np.inf).argmax(0)

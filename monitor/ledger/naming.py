@@ -4,6 +4,7 @@ Names stay in Arrow arrays, so that an attribute with a million values never bec
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -115,6 +116,7 @@ def _first_by(ranks: Ints, names: pa.StringArray, limit: int) -> list[str]:
     return list(names.take(order[:limit]).to_pylist())
 
 
+@lru_cache(maxsize=4096)
 def display_order(group: str) -> tuple[object, ...]:
     """Return a sort key that puts groups in natural order, then `(other)`, then `(missing)`."""
     # The lowest bin, `<25`, would otherwise follow those that start with a digit.

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.counts import Counts, Ints, Slice
 from monitor.ledger.breakdowns import Columns, Sums
@@ -158,7 +159,7 @@ class _Pairs:
         # Rises with the minute, and leaps between subjects and places by more than any window.
         position = (run << 33) + minute
         order = np.argsort(position)
-        self._by_length: dict[int, Ints] = {}
+        self._by_length: dict[int, NDArray[np.int32]] = {}
         """Each period length's paired predictions, in order of time.
 
         The four rows are their minutes, their places, and their numbers of pairs with earlier and

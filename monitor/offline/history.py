@@ -20,7 +20,7 @@ from monitor.config.values import MINUTES_PER_DAY, minutes
 from monitor.counts import WHOLE, Counts
 from monitor.errors import ConfigError, InputError
 from monitor.fairness import design_effect
-from monitor.fairness.evaluate import evaluate
+from monitor.fairness.side_by_side import evaluate_audits
 from monitor.ledger.breakdowns import Sums
 from monitor.ledger.database import from_minute, to_minute
 from monitor.ledger.days import UnpackedDay, concatenate, unpack, within
@@ -123,29 +123,26 @@ def read_history(
             if not incident.resolved_at or to_minute(incident.resolved_at) >= start
         }
 
-    periods = []
-    for label, whole in spans:
-        span = Span(max(whole.start, on_record.start), min(whole.end, on_record.end))
-        start, end = max(whole.start, asked.start), min(whole.end, asked.end)
-        lacking = merged(omission for omission in omissions if omission.overlaps(start, end))
-        report = judge.report(span, lacking)
-        cells = cells_per_window(report.counts)
-        if len(spans) > 1 and cells * len(spans) > max_cells:
-            raise ConfigError(
-                f"That is {len(spans):,} periods, and with this model's groups the agent serves "
-                f"{max(max_cells // cells, 1):,.0f}. Choose a longer --by or give --from and --to, "
-                "or run `fairmon history`."
-            )
-        periods.append(
-            PeriodReport(
-                label,
-                from_minute(span.start),
-                from_minute(span.end),
-                report=report,
-                is_incomplete=bool(lacking),
-                raised=raised(start, end),
-            )
+    counted = [
+        Span(max(whole.start, on_record.start), min(whole.end, on_record.end)) for _, whole in spans
+    ]
+    audits = []
+    for span in counted:
+        audits.append(judge.counts(span))
+        _refuse_past(max_cells, cells_per_window(audits[-1]), len(spans))
+    wanted = [Span(max(whole.start, asked.start), min(whole.end, asked.end)) for _, whole in spans]
+    lacking = [merged(part for part in omissions if part.overlaps(*span)) for span in wanted]
+    periods = [
+        PeriodReport(
+            spans[period][0],
+            from_minute(counted[period].start),
+            from_minute(counted[period].end),
+            report=report,
+            is_incomplete=bool(lacking[period]),
+            raised=raised(*wanted[period]),
         )
+        for period, report in enumerate(judge.reports(audits, lacking))
+    ]
 
     def is_asked(first: datetime, last: datetime | None) -> bool:
         return (not until or first < until) and (not since or not last or last >= since)
@@ -179,6 +176,16 @@ def read_history(
             (gap, end) for gap, start, end in past_acceptances(entries) if is_asked(start, end)
         ),
     )
+
+
+def _refuse_past(max_cells: float, cells: int, periods: int) -> None:
+    """Raise if several periods of so many cells each would be more than `max_cells`."""
+    if periods > 1 and cells * periods > max_cells:
+        raise ConfigError(
+            f"That is {periods:,} periods, and with this model's groups the agent serves "
+            f"{max(max_cells // cells, 1):,.0f}. Choose a longer --by or give --from and --to, "
+            "or run `fairmon history`."
+        )
 
 
 def stored_models(directory: Path) -> dict[str, HistoryProgress]:
@@ -253,7 +260,7 @@ class _Judge:
     min_group_size: int
     metrics: Collection[str]
 
-    def report(self, span: Span, lacking: Sequence[Omission]) -> ModelReport:
+    def counts(self, span: Span) -> Counts:
         model, days = self.model, self._days_in(span)
         sums = self._sums_in(span, self.min_group_size)
         unobserved = unobserved_days(model, days, self.known_at)
@@ -264,13 +271,20 @@ class _Judge:
         )
         counts = _with_baselines(complete(model, tally, effects), model, self._sums_in, span)
         losses = tuple({loss for day in days for loss in day.losses})
-        evaluation = evaluate(model, replace(counts, losses=losses), name=self.name)
-        report = without_passes(evaluation.report_on(self.metrics), lacking)
-        if model.segments:
-            # The checks' rows are built first, since every output needs them.
-            report.checked_in(WHOLE.name)
-            evaluation.keep_only_counts()
-        return report
+        return replace(counts, losses=losses)
+
+    def reports(
+        self, audits: Sequence[Counts], lacking: Sequence[Sequence[Omission]]
+    ) -> list[ModelReport]:
+        """Return the report on each period's counts, given the omissions in each."""
+        reports = {}
+        for period, evaluation in evaluate_audits(self.model, audits, name=self.name):
+            reports[period] = without_passes(evaluation.report_on(self.metrics), lacking[period])
+            if self.model.segments:
+                # The checks' rows are built first, since every output needs them.
+                reports[period].checked_in(WHOLE.name)
+                evaluation.keep_only_counts()
+        return [reports[period] for period in range(len(audits))]
 
     def _days_in(self, span: Span) -> Sequence[Day]:
         first, end = (

@@ -8,6 +8,8 @@ from itertools import islice, starmap
 from operator import attrgetter
 from typing import Any, TypeVar
 
+import pydantic_core
+
 from monitor import wording
 from monitor.config.checks import Check
 from monitor.config.model import Model
@@ -30,6 +32,8 @@ LARGEST_GROUPS = 12
 T = TypeVar("T")
 JsonObject = dict[str, Any]
 UNPUBLISHED = frozenset({"factor", "segment_label", "cases_to_settle", "acceptance"})
+OPTIONAL = ("cut", "cuts", "path", "file", "fault")
+"""Left out where empty: a model with one boundary shows no cuts, and one on topics no files."""
 LONG_LISTS = ("groups", "disparities")
 MAX_ROWS_AT_ONCE = 2_000
 
@@ -61,7 +65,9 @@ def json_pieces(parts: JsonObject) -> Iterator[str]:
             continue
         yield "["
         for position, rows in enumerate(in_batches(part)):
-            yield (", " if position else "") + to_json(rows).rstrip()[1:-1]
+            # Four times as fast as `json` on rows that are mostly floats.
+            text = pydantic_core.to_json(rows, ensure_ascii=True, inf_nan_mode="null").decode()
+            yield ("," if position else "") + text[1:-1]
         yield "]"
     yield "}\n"
 
@@ -142,20 +148,19 @@ def to_json(data: object, *, indent: int | None = None) -> str:
 
 def by_key(record: Any) -> JsonObject:
     """Return a dataclass's published fields as they are."""
-    names, get_values = _published(record.__class__)
+    names, get_values, optional = _published(record.__class__)
     flat = dict(zip(names, get_values(record), strict=True))
-    # A model with one boundary shows nothing of cuts, and one on topics nothing of files.
-    for name in ("cut", "cuts", "path", "file", "fault"):
-        if not flat.get(name, True):
+    for name in optional:
+        if not flat[name]:
             del flat[name]
     return flat
 
 
 @cache
-def _published(kind: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]]]:
-    """Return the names of a dataclass's published fields, and a function that gets their values."""
+def _published(kind: Any) -> tuple[list[str], Callable[[Any], tuple[Any, ...]], list[str]]:
+    """Return a dataclass's published fields, a getter of their values, and the `OPTIONAL` ones."""
     names = [name for name in kind.__dataclass_fields__ if name not in UNPUBLISHED]
-    return names, attrgetter(*names)
+    return names, attrgetter(*names), [name for name in names if name in OPTIONAL]
 
 
 def row(record: Any) -> JsonObject:

@@ -83,12 +83,13 @@ def label(row: GroupRow | DisparityRow) -> str:
 
 
 def sections(
-    model: ModelReport, version: str, window: str, *, brief: bool = False
+    model: ModelReport, version: str, window: str, *, brief: bool = False, with_groups: bool = True
 ) -> list[AttributeRows]:
     """Return the rows of each attribute, and then those of each attribute within each segment.
 
     Each cut has its own sections. The first cut's also hold what no cut changes. `brief` sections
     have only the checks' rows, and of a segment with many values only those that are past a limit.
+    The groups' own counts and rates are left out unless `with_groups`.
     """
     values = Counter(part.segment for part in model.counts.slices if part.segment and not part.cut)
     abridged = {name for name in values if brief and values[name] > MAX_VALUES_IN_FULL}
@@ -96,11 +97,11 @@ def sections(
     def is_in_full(part: Slice) -> bool:
         return part.version == version and (part.is_adjusted or part.segment not in abridged)
 
-    groups = [*model.rows.groups(Selection(is_in_full, [window]))]
+    groups = [*model.rows.groups(Selection(is_in_full, [window]))] if with_groups else []
     if brief:
         rows = [*_checked_rows(model, version, window, abridged)]
         gaps = [row for row in rows if row.factor in abridged and not row.is_adjusted]
-        groups += _sides_of(model, window, gaps)
+        groups += _sides_of(model, window, gaps) if with_groups else []
     else:
         rows = [*model.rows.disparities(Selection(is_in_full, [window]))]
     segments = ["", *values] if version == ALL_VERSIONS else [""]

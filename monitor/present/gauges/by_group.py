@@ -25,7 +25,7 @@ def samples_by_group(model: ModelReport, incidents: Sequence[Incident]) -> Itera
     other_windows = [name for name, _ in model.counts.windows if name not in windows]
     yield from _groups(model, model.rows.groups(Selection(is_exported, windows)))
     for selection in (
-        Selection(is_exported, windows),
+        Selection(is_exported, windows, unchecked_intervals=False),
         Selection(is_exported, other_windows, model.checked),
     ):
         yield from _checks(model, model.rows.disparities(selection))

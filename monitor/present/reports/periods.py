@@ -195,7 +195,8 @@ class History:
         trends: dict[tuple[str, str, str, str | None], Trend] = {}
         for index, period in enumerate(self.periods):
             window = period.report.counts.windows[0].name
-            for section in sections(period.report, ALL_VERSIONS, window, brief=True):
+            checks = sections(period.report, ALL_VERSIONS, window, brief=True, with_groups=False)
+            for section in checks:
                 for checked in section.checks:
                     cut = section.cut if METRICS[checked.check.metric].needs_decisions else None
                     place = checked.check.metric, section.attribute, section.segment, cut

@@ -7,14 +7,14 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from functools import lru_cache
-from itertools import chain
 from typing import Any
 
+from monitor.counts import ALL_VERSIONS
 from monitor.fairness.assessment import assess, status_of_replay
 from monitor.fairness.ranking import Level
 from monitor.metrics import MEANS, PUBLISHED_RATES
 from monitor.present.document import UNPUBLISHED, disparity_row, group_row, incident_row
-from monitor.report import OF_SEGMENTS, DisparityRow, GroupRow, ModelReport, Report, Selection
+from monitor.report import DisparityRow, GroupRow, ModelReport, Report, Selection
 
 NUMBER = re.compile(r"-\d+(\.\d+)?")
 COUNTS = [field.name for field in fields(GroupRow) if field.type is int]
@@ -28,7 +28,10 @@ KEYS = [
     if field.name not in {*UNPUBLISHED, "estimates", "cut"}
 ]
 KEYS_AND_LIMIT = [*KEYS, "limit"]
-ADJUSTED = Selection(lambda part: part.is_adjusted)
+OF_POOLS = Selection(
+    lambda part: part.version == ALL_VERSIONS and part.value is None, unchecked_intervals=False
+)
+"""The rows that show which estimates a model has. A version or a segment's value has no others."""
 ESTIMATES = ["estimate", "reference_estimate", "weighted_value"]
 REPLAY_COLUMNS = [
     *("model", "metric", "attribute", "groups", "versions", "severity"),
@@ -66,13 +69,16 @@ def disparity_sheet(
 
 def _optional_columns(models: Iterable[ModelReport]) -> tuple[list[str], list[str]]:
     """Return the estimates and the means that any of the models has."""
-    given: set[str] = set()
+    distinct = {}  # A history's periods are mostly alike, and one of each kind will do.
     for model in models:
-        # A segment's values have the same estimates as the pool.
-        rows = chain(model.disparities, model.rows.disparities(ADJUSTED))
+        has_groups = tuple(bool(counts.groups) for counts in model.counts.attributes.values())
+        distinct[model.name, model.dormant, model.counts.slices, has_groups] = model
+    given: set[str] = set()
+    for model in distinct.values():
+        rows = [*model.rows.disparities(OF_POOLS)]
         given.update(name for row in rows for name in row.estimates or ())
-        if model.disparities:
-            given.update(model.groups[0].rates)
+        if rows:
+            given.update(next(model.rows.groups()).rates)
     return [name for name in ESTIMATES if name in given], [name for name in MEANS if name in given]
 
 
@@ -85,7 +91,7 @@ def _model_rows(
 ) -> Iterator[list[str]]:
     # Writing a number takes long, so a group's numbers are written once for all its metrics.
     group_cells = {}
-    for group in chain(model.groups, model.rows.groups(OF_SEGMENTS)):
+    for group in model.rows.groups():
         flat = group_row(group)
         key = group.version, group.window, group.attribute, group.group, group.segment
         counts = ",".join(_cells(map(flat.get, GROUP_COLUMNS)))
@@ -96,7 +102,7 @@ def _model_rows(
             counts = ",".join(_cells(map(flat.get, GROUP_COLUMNS)))
             group_cells[key, None] = counts, group_cells[key, group.cut][1]
     sample, verdict = _cells([model.settings.sample, status])
-    for row in chain(model.disparities, model.rows.disparities(OF_SEGMENTS)):
+    for row in model.rows.disparities():
         # An adjusted row has the counts of the pool.
         segment = None if row.is_adjusted else row.segment
         key = row.version, row.window, row.attribute, row.group, segment

@@ -1,5 +1,6 @@
 """What keeps the outputs of many models small."""
 
+import json
 from dataclasses import replace
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -41,4 +42,4 @@ def test_the_series_are_predicted():
 
 def test_the_report_in_pieces_is_the_document():
     for report in (LIVE, replace(LIVE, models=()), replace(LIVE, models=LIVE.models * 2)):
-        assert "".join(report_json(report)) == to_json(document(report))
+        assert to_json(json.loads("".join(report_json(report)))) == to_json(document(report))
