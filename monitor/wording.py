@@ -23,7 +23,7 @@ MAX_NAME_LENGTH = 80
 JOINERS, FIRST_JOINING = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}", "\N{ARABIC NUMBER SIGN}"
 REASONS: Mapping[Reason, str] = {
     "too_few": "The group has too few cases to judge.",
-    "no_trials": "There is nothing to divide by: a side has no cases, or the reference no hits.",
+    "no_trials": "There is nothing to divide by: a side has no cases, or a rate is 0.",
     "catching_up": "The agent has not read to the end of its streams, so the counts are partial.",
     "selective_outcomes": (
         "Outcomes are known mostly for the people who got a yes, or mostly for those who got a no, "
@@ -42,7 +42,7 @@ REASONS: Mapping[Reason, str] = {
     "little_overlap": (
         "Over 20% of one side is in segments that the other has no cases in, and is left out."
     ),
-    "no_baseline": "The baseline has too few cases of the group or its reference, or no hits.",
+    "no_baseline": "The baseline has too few cases of the group or its reference, or a rate of 0.",
     "not_above_zero": (
         "A mean is not clearly above zero, so a ratio says nothing. Check `amount_difference`."
     ),
@@ -214,7 +214,7 @@ def elsewhere(rows: Sequence[DisparityRow], lead: DisparityRow, model: Model) ->
     """List the slices of a group's other rows, each with its figure."""
     places = (where(replace(row, cut=None) if row.cut == lead.cut else row) for row in rows)
     return ", ".join(
-        f"{place or 'overall'} {beside(row, lead, model)}"
+        f"{place or 'in all cases together'} {beside(row, lead, model)}"
         for place, row in zip(places, rows, strict=True)
     )
 

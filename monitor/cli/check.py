@@ -48,8 +48,7 @@ def check(
 ) -> None:
     """Try a config against real events and the stored state, and show how they are read.
 
-    The exit status is 2 if the config would not work. The command stores nothing and moves no
-    offsets.
+    The exit status is 2 if it finds a fault. The command stores nothing and moves no offsets.
     """
     from rich.console import Console
 
@@ -77,7 +76,9 @@ def check(
         _print(section)
         levels.update(diagnostic.level for diagnostic in section[1])
     if levels["fault"]:
-        raise ConfigError(f"The config would not work: mend the {count(levels['fault'], 'fault')}.")
+        raise ConfigError(
+            f"Mend the {count(levels['fault'], 'fault')}, in the config or in the events."
+        )
     but = f", with {count(levels['warning'], 'warning')}" if levels["warning"] else ""
     if offline:
         typer.echo(f"The config is valid{but}. No event, secret or certificate was read.")

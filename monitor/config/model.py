@@ -96,8 +96,9 @@ class Model(Settings):
     and 30d. If the model sets `windows` or a `cadence`, the default is all its windows. A check's
     status is always exported for every window."""
     given_checks: tuple[Check, ...] | None = Field(None, alias="checks", max_length=MAX_ITEMS)
-    """The limits that the model is held to. Your list replaces the default checks, except for
-    `undecided_ratio`. With `[]`, nothing is checked."""
+    """The limits that the model is held to. Your list replaces the default checks. One default
+    stays and pages unless you list it yourself: `undecided_ratio`. `checks: []` turns every check
+    off, that one too."""
     given_accepted: tuple[AcceptedGroup, ...] = Field((), alias="accepted")
     """Known gaps that someone has answered for. An accepted gap opens no incident and fails no
     audit, unless it gets worse."""

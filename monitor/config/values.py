@@ -101,7 +101,8 @@ def parse_duration(value: object) -> timedelta:
         return timedelta(0)
     if not text or DURATION_PART.sub("", text):
         raise ValueError(
-            "This is not a duration. Write a number and a unit, such as 15s, 5m, 8h or 30d."
+            "This is not a duration. Write a number and a unit, such as 15s, 5m, 8h or 30d. "
+            "A year is 365d."
         )
     length = timedelta(0)
     for number, unit in DURATION_PART.findall(text):

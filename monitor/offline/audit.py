@@ -76,8 +76,8 @@ def audited(
                 f"at {moment(as_of)}."
             )
         notes += (
-            f"The baseline of a change is the first {format_duration(baseline.length)} of these "
-            "predictions, and the rest are compared with it."
+            f"A check of change takes the first {format_duration(baseline.length)} of the data as "
+            "its baseline, and judges only the predictions after that."
             for baseline in model.baselines
             if baseline.length and dataset.has_times
         )

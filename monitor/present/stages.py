@@ -41,10 +41,10 @@ def stages(model: ModelReport, row: DisparityRow) -> str:
     ratios = step_ratios(model, row) if row.cut and model.settings.has_levels else {}
     if len(ratios) < 2:
         return ""
-    steps = ", then ".join(f"{wording.quote(cut)} at {ratio:.0%}" for cut, ratio in ratios.items())
+    steps = ", then ".join(f"{ratio:.0%} for {wording.quote(cut)}" for cut, ratio in ratios.items())
     sentence = (
-        f"Step by step, against {wording.reference(row, model.settings)} who came as far, "
-        f"{wording.quote(row.group)} reaches {steps} of the rate."
+        "Step by step, among only those who passed the step before, the ratio to "
+        f"{wording.reference(row, model.settings)} is {steps}."
     )
     widest, second, *_ = sorted(ratios, key=ratios.__getitem__)
     if ratios[widest] < STANDS_OUT * min(ratios[second], 1):

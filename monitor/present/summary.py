@@ -207,9 +207,9 @@ def _no_harm(model: ModelReport, assessment: Assessment) -> Statement:
             assessment.status, after_rollback(assessment.rollback), (held,) * bool(past)
         )
     attributes = ", ".join(dict.fromkeys(row.attribute for row in assessment.judged_rows))
-    but = ", but for the accepted gaps" * bool(assessment.findings)
+    but = ", except for accepted gaps" * bool(assessment.findings)
     if assessment.status == "ok":
-        sentence = f"Every {LARGE_GROUP} is within the limits{but}, by {attributes}."
+        sentence = f"Every {LARGE_GROUP} is within the limits{but}. Checked: {attributes}."
     else:
         sentence = f"No group is shown to be past a limit{but}, but not all are shown to be within."
     plain = [
@@ -232,13 +232,14 @@ def warnings(model: ModelReport, assessment: Assessment) -> Iterator[str]:
     yield from (caveat.sentence for caveat in assessment.caveats_of(TooManyRejected))
     yield from (caveat.sentence for caveat in assessment.caveats_of(OneSided))
     for crude in assessment.caveats_of(CrudeBreaches):
+        segments = " and ".join(crude.segments)
         names = (
             tell(harm, model.settings).name for harm in findings_of(model.settings, crude.rows)
         )
         yield (
-            f"The crude pool is past a limit for {'; '.join(names)}. That is before allowing for "
-            f"{' and '.join(crude.segments)}. The config calls that a legitimate reason, so the "
-            "status goes by the adjusted figures."
+            f"Without adjusting for {segments}, a gap is past its limit for {'; '.join(names)}. "
+            f"The status goes by the adjusted figures, because the config marks {segments} as "
+            "legitimate."
         )
     if sampled := sample(model):
         yield sampled
@@ -336,8 +337,8 @@ def _tally(model: ModelReport, assessment: Assessment) -> str:
     }
     parts = ", ".join(f"{number:,} {what}" for what, number in numbers.items() if number)
     sentences = [f"Comparisons: {parts}."]
-    if assessment.findings and (model.comparisons or 0) > 1:
-        sentences.append("Among several, one may look bad by luck. The statuses allow for that.")
+    if statuses["breach"] and (model.comparisons or 0) > 1:
+        sentences.append("A breach is too clear to be luck, even among this many comparisons.")
     sentences += [
         f"Cannot tell for {count(small.count, 'group')} with under 2% of the predictions."
         for small in assessment.caveats_of(SmallGroups)

@@ -72,12 +72,9 @@ def _values(config: Config) -> dict[str, int]:
 def _consequence(setting: str, before: int) -> str:
     """Return a sentence on what is deleted if a setting goes below its value `before`."""
     if setting == KEEP_SNAPSHOTS:
-        return f"{setting}: It was {before}, so the oldest snapshots are deleted."
+        return f"{setting}: It was {before}. A lower number deletes the oldest snapshots."
     reach = format_duration(before * MINUTE)
-    return (
-        f"{setting}: History reached back {reach}, so the oldest days and journal entries are "
-        "deleted."
-    )
+    return f"{setting}: It was {reach}. A shorter time deletes any older days and journal entries."
 
 
 def _reach_of_stored_days(db: Connection) -> timedelta:

@@ -140,7 +140,7 @@ def test_a_gap_that_proves_itself_alone_is_suspect_among_many():
     assert (alone.status, among.status) == ("breach", "suspect")
     assert (among.lower, among.upper) == (alone.lower, alone.upper)
     report = report_of(model, {"sex": many}, audit=True)
-    assert "may look bad by luck" in summary_text(report)
+    assert report.comparisons == 870
 
 
 def test_only_an_audit_has_p_values_and_they_are_pearsons():

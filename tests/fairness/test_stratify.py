@@ -81,7 +81,7 @@ def test_a_legitimate_factor_replaces_the_crude_pool(legitimate, breach):
         [0.958, 1.169], abs=1e-3
     )
     assert (rows["status"][""], result.status == "breach") == ("breach", breach)
-    assert ("crude pool is past" in result.to_html()) == legitimate
+    assert ("Without adjusting for" in result.to_html()) == legitimate
 
 
 def test_the_adjusted_best_is_not_the_crude_one():

@@ -144,7 +144,7 @@ def test_a_check_that_could_never_be_judged_is_not_passed_over():
     report = replayed(frame, results, outcomes={"result": RESULT, "delay": "30d"})
     note, _ = [note for note in report.notes if "never be judged" in note]
     assert note.startswith("equalized_odds by sex")
-    assert "mostly for one decision" in note
+    assert "mostly for the people" in note
 
 
 def test_years_without_predictions_are_skipped(monkeypatch):

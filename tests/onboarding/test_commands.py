@@ -77,7 +77,7 @@ def test_check_fails_on_a_missing_topic_and_tests_the_receivers(broker, webhook,
     assert "Fault: The topic absent does not exist" in said
     assert "delivered" in said
     assert len(webhook.bodies) == 1
-    assert "would not work" in error
+    assert "in the config or in the events" in error
 
 
 def test_check_refuses_what_the_flink_job_cannot_honour(broker, tmp_path):

@@ -27,7 +27,7 @@ def apply_config(db, keep, days_later=0, allowed=False):
 def test_a_longer_history_can_be_undone_for_a_week(db):
     for keep, day in (("365d", 0), ("3650d", 30), ("365d", 36), ("3650d", 40)):
         apply_config(db, keep, day)
-    with pytest.raises(ConfigError, match="reached back 3650d"):
+    with pytest.raises(ConfigError, match="It was 3650d"):
         apply_config(db, "365d", 47)
     apply_config(db, "365d", 47, allowed=["loans"])
 

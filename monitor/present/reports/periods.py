@@ -170,7 +170,7 @@ class History:
         harms = [*harms_over_time(self.settings, assessed, self.incidents, self.by)]
         gaps = [told for finding, told in harms if not finding.is_accepted]
         accepted = [told for finding, told in harms if finding.is_accepted]
-        but = ", but for the accepted gaps" * bool(accepted)
+        but = ", except for accepted gaps" * bool(accepted)
         if gaps:
             headline = gaps.pop(0)
         elif self.status == "ok":

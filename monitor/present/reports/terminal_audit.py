@@ -32,8 +32,8 @@ from monitor.report import DisparityRow, Incident, Report
 
 MARKS = {"breach": "\N{MULTIPLICATION X}", "suspect": "!", "unknown": "?", "ok": " "}
 MARKS_KEY = (
-    f"{MARKS['breach']} Breach: proven past the limit. ! Suspect: a real gap whose estimate is "
-    "past it. ? Cannot tell."
+    f"{MARKS['breach']} Breach: proven past the limit. ! Suspect: probably past the limit. "
+    "? Cannot tell."
 )
 MAX_CHECKS_ACROSS = 4
 MAX_GROUPS = 6
@@ -79,7 +79,7 @@ def replay_parts(report: Report, options: InputOptions = SOME_INPUT) -> Iterator
         yield _incident(incident, model.settings)
     yield ""
     summary = summarise(model, assessment)._replace(warnings=())
-    yield from summary_parts(f"In its last {assessment.window}", summary, 0)
+    yield from summary_parts(f"Over the data's last {assessment.window}", summary, 0)
     yield ""
     yield from map(text, words.inputs(report))
     yield text(words.QUIET, "dim")
@@ -255,7 +255,7 @@ def _scoring(report: Report) -> Iterator[RenderableType]:
 def _key(model: Model, *, details: bool) -> Iterator[str]:
     """Yield the lines that explain the statuses and the columns."""
     if details:
-        yield "Breach: proven past the limit. Suspect: a real gap whose estimate is past it."
+        yield "Breach: proven past the limit. Suspect: probably past the limit."
         yield "OK: within the limit, with 95% confidence."
         yield f"A group of under {model.min_group_size:,} cases is judged only if it is in breach."
         if model.result and model.predictions.decides:
@@ -264,5 +264,7 @@ def _key(model: Model, *, details: bool) -> Iterator[str]:
     else:
         yield MARKS_KEY + " a Accepted." * bool(model.accepted)
         yield "A check's column has its limit, and each group against the reference (ref.)."
+        if {"disparate_impact", "adverse_ratio"} & {check.metric for check in model.checks}:
+            yield "Impact compares rates of favourable decisions, and Adverse of unfavourable ones."
         yield "--details adds intervals, error rates, versions and segments. --format html has all."
     yield words.NOT_PROOF
