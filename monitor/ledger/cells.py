@@ -87,10 +87,10 @@ def joined_on_record(tables: Tables, extra: str) -> str:
 def joined_without_outcomes(tables: Tables, extra: str) -> str:
     """Return the SQL of `joined` for all the stored predictions, as if none had an outcome.
 
-    That spares the largest join.
+    Each also has the `overlap` of a single version. That spares the two largest steps.
     """
-    no_outcomes = f"(FROM {tables['outcomes']} LIMIT 0)"
-    return joined(tables.model, tables["predictions"], no_outcomes, tables["people"], extra)
+    streams = tables["predictions"], f"(FROM {tables['outcomes']} LIMIT 0)", tables["people"]
+    return joined(tables.model, *streams, extra, ids_may_repeat=False)
 
 
 def _decision(model: Model) -> str:
