@@ -192,13 +192,16 @@ def taken_as_missing(tables: Tables, period: Span | None = None) -> Iterator[str
             UNION ALL SELECT {column(name)} FROM {tables["people"]}
         """
         with tables.db.in_parallel():
-            given = tables.db.table(f"SELECT value, count(*) AS n FROM ({rows}) GROUP BY value")
-        with tables.db.viewing("given", given), tables.db.working_on(len(given)):
+            distinct = tables.db.keep(
+                "given", f"SELECT value, count(*) AS n FROM ({rows}) GROUP BY 1"
+            )
+        with tables.db.working_on(distinct):
             causes = tables.db.rows(f"""
                 SELECT {_why_missing(name, attribute)} AS why, sum(n),
                     list(value ORDER BY n DESC, value)[:{MAX_VALUES + 1}]
                 FROM given WHERE value <> '' AND why IS NOT NULL GROUP BY why ORDER BY why
             """)
+        tables.db.forget("given")
         for why, count, values in causes:
             counted = f"in {count:,} of the rows, which count as {MISSING}"
             if why == "unknown":
