@@ -70,7 +70,8 @@ class Attribute(Settings):
     person is in it, such as `{black: p_black, white: p_white}`."""
     reference: Value = "best"
     """What each group is compared with: `best` for the best-treated group, `rest` for all other
-    groups together, or a group's name. An intersection always uses `best`."""
+    groups together, or a group's name. An intersection always uses `best`. Any other reference may
+    itself be the group that is harmed, so give your own checks of ratios both `min` and `max`."""
     merge: dict[Value, Several[Value]] = {}
     """Counts several values as one group, such as `{white: [caucasian]}`. Beside `bins`, it can put
     a text in a bin, as in `{">=60": ["90+"]}`."""

@@ -34,6 +34,11 @@ if TYPE_CHECKING:
 
 Table: TypeAlias = "Path | pd.DataFrame | pa.Table"
 
+STREAM_EXAMPLES = {
+    "outcomes": "{id: request_id, result: {field: repaid, favourable: [true]}}",
+    "people": "{id: customer_id, match: subject}",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -61,7 +66,10 @@ class Dataset:
             if table is not None and self.predictions is None:
                 raise ConfigError(f"--{stream} needs a file of predictions too.")
             if table is not None and stream not in model.streams:
-                raise ConfigError(f"{path}.{stream}: --{stream} needs this block. Add it.")
+                raise ConfigError(
+                    f"--{stream} needs a config in which {path}.{stream} says how to read that "
+                    f"file, such as `{stream}: {STREAM_EXAMPLES[stream]}`."
+                )
         if self.since and self.until and self.since >= self.until:
             raise ConfigError("--from must be before --to.")
         if (self.since or self.until) and not self.has_times:

@@ -209,9 +209,9 @@ class Shape:
         is_part = not (self._values[decision] > self._values[count]).any()
         if is_part and self._alike(labels).max() == 1:
             raise InputError(
-                f"The column {decision!r} seems to say how many of {count!r} got a decision, and "
-                "not which decision they got. Give each decision a row of its own, with its "
-                "count, and name that count with --count. If a row is one person, give --count 1."
+                f"The column {decision!r} seems to hold a number of people, and not a decision. "
+                "Give each group and decision a row of its own, such as `female,hired,40`, and "
+                "name the last column with --count. If a row is one person, give --count 1."
             )
 
     def _refuse_labels_printed_once(self, labels: Sequence[str]) -> None:

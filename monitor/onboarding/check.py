@@ -277,7 +277,7 @@ def _named(model: Model, sides: Sides, values: Counter[str], side: str | None) -
         if events >= model.min_group_size
     ]
     rare = len(on_side) - len(common)
-    return ", ".join([*common, *([count(rare, "rarer value")] if rare else [])])
+    return ", ".join([*common, *([count(rare, "value") + " too rare to show"] if rare else [])])
 
 
 def _check_age(model: Model, predictions: DecodedSample) -> Iterator[Diagnostic]:
@@ -423,8 +423,8 @@ def _check_paging(model: Model, predictions: DecodedSample, counts: Counts) -> I
     if (projection := project(model, predictions)) is None:
         yield note(
             "The smallest gap that could page depends on the rate of traffic, which these "
-            "predictions do not show. To show it, their times must span ten minutes, and a file "
-            "must be read whole."
+            "predictions do not show. That takes predictions with a `time`, spread over at least "
+            "ten minutes. A long file also needs a higher --events."
         )
         return
     # Of several cuts, the first is tried, with its share of the budget of false pages.

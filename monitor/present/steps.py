@@ -90,9 +90,7 @@ def after_audit(report: Report, options: InputOptions) -> list[NextStep]:
     if any(row.reason == "selective_outcomes" for row in _unjudged_rows(assessment)):
         return [NextStep(SELECTIVE_OUTCOMES)]
     if assessment.status == "unknown":
-        return [
-            NextStep("Audit a longer period, or `merge` small groups, so that all can be judged.")
-        ]
+        return [NextStep("Audit more decisions. If a group is small, you can also `merge` it.")]
     return [_look_closer(model.settings, options)]
 
 
@@ -213,7 +211,7 @@ def after_whatif(
     )
     owner = NextStep(
         "Take it to the model's owner: the features, the training data or the use must change. "
-        "A gap that they answer for meanwhile belongs under `accepted`."
+        "If the owner tolerates the gap until then, record that with `fairmon accept`."
     )
     return [owner] if retrained else [retrain, owner]
 
@@ -238,7 +236,8 @@ def _explain(
         )
     if (narrowing := explain_options(row, model.settings, versions, model.counts)) is None:
         return NextStep(
-            f"Take {what} to the model's owner. `explain` cannot read this kind of data."
+            f"Take {what} to whoever answers for these decisions. `explain` cannot help, since it "
+            "needs single, unweighted decisions about known groups."
         )
     # Without a config, --attribute is what defines the attributes.
     if "-c" in options:

@@ -259,7 +259,8 @@ def unjudged(assessment: Assessment, told: Iterable[tuple[str, str]] = ()) -> li
     """
     mostly_unnamed = [
         f"{caveat.attribute} is {' or '.join(UNNAMED)} in {caveat.share:.0%} of the predictions, "
-        "which count for no group."
+        "which count for no group. (other) holds the groups that are too small to name, so a new "
+        "model may only need more predictions."
         for caveat in assessment.caveats_of(MostlyUnnamed)
     ]
     metric_by_attribute: dict[str, str] = {}

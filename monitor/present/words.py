@@ -119,7 +119,7 @@ def estimation(model: Model, attribute: str) -> str:
 
 def unnamed(groups: Sequence[GroupRow]) -> str:
     names = [row.group for row in groups if row.group in UNNAMED]
-    return f"Never a reference, and never a page: {' and '.join(names)}." if names else ""
+    return f"People in {' and '.join(names)} are no reference, and page nobody." if names else ""
 
 
 def scored(row: ScoringRow) -> str:

@@ -85,7 +85,7 @@ REFUSED = {
     "is a total": with_rows(TABLE, ("Total applicants", 1, 999)),
     "pivot": TABLE.assign(g=["f", None, "m", None]),
     "suppressed": with_rows(TABLE, ("x", 1, "<10")),
-    "how many of": pd.DataFrame({"g": ["f", "m"], "d": [30, 90], "Freq": [200, 300]}),
+    "a number of people": pd.DataFrame({"g": ["f", "m"], "d": [30, 90], "Freq": [200, 300]}),
 }
 
 
@@ -125,5 +125,5 @@ def test_groups_printed_once_above_their_people_are_refused():
 def test_a_wide_table_is_refused_whatever_its_columns_are_called():
     rows = [(f"job {n}", g, 20 + n, n % 4) for n in range(9) for g in "fm"]
     table = pd.DataFrame(rows, columns=["job", "g", "pool", "hired"])
-    with pytest.raises(InputError, match="how many of 'pool'"):
+    with pytest.raises(InputError, match="a number of people"):
         monitor.audit(table, decision="hired>0", attributes=["g"])

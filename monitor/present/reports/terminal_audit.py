@@ -263,7 +263,7 @@ def _key(model: Model, *, details: bool) -> Iterator[str]:
         yield "--format json, csv and html hold every rate and disparity."
     else:
         yield MARKS_KEY + " a Accepted." * bool(model.accepted)
-        yield "A check's column has its limit, and each group against the reference (ref.)."
+        yield "Each check has a column, which compares every group with the reference (ref.)."
         if {"disparate_impact", "adverse_ratio"} & {check.metric for check in model.checks}:
             yield "Impact compares rates of favourable decisions, and Adverse of unfavourable ones."
         yield "--details adds intervals, error rates, versions and segments. --format html has all."

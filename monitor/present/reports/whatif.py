@@ -44,12 +44,12 @@ MODELS = {
 MAX_LINES = 10
 MAX_METRICS = 4
 KEY = (
-    "Each disparity is the worst that fails its check, or else the worst of any group that is "
-    "compared with the reference. Impact is disparate impact.",
-    f"{MARK} meets the checks on every attribute, by this history's estimates. The cheapest "
-    "setting lies at the edge of a check, so on new data it may fall on either side.",
-    "A cutoff per group, reject-option classification and the counterfactual model use the "
-    "attribute to decide, which is unlawful in many settings. They are never recommended.",
+    "Each check's column shows its worst group. Impact compares rates of favourable decisions, "
+    "Adverse those of unfavourable ones, and Odds gap and Adv. error the model's mistakes.",
+    f"{MARK} meets the checks on every attribute. That goes by the measured gaps, and proves less "
+    "than an audit's OK. The cheapest setting is just within a limit, so new data may be past it.",
+    "Reject option decides by group within a band of scores around the cutoff. Like a cutoff per "
+    "group and the counterfactual model, it is unlawful in many settings, and never recommended.",
     f"No live decision was changed. {NOT_PROOF}",
 )
 

@@ -98,7 +98,7 @@ def _by_attribute(what_if: WhatIf, today: Setting, harmed: Sequence[DisparityRow
             yield f"{by} the recorded decisions meet the checks that can be judged{but}."
         return
     failed = " and ".join(METRICS[metric].title for metric in today.fails)
-    yield f"{by} the estimates of the recorded decisions fail {failed}."
+    yield f"{by} the recorded decisions fail {failed}."
     if not (cutoffs := on_attribute(what_if.common_cutoff, today)):
         return
     cheapest = on_attribute(what_if.cheapest, today)
@@ -111,10 +111,10 @@ def _by_attribute(what_if: WhatIf, today: Setting, harmed: Sequence[DisparityRow
                 f"fewest decisions: it {_price(gentlest, today)}."
             )
     elif common:
-        yield f"Its checks are met by {_phrase(common[0])}, {_but_not(common[0])}."
+        yield f"Those checks are met by {_phrase(common[0])}, {_but_not(common[0])}."
     else:
         yield (
-            "No common cutoff meets its checks."
+            "No common cutoff meets all the checks at once."
             if cheapest
             else "None of the cutoffs tried meets the checks."
         )

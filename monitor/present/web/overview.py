@@ -131,4 +131,4 @@ class Overview:
 
 
 def _name_or_count(models: Sequence[str]) -> str:
-    return models[0] if len(models) == 1 else words.count(len(models), "model")
+    return f"the model {models[0]}" if len(models) == 1 else words.count(len(models), "model")
