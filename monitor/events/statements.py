@@ -2,6 +2,7 @@
 
 import warnings
 from functools import lru_cache
+from threading import Lock
 
 import duckdb
 import pyarrow as pa
@@ -10,6 +11,8 @@ FEW_ROWS = 2048
 """Parsing, binding or optimizing a statement takes longer than running it on so many."""
 MAX_PARSED = 20_000
 """Enough for the statements that a thousand models repeat."""
+_WARNINGS_LOCK = Lock()
+"""All threads share the filters of warnings, which only one at a time may change."""
 
 
 class Statements:
@@ -26,6 +29,7 @@ class Statements:
 
     def table(self, sql: str, parameters: object = None) -> pa.Table:
         """Return a query's rows. This copies them, where `connection.sql` would bind it twice."""
-        with warnings.catch_warnings():
+        result = self.execute(sql, parameters)
+        with _WARNINGS_LOCK, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
-            return self.execute(sql, parameters).to_arrow_table()
+            return result.to_arrow_table()
