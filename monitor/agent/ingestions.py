@@ -22,8 +22,11 @@ SECONDS_PER_MODEL = 1
 """The pause for each model. A batch, however small, takes up to a tenth of it to process."""
 BYTES_PER_SECOND_OF_PAUSE = 100e6
 """A scan reads about ten times this in a second, so scans take about a tenth of a core."""
-READS_PER_BATCH = 3
-"""How often quiet topics are read between two batches, at least."""
+READS_PER_EVALUATION, READS_PER_PAUSE = 5, 3
+"""How often quiet topics are read at least: between two evaluations, or in many models' pause.
+
+A broker that freezes while the reader rests is noticed that much later, and must be within 30 s.
+"""
 
 
 class Ingestion(Protocol):
@@ -103,7 +106,10 @@ class Ingestions:
         kafka = config.kafka and _with_own_group(config.kafka, self._agent_id)
         models = {name: tables.model for name, tables in ledger.tables.items()}
         counted_here = {name: model for name, model in models.items() if not model.flink}
-        max_rest = max(config.evaluate_every, _pause_for_models(config)) / READS_PER_BATCH
+        max_rest = max(
+            config.evaluate_every / READS_PER_EVALUATION,
+            _pause_for_models(config) / READS_PER_PAUSE,
+        )
         reading = kafka, config.schema_registry, config.files, counted_here, max_rest
         wanted: dict[str | None, object] = {None: reading} if counted_here else {}
         wanted |= {name: (kafka, model) for name, model in models.items() if model.flink}
