@@ -27,6 +27,7 @@ from tests.support.services import wait_until
 SECONDS, EVENTS_A_SECOND = 120, 100
 LOANS_A_SECOND = EVENTS_A_SECOND // 2
 """Each loan is a prediction and an outcome."""
+PAIRS_PER_PRODUCER = 100
 PAGES = ("/", "/?model=m1", "/history?model=m1", "/api/history?model=m1")
 
 
@@ -105,13 +106,15 @@ def _topic_pairs(bench: Bench, pairs: int, earlier: Loans) -> list[tuple[str, st
     new = [NewTopic(name, 1, 1) for name in chain(*topics)]
     for created in bench.broker.admin.create_topics(new, request_timeout=PATIENCE).values():
         created.result()
-    producer = bench.broker.producer(compression_type="lz4", linger_ms=100)
     _, *by_stream = zip(*earlier.events(), strict=True)
-    for pair in topics:
-        for topic, values in zip(pair, by_stream, strict=True):
-            for value in values:
-                producer.produce(topic, value)
-    producer.flush()
+    # For each event, a producer searches through all the topics that it has ever written to.
+    for start in range(0, pairs, PAIRS_PER_PRODUCER):
+        producer = bench.broker.producer(compression_type="lz4", linger_ms=100)
+        for pair in topics[start : start + PAIRS_PER_PRODUCER]:
+            for topic, values in zip(pair, by_stream, strict=True):
+                for value in values:
+                    producer.produce(topic, value)
+        producer.flush()
     return topics
 
 
