@@ -14,7 +14,7 @@ from monitor.config.model import Model
 from monitor.counts import Counts
 from monitor.fairness.evaluate import Evaluation, evaluate
 
-MAX_CELLS_AT_ONCE = 20_000
+MAX_CELLS_AT_ONCE = 10_000
 """About how many audits, slices and groups are judged together. It bounds the memory."""
 
 

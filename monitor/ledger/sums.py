@@ -27,9 +27,12 @@ def sums_in_blocks(
 ) -> Iterator[Sums]:
     """Yield a model's sums in many short blocks, with a few of each segment's values at a time.
 
-    All the values at once could take gigabytes.
+    All the values at once could take gigabytes. The sums are for design effects, and tell nothing
+    of versions or results: cells that differ only in those are summed as one.
     """
-    size = _keep_sums(tables, _edges(periods, minute, blocks))
+    alike = ", ".join(["grouping_set", "decision", *tables.attribute_columns])
+    merged = f"SELECT cell, min(cell) OVER (PARTITION BY {alike}) AS merged FROM {tables['cells']}"
+    size = _keep_sums(tables, _edges(periods, minute, blocks), merged)
     portions = min(size // ROWS_PER_PORTION, MAX_GROUPS) + 1
     with tables.db.working_on(size):
         yield from sum_in_portions(
@@ -67,8 +70,11 @@ def sums_between(
     return sums
 
 
-def _keep_sums(tables: Tables, edges: Sequence[int]) -> int:
-    """Fill the temporary table `sums` by cell and band, and return its number of rows."""
+def _keep_sums(tables: Tables, edges: Sequence[int], merged: str = "") -> int:
+    """Fill the temporary table `sums` by cell and band, and return its number of rows.
+
+    `merged` may be a query that gives each `cell` another to be summed under, as `merged`.
+    """
     model = tables.model
     ranges = list(coarsest_rows(model, edges)) or [("counts", 0, 0)]
     rows = " UNION ALL ".join(
@@ -79,6 +85,8 @@ def _keep_sums(tables: Tables, edges: Sequence[int]) -> int:
         """
         for table, start, end in ranges
     )
+    if merged:
+        rows = f"SELECT * REPLACE (merged AS cell) FROM ({rows}) JOIN ({merged}) USING (cell)"
     return tables.db.keep(
         "sums",
         f"""

@@ -154,17 +154,19 @@ class _Replay:
 
     def run(self, until: int) -> list[Incident]:
         """Go on to the time that sees this minute, and list the incidents so far."""
-        step = timedelta(minutes=self.step)
         for times in self._chunks(self._time_that_sees(until)):
-            evaluation, self.state = self.timeline.step(self.state, times, step)
-            self.ended += self.state.ended
-            for place in list(self.unjudged):
-                if reasons := evaluation.why_unjudged(*place):
-                    self.unjudged[place] += reasons
-                else:
-                    del self.unjudged[place]
+            self._step_through(times)
             self.progress(int(times[-1] - self.start + 1) / (self.end - self.start + 1))
         return [*self.ended, *self.state.incidents]
+
+    def _step_through(self, times: Ints) -> None:
+        evaluation, self.state = self.timeline.step(self.state, times, timedelta(minutes=self.step))
+        self.ended += self.state.ended
+        for place in list(self.unjudged):
+            if reasons := evaluation.why_unjudged(*place):
+                self.unjudged[place] += reasons
+            else:
+                del self.unjudged[place]
 
     def _chunks(self, last: int) -> Iterator[Ints]:
         """Yield the evaluation times up to `last`, as many at once as the memory allows."""
