@@ -182,7 +182,8 @@ class Timeline:
         sums = sums_over_time(tables, periods)
         self._pairs = PairsOverTime(tables, sums, periods) if model.predictions.subject else None
         self._windows = Windows(model, sums, periods, unobserved)
-        self._series = [*_series_by_slice(model, [sums])] if model.estimates_repeats else []
+        by_slice = _series_by_slice(model, [sums]) if model.estimates_repeats else ()
+        self._series = [(attribute, part, series.merged()) for attribute, part, series in by_slice]
         self.busy: Ints = self._windows.busy[0][1:]
         """The minutes that have predictions."""
         self.first, self.last = self._windows.earliest, int(self._windows.busy[0][-1])

@@ -19,9 +19,11 @@ from monitor.alerts.state import Alert, AlertKey
 from monitor.counts import ALL_VERSIONS, NEVER, Bools, Floats, Ints
 from monitor.fairness.checks import Direction, Rule, worse
 from monitor.fairness.comparison import Comparison
+from monitor.fairness.estimator import Cells
 from monitor.fairness.evaluate import Evaluation
 from monitor.fairness.evidence import Limit
 from monitor.fairness.inference import IntervalEnd, solve
+from monitor.fairness.verdicts import Place
 
 MIN_MINUTES_BETWEEN_NOTICES = 60
 TIGHTEN_EVERY = 60
@@ -143,7 +145,7 @@ class NewsWatch:
         if not (place := self._place(key)):
             return []
         rule, position, group = place
-        proves = _proves(rule, np.s_[time : time + 1, position, :, group], rule.limit)
+        proves = _proves(rule, range(time, time + 1), (position, group), rule.limit)
         return np.flatnonzero(proves[0]).tolist()
 
     def next_news(
@@ -230,14 +232,16 @@ class NewsWatch:
             known, since = tightenings[gap].values[tightened], tightenings[gap].since[tightened]
             if gap in self.notified:
                 known = (np.minimum if rule.is_below else np.maximum)(known, self.notified[gap])
-            cells = np.s_[stretch, position, :, group]
-            proves = _proves(rule, cells, worse(comparison.scale, gap.direction, known[:, None]))
+            limits = worse(comparison.scale, gap.direction, known[:, None])
+            proves = _proves(rule, times, (position, group), limits)
             reach = self._counts.times[stretch] + 1 - np.maximum(since, alert.cleared_since + 1)
             proves &= context.window_minutes <= reach[:, None]
             proves &= ~context.retired[stretch, position, None]
             if proves.any():
                 first = int(proves.any(-1).argmax())
-                estimates = _estimates(comparison)[cells][first, proves[first]]
+                windows = np.flatnonzero(proves[first])
+                cells = np.broadcast_arrays(times[first], position, windows, group)
+                estimates = _estimates(comparison, tuple(cells))
                 worst = estimates.min() if rule.is_below else estimates.max()
                 yield key, (times[first], float(worst))
 
@@ -286,7 +290,7 @@ class NewsWatch:
         that of the harshest paging version that served in the window, or else the pool's.
         """
         comparison, context = rule.comparison, rule.comparison.context
-        counts_here = np.zeros(comparison.value[times].shape, bool)
+        counts_here = np.zeros((len(times), *comparison.value.shape[1:]), bool)
         counts_here[:, slice(None) if context.segment else 0] = True
         is_paging_version = np.zeros_like(counts_here)
         for key in paging:
@@ -302,7 +306,7 @@ class NewsWatch:
         test = comparison.gap.test(cells, references[at, others[0], 0, 0])
         [ends] = solve([IntervalEnd(test, not rule.is_below, comparison.page_z[*cells[:3], 0])])
         # No ratio is ruled out for a harm that the reference never suffers, yet it can grow.
-        ends = np.where(np.isinf(comparison.value[cells]), _estimates(comparison)[cells], ends)
+        ends = np.where(np.isinf(comparison.value[cells]), _estimates(comparison, cells), ends)
         mildness = np.full(wanted.shape, -np.inf)
         mildness[at, *others] = np.nan_to_num(
             ends if rule.is_below else -ends, nan=-np.inf, neginf=-np.inf
@@ -336,14 +340,14 @@ def _no_milder_in_segments(ends: Mapping[GapKey, HarshEnd]) -> tuple[tuple[GapKe
     return tuple(ordered)
 
 
-def _proves(rule: Rule, cells: tuple[slice, int, slice, int], limits: Limit) -> Bools:
+def _proves(rule: Rule, times: range, place: Place, limits: Limit) -> Bools:
     """[time, window]: return where one slice and group have the evidence to page, at `limits`."""
-    comparison = rule.comparison
-    # No other cell has a limit, so that no other cell is tested.
-    only_here = np.full(comparison.value.shape, np.nan)
-    only_here[cells] = limits
-    z = Rule(comparison, rule.direction, only_here).evidence.z[cells]
-    return np.asarray(z >= comparison.page_z[*cells[:3], 0])
+    comparison, (position, group) = rule.comparison, place
+    shape = len(times), len(comparison.context.window_minutes)
+    time, window = np.indices(shape).reshape(2, -1)
+    cells = tuple(np.broadcast_arrays(times.start + time, position, window, group))
+    z = rule.z_past(cells, np.broadcast_to(limits, shape).ravel())
+    return np.reshape(z >= comparison.page_z[*cells[:3], 0], shape)
 
 
 def _lasting_references(comparison: Comparison, times: Ints) -> tuple[Ints, Bools]:
@@ -383,7 +387,8 @@ def _mildest_first(worsened: tuple[AlertKey, float]) -> float:
     return -estimate if key.direction == "below" else estimate
 
 
-def _estimates(comparison: Comparison) -> Floats:
+def _estimates(comparison: Comparison, cells: Cells) -> Floats:
     """Return the values. A reference without hits gives no ratio, so it is taken to have one."""
-    at_least = comparison.hits * comparison.gap.reference_trials / np.maximum(comparison.trials, 1)
-    return np.where(np.isinf(comparison.value), at_least, comparison.value)
+    value, hits, trials = comparison.value[cells], comparison.hits[cells], comparison.trials[cells]
+    of_reference = np.broadcast_to(comparison.gap.reference_trials, comparison.value.shape)[cells]
+    return np.where(np.isinf(value), hits * of_reference / np.maximum(trials, 1), value)

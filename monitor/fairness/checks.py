@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from types import EllipsisType
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -69,30 +70,42 @@ class Rule:
     @cached_property
     def past(self) -> Bools:
         """Where the estimate is judged, and past the limit."""
-        comparison = self.comparison
-        least, most = (self._given, math.inf) if self.is_below else (-math.inf, self._given)
-        past = comparison.judged & is_past(least, most, comparison.value, comparison.value)
-        return past & ~comparison.is_negligible if comparison.rate.of_undecided else past
+        return self._is_past(..., self._given)
+
+    def _is_past(self, cells: Cells | EllipsisType, limits: Limit) -> Bools:
+        comparison, value = self.comparison, self.comparison.value[cells]
+        least, most = (limits, math.inf) if self.is_below else (-math.inf, limits)
+        past = comparison.judged[cells] & is_past(least, most, value, value)
+        return past & ~comparison.is_negligible[cells] if comparison.rate.of_undecided else past
 
     @cached_property
     def evidence(self) -> Evidence:
-        comparison = self.comparison
         z = np.full(self.past.shape, -np.inf, order="F")
-        references = np.broadcast_to(comparison.reference.position, self.past.shape).copy("F")
+        references = np.broadcast_to(self.comparison.reference.position, z.shape).copy("F")
         # This is `np.nonzero`, which is slow on many axes.
-        cells = np.unravel_index(np.flatnonzero(self.past.T), self.past.shape, order="F")
-        step = MAX_PAIRS // max(len(comparison.groups), 1)
-        for start in range(0, len(cells[0]), step):
-            block = tuple(axis[start : start + step] for axis in cells)
-            if comparison.reference.has_candidates:
-                z[block], references[block] = self._against_every_candidate(block)
-            else:
-                z[block] = self.z_past(block, references[block])
+        cells = np.unravel_index(np.flatnonzero(self.past.T), z.shape, order="F")
+        z[cells], references[cells] = self._evidence_at(cells, self.limits[cells])
         return Evidence(z, references)
 
-    def z_past(self, cells: Cells, references: Ints) -> Floats:
-        """Return the evidence that groups are past the limit, against these references."""
-        return self.comparison.z(cells, references, self.limits[cells], below=self.is_below)
+    def z_past(self, cells: Cells, limits: Floats) -> Floats:
+        """Return the `z` of `evidence` in some cells, if each had one of these limits instead."""
+        past, z = self._is_past(cells, limits), np.full(len(limits), -np.inf)
+        z[past] = self._evidence_at(tuple(axis[past] for axis in cells), limits[past]).z
+        return z
+
+    def _evidence_at(self, cells: Cells, limits: Floats) -> Evidence:
+        """Return the evidence in cells whose estimates are past these limits."""
+        comparison = self.comparison
+        z, references = np.empty(len(limits)), comparison.reference.position[*cells[:3], 0]
+        step = MAX_PAIRS // max(len(comparison.groups), 1)
+        for start in range(0, len(limits), step):
+            part = slice(start, start + step)
+            block = tuple(axis[part] for axis in cells)
+            if comparison.reference.has_candidates:
+                z[part], references[part] = self._against_every_candidate(block, limits[part])
+            else:
+                z[part] = comparison.z(block, references[part], limits[part], below=self.is_below)
+        return Evidence(z, references)
 
     def z_within(self, cells: Cells, references: Ints) -> Floats:
         """Return the evidence that groups are within the limit, against these references."""
@@ -118,12 +131,13 @@ class Rule:
         trials = gap.reference_trials if self.is_below else comparison.trials
         return z_of_strays(undecided, trials, comparison.estimator.design_effect)
 
-    def _against_every_candidate(self, cells: Cells) -> Evidence:
+    def _against_every_candidate(self, cells: Cells, limits: Floats) -> Evidence:
         """Test against each candidate reference, since the best group may be small and lucky."""
         candidates = self.comparison.estimator.candidates(cells, below=self.is_below)
         cell, candidate = np.nonzero(candidates)
         z = np.full(candidates.shape, -np.inf)
-        z[cell, candidate] = self.z_past(tuple(axis[cell] for axis in cells), candidate)
+        tested = tuple(axis[cell] for axis in cells)
+        z[cell, candidate] = self.comparison.z(tested, candidate, limits[cell], below=self.is_below)
         best = self.comparison.reference.position[*cells[:3], 0]
         return Evidence(z.max(-1), np.where(z.max(-1) > 0, z.argmax(-1), best))
 

@@ -57,6 +57,16 @@ class Series(NamedTuple):
         hits = sums["n"] * (sums["decision"] == FAVOURABLE)
         return cls(sums["minute"], sums["group"], hits, sums["n"], groups, amounts)
 
+    def merged(self) -> "Series":
+        """Return the series with one row for each minute and group, to be read many times."""
+        places, place = np.unique(self.minute * self.groups + self.group, return_inverse=True)
+        hits, trials = (np.bincount(place, n).astype(np.int64) for n in (self.hits, self.trials))
+        amounts = self.amounts and (
+            np.bincount(place, self.amounts[0]),
+            np.bincount(place, self.amounts[1]),
+        )
+        return Series(*np.divmod(places, self.groups), hits, trials, self.groups, amounts)
+
     def blocks(self, length: int, first: int, end: int) -> list[Floats]:
         """Return the hits and the trials as [group, block], for blocks `first` up to `end`.
 
