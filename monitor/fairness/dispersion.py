@@ -55,7 +55,7 @@ class Series(NamedTuple):
         cls, sums: Mapping[str, Ints], groups: int, amounts: tuple[Floats, Floats] | None = None
     ) -> "Series":
         hits = sums["n"] * (sums["decision"] == FAVOURABLE)
-        return cls(sums["minute"], sums["group"], hits, sums["n"], groups, amounts)
+        return cls(sums["minute"], sums["group"].astype(np.int64), hits, sums["n"], groups, amounts)
 
     def merged(self) -> "Series":
         """Return the series with one row for each minute and group, to be read many times."""

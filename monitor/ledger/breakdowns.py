@@ -22,7 +22,7 @@ MAX_LIVE_VERSIONS, MAX_VERSIONS = 20, 200
 
 
 Columns = dict[str, Ints]
-"""A table of whole numbers, as one array per column."""
+"""A table of whole numbers, as one array per column. Positions may have only 16 bits."""
 BY_VERSION = ""
 """The key of the breakdown by version, where the others go by their segment's name."""
 NO_SIDE = -1
@@ -240,7 +240,7 @@ class _Cells:
             "decision": self["decision"][position],
             "result": self["result"][position],
         }
-        # Narrow keys are grouped nearly twice as fast.
+        # Narrow keys are grouped nearly twice as fast, and halve the rows' memory.
         members = {key: pa.array(values, pa.int16()) for key, values in keys.items()}
         with self._db.viewing("members", pa.table(members | {"cell": self["cell"][position]})):
             rows = self._db.arrays(f"""
@@ -251,7 +251,8 @@ class _Cells:
         order = np.lexsort((rows["minute"], rows["part"]))
         edges = rows.pop("part")[order].searchsorted(np.arange(len(groups) + 1))
         # Column by column, since a segment can have millions of rows.
-        rows = {key: rows.pop(key)[order] for key in [*rows]}
+        for key, values in rows.items():
+            rows[key] = values.astype(np.int16 if key in keys else np.int64, copy=False)[order]
         for start, end in pairwise(edges):
             yield {key: values[start:end] for key, values in rows.items()}
 

@@ -46,6 +46,8 @@ def sums_over_time(tables: Tables, periods: Periods) -> Sums:
 def _drop_undecided_after_decisions(tables: Tables) -> None:
     """Delete each prediction without a decision whose id had one by then, and so keeps it."""
     happened = event_time(tables, "predictions")
+    if not tables.db.rows(f"FROM {tables['predictions']} WHERE {has_no_decision()} LIMIT 1"):
+        return
     tables.db.run(f"""
         DELETE FROM {tables["predictions"]} later USING (
             SELECT id, version, decision, {happened} AS happened FROM {tables["predictions"]}
