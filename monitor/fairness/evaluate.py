@@ -1,7 +1,7 @@
 """The entry point: from counts to every comparison, its verdicts for the alerts, and the rows."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import compress, islice, product
@@ -26,6 +26,8 @@ MetricKey = tuple[Context, str, str]
 """A context, an attribute and a metric."""
 CheckKey = tuple[str, str]
 """A metric and an attribute."""
+MAX_CELLS_AT_ONCE = 20_000
+"""About how many groups, in all their slices and windows, are judged together. It bounds memory."""
 
 
 def evaluate(
@@ -80,21 +82,30 @@ class Evaluation:
 
         Two threads may judge the same check at once. They get equal results, so that needs no lock.
         """
-        results, lacking = self._results.copy(), {}
+        results, lacking, cells = self._results.copy(), {}, 0
         for key in keys:
-            if key not in results:
-                context, attribute, metric = key
-                rates = self.compare(metric, attribute, context)
-                if rates and (unchecked_intervals or self.model.check(metric, attribute)):
-                    lacking[key] = rates
-                elif rates:
-                    results[key] = Results.of([*map(without_interval, rates)])
-        judgements = iter(judge([compared for rates in lacking.values() for compared in rates]))
-        for key, rates in lacking.items():
-            results[key] = Results.of([*islice(judgements, len(rates))])
+            context, attribute, metric = key
+            if key in results or not (rates := self.compare(metric, attribute, context)):
+                continue
+            if unchecked_intervals or self.model.check(metric, attribute):
+                lacking[key] = rates
+                cells += sum(comparison.trials.size for comparison, _ in rates)
+            else:
+                results[key] = Results.of([*map(without_interval, rates)])
+            if cells > MAX_CELLS_AT_ONCE:
+                results |= self._judge(lacking)
+                lacking, cells = {}, 0
+        results |= self._judge(lacking)
+        return [results[key] for key in keys if key in results]
+
+    def _judge(self, metrics: Mapping[MetricKey, list[Compared]]) -> dict[MetricKey, Results]:
+        """Judge some metrics together. A check's results are kept in place of its comparisons."""
+        judgements = iter(judge([compared for rates in metrics.values() for compared in rates]))
+        results = {key: Results.of([*islice(judgements, len(metrics[key]))]) for key in metrics}
+        for key in metrics:
             if self._compared.pop(key, None):
                 self._results[key] = results[key]
-        return [results[key] for key in keys if key in results]
+        return results
 
     def one_by_one(self, audits: Sequence[Counts]) -> Iterator["Evaluation"]:
         """Judge the checks at all times together, and yield the evaluation of each of the `audits`.

@@ -199,7 +199,7 @@ def _as_one_group(totals: Columns) -> Columns:
 
 
 def _stretches(times: Ints, periods: Sequence[Sliding | Span]) -> Stretches:
-    """Return the minutes that some periods hold at each time, without any yet to come."""
+    """Return the minutes that some periods hold at each time. A span fills as time goes on."""
     starts, ends = np.empty((2, len(periods), len(times)), np.int64)
     for row, period in enumerate(periods):
         if isinstance(period, Span):

@@ -11,7 +11,7 @@ from monitor.present.gauges.by_group import most_series
 
 BASE_BYTES = 300e6
 """What an agent takes with a small model, while it counts and serves."""
-BYTES_PER_CELL = 8_000
+BYTES_PER_CELL = 6_500
 """What one group takes in one slice and window: its comparisons, its rows and its history."""
 BYTES_PER_SERIES = 400
 MAX_BYTES = 1e9
