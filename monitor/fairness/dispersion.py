@@ -61,10 +61,10 @@ class Series(NamedTuple):
         """Return the series with one row for each minute and group, to be read many times."""
         places, place = np.unique(self.minute * self.groups + self.group, return_inverse=True)
         hits, trials = (np.bincount(place, n).astype(np.int64) for n in (self.hits, self.trials))
-        amounts = self.amounts and (
-            np.bincount(place, self.amounts[0]),
-            np.bincount(place, self.amounts[1]),
-        )
+        amounts = None
+        if self.amounts:
+            totals, squares = (np.bincount(place, sums).astype(float) for sums in self.amounts)
+            amounts = totals, squares
         return Series(*np.divmod(places, self.groups), hits, trials, self.groups, amounts)
 
     def blocks(self, length: int, first: int, end: int) -> list[Floats]:

@@ -252,7 +252,8 @@ class _Cells:
         edges = rows.pop("part")[order].searchsorted(np.arange(len(groups) + 1))
         # Column by column, since a segment can have millions of rows.
         for key, values in rows.items():
-            rows[key] = values.astype(np.int16 if key in keys else np.int64, copy=False)[order]
+            kind: type = np.int16 if key in keys else np.int64
+            rows[key] = values.astype(kind, copy=False)[order]
         for start, end in pairwise(edges):
             yield {key: values[start:end] for key, values in rows.items()}
 
