@@ -147,6 +147,8 @@ class EventIngestion:
         self._uncounted: dict[StreamKey, DecodedFetch] = {}
         self.waiting: set[StreamKey] = set()
         """The streams that have left a file for the moment, since it is still being written."""
+        self._stored_positions: dict[StreamKey, str] = {}
+        """The positions that the ledger has stored, and of which the source has not been told."""
         self._logged_at: dict[tuple[StreamKey, str], float] = {}
 
     def take_over(self, before: Self) -> None:
@@ -192,6 +194,10 @@ class EventIngestion:
                 self._count({model}, now)
         for key in self._uncounted:
             self._hold_up(key, "Its events cannot be counted.")
+        # Only once, since each commit has the source copy the positions of all its streams.
+        if positions := self._stored_positions:
+            self._stored_positions = {}
+            self._source.commit(positions)
 
     def health(self) -> list[StreamHealth]:
         within = self._config.caught_up_within
@@ -277,10 +283,9 @@ class EventIngestion:
             progress = StreamProgress(fetched.reached_at, fetched.lag, fetched.problem)
             self._progress[key] = progress.following(self._progress[key])
             (self.waiting.add if fetched.is_waiting else self.waiting.discard)(key)
-        if states:
-            self._source.commit(
-                {key: state.position for key, state in states.items() if state.position}
-            )
+        self._stored_positions |= {
+            key: state.position for key, state in states.items() if state.position
+        }
 
     def _hold_up(self, key: StreamKey, problem: str, lag: int | None = None) -> None:
         """Give the stream a problem, and leave its progress where it was."""

@@ -45,6 +45,7 @@ def test_the_batches_of_many_models_fit_in_the_ledgers_memory(tmp_path):
                 StreamKey(model, stream): each for model in models for stream, each in read.items()
             }
             ingestion.ingest(NOW)
+    assert [len(call.args[0]) for call in source.commit.call_args_list] == [64, 64]
     with closing(Ledger(path, models)) as ledger:
         assert {(each.position, each.accepted) for each in ledger.streams.values()} == {("b", 30)}
         for tables in ledger.tables.values():
