@@ -31,15 +31,17 @@ class HistorySchedule:
     def after_evaluation(self, report: Report, caught_up: Collection[str]) -> None:
         """Write the models that are caught up and have news, as often as that stays cheap."""
         self._reports = {model.name: model for model in report.models}
-        if self._pacer.is_due:
-            with self._pacer.timing():
-                for name in caught_up:
-                    if self._written.get(name) != self._states(name):
-                        self._write(name, report.evaluated_at, is_caught_up=True)
+        is_due = self._pacer.is_due
         # A model that has just caught up does not wait, or its history would say that it lags.
-        for name in caught_up:
-            if name not in self._written:
-                self._write(name, report.evaluated_at, is_caught_up=True)
+        names = [
+            name
+            for name in caught_up
+            if name not in self._written or (is_due and self._written[name] != self._states(name))
+        ]
+        if names:
+            with self._pacer.timing():
+                for name in names:
+                    self._write(name, report.evaluated_at, is_caught_up=True)
 
     def write_all(self, now: datetime, caught_up: Collection[str]) -> set[str]:
         """Write every model, and return those that failed: their predictions must not expire."""

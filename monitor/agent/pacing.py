@@ -22,8 +22,8 @@ class Pacer:
 
     @contextmanager
     def timing(self) -> Iterator[None]:
-        """Time one run of the job, and set when the next is due."""
+        """Time one run of the job, and set when the next is due. An early run adds its pause."""
         start = time.monotonic()
         yield
         pause = (time.monotonic() - start) / self._share
-        self._due_at = start + min(pause, self._max_pause_seconds)
+        self._due_at = min(max(self._due_at, start) + pause, start + self._max_pause_seconds)
