@@ -237,6 +237,10 @@ def watch_checks(before: FirstJudged, report: Report) -> tuple[FirstJudged, list
                     continue
                 if condition.key not in before:
                     continue
+                if held_up:  # No row can tell, and in an outage those of all models take long.
+                    judged[condition.key] = before[condition.key]
+                    conditions.append(condition)
+                    continue
                 rows = _rows_of_check(model, check.metric, attribute)
                 # One rate of two can prove a breach alone.
                 if any(row.judged for row in rows):
@@ -253,7 +257,7 @@ def watch_checks(before: FirstJudged, report: Report) -> tuple[FirstJudged, list
                     "before, and has been unknown in every window for a day. "
                     + REASONS[reasons.most_common(1)[0][0] if reasons else "too_few"]
                 )
-                conditions.append(condition if held_up else condition._replace(summary=summary))
+                conditions.append(condition._replace(summary=summary))
     return judged, conditions
 
 

@@ -217,3 +217,12 @@ def test_many_unusable_fields_warn_as_rejections_do():
     assert not [
         *_judge_shares(EventCounts("loans", "outcomes", 10_000, unusable={"invalid_amount": 9}))
     ]
+
+
+def test_an_outage_neither_opens_the_alert_on_a_check_nor_builds_its_rows(monkeypatch):
+    watch = Watch(seeing())
+    watch.step()
+    judged, watch.model = watch.state.judged, seeing({"f": (5, 10), "m": (5, 10)})
+    monkeypatch.setattr("monitor.alerts.data_rules._rows_of_check", None)
+    assert "CheckUnknown" not in watch.steps(3, DAY, predictions={"caught_up": False})
+    assert watch.state.judged == judged != {}
