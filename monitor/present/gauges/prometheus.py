@@ -1,14 +1,14 @@
 """A report as /metrics: the samples of each family."""
 
 import threading
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from importlib.metadata import version
 from weakref import WeakKeyDictionary
 
-from prometheus_client import ProcessCollector, generate_latest
+from prometheus_client import Metric, ProcessCollector, generate_latest
 
 from monitor.alerts.conditions import model_concerned
 from monitor.config.root import Config
@@ -19,11 +19,11 @@ from monitor.notify.messages import link_roots
 from monitor.present.document import live_balance
 from monitor.present.gauges.by_group import samples_by_group
 from monitor.present.gauges.families import CODES, FAMILIES, Sample, compared_means
-from monitor.present.gauges.text import family_heading, lines_by_family, series_line
 from monitor.present.outages import window_coverage
 from monitor.report import Incident, ModelReport, Report
 
 VERSION = version("fairness-monitor")
+SeriesLabels = dict[str, str]
 
 
 class GroupSeries:
@@ -40,7 +40,10 @@ class GroupSeries:
         incidents = [incident for incident in report.incidents if incident.model == model.name]
         written_for, lines = self._written.get(model, (None, {}))
         if written_for != incidents:
-            lines = lines_by_family(samples_by_group(model, incidents))
+            lines = {
+                name: generate_latest(_FamilyCollector(name, _series(samples))).split(b"\n", 2)[2]
+                for name, samples in _by_family(samples_by_group(model, incidents)).items()
+            }
             self._written[model] = incidents, lines
         return lines
 
@@ -54,15 +57,51 @@ def exposition(
     group_series: GroupSeries | None = None,
 ) -> bytes:
     """Return the text of /metrics. A report that is not `current` has its values withheld."""
-    parts = [lines_by_family(_samples(config, report, current=current, stuck=stuck))]
-    if report:
-        parts.append(_owner_lines(config, report))
-    if report and current:
-        parts += map(partial((group_series or GroupSeries()).lines, report), report.models)
+    samples_by_family = _by_family(_samples(config, report, current=current, stuck=stuck))
+    write = (group_series or GroupSeries()).lines
+    by_model = [write(report, model) for model in report.models] if report and current else []
+    owner_series = _owner_series(config, report) if report else {}
     texts = []
     for name in _exported_families(config):
-        texts += [family_heading(name), *(lines.get(name, b"") for lines in parts)]
+        series = owner_series.get(name) or _series(samples_by_family[name])
+        texts.append(generate_latest(_FamilyCollector(name, series)))
+        texts += (lines.get(name, b"") for lines in by_model)
     return b"".join([*texts, generate_latest(ProcessCollector(registry=None))])
+
+
+def _by_family(samples: Iterable[Sample]) -> defaultdict[str, list[Sample]]:
+    by_family = defaultdict(list)
+    for sample in samples:
+        by_family[sample[0]].append(sample)
+    return by_family
+
+
+@dataclass(frozen=True, slots=True)
+class _FamilyCollector:
+    """One family and its series, as prometheus-client collects them."""
+
+    name: str
+    series: Iterable[tuple[SeriesLabels, float]]
+
+    def collect(self) -> list[Metric]:
+        family = FAMILIES[self.name]
+        # The library adds `_total` to the name of a counter's family.
+        metric = Metric(self.name.removesuffix("_total"), family.help, family.kind)
+        for labels, value in self.series:
+            metric.add_sample(self.name, labels, value)
+        return [metric]
+
+
+def _series(samples: Iterable[Sample]) -> Iterator[tuple[SeriesLabels, float]]:
+    for name, label_values, value in samples:
+        # Absent, not NaN: NaN would resolve a firing alert and defeat `absent()`.
+        if value is not None:
+            yield _without_empty(zip(FAMILIES[name].labels, label_values, strict=True)), value
+
+
+def _without_empty(labels: Iterable[tuple[str, str]]) -> SeriesLabels:
+    """Return the labels that have a value. To Prometheus, an empty value is no label."""
+    return {name: value for name, value in labels if value}
 
 
 def _exported_families(config: Config) -> list[str]:
@@ -75,9 +114,10 @@ def _exported_families(config: Config) -> list[str]:
     return [name for name in FAMILIES if name not in unused]
 
 
-def _owner_lines(config: Config, report: Report) -> dict[str, bytes]:
-    """Return, by family, the lines of the series that carry a model's `labels`."""
+def _owner_series(config: Config, report: Report) -> dict[str, list[tuple[SeriesLabels, float]]]:
+    """Return, by family, the series that carry a model's `labels`."""
     owners = {**report.removed, **{name: model.labels for name, model in config.models.items()}}
+    owners = {name: _without_empty(labels.items()) for name, labels in owners.items()}
     models = sorted({*report.failures, *(model.name for model in report.models)})
     model_by_alert = {
         f"{incident.model}/{incident.metric}/{incident.attribute}": incident.model
@@ -86,17 +126,13 @@ def _owner_lines(config: Config, report: Report) -> dict[str, bytes]:
         f"{alert.name}/{alert.model}/{alert.part}": model_concerned(alert)
         for alert in report.health_alerts
     }
-    series = {
-        "fairness_model_info": [{"model": name, **owners.get(name, {})} for name in models],
-        "fairmon_alert_owner_info": [
-            {"fairmon_key": key, **owners[model]}
-            for key, model in model_by_alert.items()
-            if any(owners.get(model, {}).values())
-        ],
-    }
     return {
-        name: "".join(series_line(name, labels, 1) for labels in series[name]).encode()
-        for name in series
+        "fairness_model_info": [({"model": name, **owners.get(name, {})}, 1) for name in models],
+        "fairmon_alert_owner_info": [
+            ({"fairmon_key": key, **owners[model]}, 1)
+            for key, model in model_by_alert.items()
+            if owners.get(model)
+        ],
     }
 
 
