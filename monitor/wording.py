@@ -140,7 +140,8 @@ def _gap_of_rates(row: DisparityRow, model: Model, figures: Figures) -> str:
         return f" in some cases, and {other} in none"
     size = figures.size(row.value) + figures.unit
     if (check := model.check(row.metric, row.attribute)) and check.baseline:
-        return f", against {other}, at {size} of its ratio in {printable(str(check.baseline))}"
+        baseline = printable(str(check.baseline))
+        return f" at a ratio to {other} that is {size} of its ratio in {baseline}"
     if _reads_as_times(row, model):
         # From the percentage, which never rounds onto a limit.
         times = float(figures.size(row.value).replace(",", "")) / 100
@@ -214,7 +215,7 @@ def elsewhere(rows: Sequence[DisparityRow], lead: DisparityRow, model: Model) ->
     """List the slices of a group's other rows, each with its figure."""
     places = (where(replace(row, cut=None) if row.cut == lead.cut else row) for row in rows)
     return ", ".join(
-        f"{place or 'in all cases together'} {beside(row, lead, model)}"
+        f"{place or 'in the model as a whole'} {beside(row, lead, model)}"
         for place, row in zip(places, rows, strict=True)
     )
 

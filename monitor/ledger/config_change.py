@@ -138,7 +138,7 @@ def _effects(before: StoredSchema, after: StoredSchema, old_name: str | None) ->
         key = after.origin_key(stream)
         yield f".{stream}.{key}: History is kept, and the new {key} is read from its start."
     if not before.counts_alike(after) and not after.flink:
-        yield ": Its history is counted again under the new settings."
+        yield ": History is kept, and will be counted again under the new settings."
     old, new = _field_names(before), _field_names(after)
     if any(old[key] != new[key] for key in old.keys() & new.keys() - set(added)):
         yield ": History is kept. New field names apply to new events, or with --reread to all."

@@ -69,7 +69,8 @@ def backfill(dataset: Dataset) -> list[str]:
     if too_old:
         kept = format_duration(dataset.model.retention)
         notes.append(
-            f"{too_old:,} of the predictions were left out: no window reaches back {kept}."
+            f"Of those, {too_old:,} predictions were left out, because the ledger keeps only the "
+            f"last {kept}. To keep them, add a longer window to `windows`, and import again."
         )
     return notes
 

@@ -97,20 +97,18 @@ class HistoryWriter:
             if progress.read_until is None:
                 topics = StoredSchema.of(self._ledger.tables[name].model).topics
                 progress = progress.but(updated_at=now, topics=topics)
+            before = history.predictions_by_day(db, name)
             self._write(db, name, progress, None)
             history.delete_omissions_within(db, name, *covered)
             # Most files repeat what the agent has counted, so only a larger number shows a lack.
-            stored = history.predictions_by_day(db, name)
-            missing = {day: count - stored.get(day, 0) for day, count in left_out.items()}
-            omissions = {
-                f"import {day}": [
-                    Omission(
-                        "not_imported", day * MINUTES_PER_DAY, (day + 1) * MINUTES_PER_DAY, count
-                    )
-                ]
-                for day, count in missing.items()
-                if count > 0
-            }
+            in_files = Counter(left_out)
+            for omission in history.read_omissions(db, name):
+                if omission.cause == "not_imported":
+                    day = omission.start // MINUTES_PER_DAY
+                    earlier = before.get(day, 0) + (omission.predictions or 0)
+                    in_files[day] = max(in_files[day], earlier)
+            missing = in_files - Counter(history.predictions_by_day(db, name))
+            omissions = {f"import {day}": _not_imported(day, missing[day]) for day in in_files}
             history.write_omissions(db, name, progress.topics, omissions)
 
     def expire(self, now: datetime, keep: timedelta) -> None:
@@ -278,3 +276,8 @@ def _day(
         ],
         known_at=known_at,
     )
+
+
+def _not_imported(day: int, count: int) -> list[Omission]:
+    start = day * MINUTES_PER_DAY
+    return [Omission("not_imported", start, start + MINUTES_PER_DAY, count)] if count else []

@@ -175,7 +175,7 @@ def after_explain(
     elif model.predictions.score:
         steps.append(NextStep("See what a remedy would cost:", command("whatif", options)))
     else:
-        text = "No score is named, so no cutoff can move. See what retraining would cost:"
+        text = "See what retraining would cost:"
         steps.append(NextStep(text, f"{command('whatif', options)} --retrain"))
     return steps
 
@@ -250,6 +250,8 @@ def _look_closer(model: Model, options: InputOptions) -> NextStep:
     if not model.is_explainable:
         return NextStep("Keep watching: a model's treatment of groups drifts.")
     text = "A gap can hide in a part of a group. To look for one, and for proxies:"
+    if len(model.attributes) > 1 and not model.intersections:
+        text = f"To compare combined groups too, list `intersections` in a config. {text}"
     if model.cuts:
         options = {**options, "--cut": [model.cuts[0]]}
     return NextStep(text, command("explain", options))

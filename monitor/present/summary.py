@@ -12,6 +12,7 @@ from monitor import wording
 from monitor.config.attributes import MISSING, UNNAMED
 from monitor.config.checks import parts_of
 from monitor.config.model import STAND_IN, Model
+from monitor.counts import WHOLE
 from monitor.fairness.assessment import Assessment, assess, count_unjudged
 from monitor.fairness.caveats import (
     CrudeBreaches,
@@ -337,7 +338,8 @@ def _tally(model: ModelReport, assessment: Assessment) -> str:
         "that cannot be judged": count_unjudged(model, assessment),
     }
     parts = ", ".join(f"{number:,} {what}" for what, number in numbers.items() if number)
-    sentences = [f"Comparisons: {parts}."]
+    when = "" if assessment.window == WHOLE.name else f" over the last {assessment.window}"
+    sentences = [f"Comparisons{when}: {parts}."]
     if statuses["breach"] and (model.comparisons or 0) > 1:
         sentences.append("A breach is too clear to be luck, even among this many comparisons.")
     sentences += [

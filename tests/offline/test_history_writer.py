@@ -150,6 +150,15 @@ def test_an_import_alone_makes_a_history_and_says_what_was_too_old(keeper):
     assert month(keeper) == (1620, "unknown", ["not_imported"])
 
 
+def test_a_longer_window_and_a_second_import_leave_nothing_missing(keeper):
+    keeper.now = START + 9 * DAY
+    events = [event for day in range(9) for event in fair(day)][100:]  # It starts within a day.
+    keeper.import_(events)
+    keeper.settings = keeper.settings | {"windows": ["30d"]}
+    keeper.import_(events)
+    assert month(keeper) == (3500, "ok", [])
+
+
 def test_importing_what_the_history_has_changes_nothing(keeper):
     live(keeper, range(9))
     keeper.import_([event for day in range(9) for event in fair(day)])

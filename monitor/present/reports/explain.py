@@ -50,7 +50,7 @@ from monitor.report import DisparityRow, Report
 from monitor.wording import first_few
 
 MAX_PROXIES, MAX_CURVES, MAX_PAIRS = 5, 6, 10
-VERDICTS = {"predicts": "Yes", "no_evidence": "Not shown", "cannot_tell": "Cannot tell"}
+VERDICTS = {"predicts": "Yes", "no_evidence": "No evidence", "cannot_tell": "Cannot tell"}
 BALANCE = {
     "demographic_parity": "Parity",
     "pmi": "PMI",

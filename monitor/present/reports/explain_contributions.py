@@ -89,7 +89,7 @@ def causes(explanation: Explanation, key: GapKey) -> Iterator[str]:
     else:
         yield (
             f"Between people who are otherwise alike, the gap is {units.text(itself.gap)}. That "
-            f"does not show that the model reads {fit.attribute}."
+            f"is no evidence that the model reads {fit.attribute}."
         )
 
 
@@ -152,8 +152,8 @@ def contribution_sections(
     about = "How each feature's part of the gap differs between the two versions."
     yield Section("What the release changed", about, changes)
     about = (
-        "How much of the gap each feature accounts for, by a stand-in for the model. An input "
-        "that is not logged gives its part to whatever resembles it."
+        "How much of the gap each feature accounts for, by a stand-in for the model. If an input "
+        "is not logged, the logged fields that go along with it take the blame."
     )
     yield Section("Contributions", about, parts)
 

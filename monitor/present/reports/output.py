@@ -12,6 +12,7 @@ from rich.console import RenderableType
 from monitor.errors import ConfigError
 from monitor.present import words
 from monitor.present.document import document, replay_document, to_json
+from monitor.present.reports.omissions import omission_sentence
 from monitor.present.reports.outline import Outline
 from monitor.present.reports.pages import audit_page, outline_page, replay_page
 from monitor.present.reports.periods import History
@@ -63,6 +64,8 @@ def write_history(history: History, format: ReportFormat, path: Path | None) -> 
             write_text(history_json(history), path)
         case "csv":
             write_text(history_sheet(history), path)
+            for omission in history.omissions:  # A sheet has no place for them.
+                print(omission_sentence(omission), file=sys.stderr)
         case "html":
             write_text(history_page(history), path)
 
