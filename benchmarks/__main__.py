@@ -2,12 +2,21 @@
 
 import argparse
 import compileall
+import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import monitor
 from benchmarks.bench import Bench
-from benchmarks.catching_up import awkward, backlog, graded, larger_backlogs, priced
+from benchmarks.catching_up import (
+    backlog,
+    graded,
+    large_events,
+    larger_backlogs,
+    priced,
+    small_batches,
+)
 from benchmarks.commands import commands, history, replay
 from benchmarks.fleet import quiet, routes, shared, thousand
 from benchmarks.flink import on_flink
@@ -17,10 +26,10 @@ from benchmarks.steady import huge, small
 from benchmarks.wide import segmented, versions, wide
 from tests.support.broker import Broker
 
-USUAL = (backlog, awkward, small, quiet, segmented, audits, replay, history)
+USUAL = (backlog, large_events, small, quiet, segmented, audits, replay, history)
 """The parts that run by default."""
 ALL = (*USUAL, larger_backlogs, priced, graded, huge, measuring, commands, wide, versions)
-ALL += (thousand, routes, shared, on_flink, json_lines, many_files, posts)
+ALL += (small_batches, thousand, routes, shared, on_flink, json_lines, many_files, posts)
 PARTS = {part.__name__: part for part in ALL}
 VERDICTS = {True: "holds", False: "**falls short**", None: ""}
 
@@ -40,6 +49,8 @@ with (
     bench = Bench(options.scale, not options.no_peers, broker.start(), Path(scratch))
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     for part in options.only:
+        start = time.monotonic()
         for work, measured, target, holds in PARTS[part](bench):
             verdict = VERDICTS[holds if options.scale == 1 else None]
             print(f"| {work} | {measured} | {target} | {verdict} |", flush=True)
+        print(f"The part {part} took {time.monotonic() - start:.0f} s.", file=sys.stderr)

@@ -7,6 +7,7 @@ from itertools import chain
 from statistics import median
 from typing import NamedTuple
 
+import duckdb
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from benchmarks.bench import Bench, Result, cpu_seconds, peak_mb
@@ -74,7 +75,10 @@ def catch_up(
             report = agent.until_read(predictions=loans.size, outcomes=loans.size)
             same_counts("fairmon", reported(report, "30d", name), loans.confusion(name))
         agent.stop()
-        size = (agent.state / "ledger.duckdb").stat().st_size
+    ledger = agent.state / "ledger.duckdb"
+    with duckdb.connect(ledger) as db:
+        db.checkpoint()  # Or the newest events would lie in the write-ahead log, uncompressed.
+    size = ledger.stat().st_size
     return CatchUp(events / max(cpu, 0.01), peak, 2 * size / events)
 
 
@@ -139,13 +143,15 @@ def larger_backlogs(bench: Bench) -> Iterator[Result]:
     )
 
 
-def awkward(bench: Bench) -> Iterator[Result]:
-    for work, padding, producer in (
-        ("One record in a batch", 0, {"batch_num_messages": 1}),
-        ("5 KB predictions", 5000, {}),
-    ):
-        loans = Loans(bench.size(200_000), padding=padding)
-        yield beside_reading(bench, work, loans, loans.publish(bench.broker, **producer))[1]
+def large_events(bench: Bench) -> Iterator[Result]:
+    loans = Loans(bench.size(100_000), padding=5000)
+    yield beside_reading(bench, "5 KB predictions", loans, loans.publish(bench.broker))[1]
+
+
+def small_batches(bench: Bench) -> Iterator[Result]:
+    loans = Loans(bench.size(200_000))
+    topics = loans.publish(bench.broker, batch_num_messages=1)
+    yield beside_reading(bench, "One record in a batch", loans, topics)[1]
 
 
 def priced(bench: Bench) -> Iterator[Result]:

@@ -7,7 +7,7 @@ import pytest
 PARTS = [
     pytest.param(["backlog", "audits"], 3, id="the shortest"),
     pytest.param(
-        ["awkward", "larger_backlogs", "small", "huge", "measuring"],
+        ["large_events", "small_batches", "larger_backlogs", "small", "huge", "measuring"],
         10,
         id="one model",
         marks=pytest.mark.long,
