@@ -123,8 +123,10 @@ def five_years(bench: Bench) -> tuple[Path, Loans]:
 
 
 def history(bench: Bench) -> Iterator[Result]:
+    """Beside the history of the last week alone, which is mostly the command's start."""
     config, loans = five_years(bench)
-    for by in ("month", "week"):
+    last_week = run([FAIRMON, "history", "-c", config, "--from", "7d"])
+    for by, target in (("month", 3), ("week", 2)):
         command = [FAIRMON, "history", "-c", config, "--by", by, "--format"]
         runs = {form: run([*command, form]) for form in ("table", "html", "json", "csv")}
         pool = [r for r in runs["json"].output["groups"] if r["version"] == "(all)"]
@@ -132,9 +134,9 @@ def history(bench: Bench) -> Iterator[Result]:
         same_counts("fairmon history", counted, loans.size)
         yield Result(
             f"`history` of five years and 50 groups by {by}, as a table, HTML, JSON and CSV",
-            f"{_seconds([*runs.values()])} CPU s",
-            "3 s",
-            max(each.cpu_seconds for each in runs.values()) <= 3,
+            f"{_seconds([*runs.values()])} CPU s; the last week alone {last_week.cpu_seconds:.1f}",
+            f"{target} s",
+            max(each.cpu_seconds for each in runs.values()) <= target,
         )
 
 

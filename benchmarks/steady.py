@@ -3,12 +3,13 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.bench import Bench, Result, cpu_seconds, peak_mb
+from benchmarks.bench import Bench, Result, Run, cpu_seconds, peak_mb
 from benchmarks.loans import Loans, model, same_counts
 from monitor.config.model import Model
 from monitor.ledger.cells import recount
@@ -26,6 +27,8 @@ class Trickle(NamedTuple):
     peak_mb: float
     longest_wait: float
     seconds_to_ready: float
+    only_reading: Run | None
+    """A consumer that took the same events meanwhile, and did nothing with them."""
 
 
 def accepted(agent: Agent) -> float:
@@ -82,12 +85,17 @@ def trickle(
     new = replace(on_record, size=seconds * pairs, seed=1, days=0, hours_ago=0).events()
     stride = on_record.size // len(new)
     old = [on_record.events(n * stride, n * stride + 1)[0] for n in range(len(new))]
-    with Agent(bench.directory(), bench.broker.address, {"loans": settings}, **every) as agent:
+    with (
+        ThreadPoolExecutor(1) as pool,
+        Agent(bench.directory(), bench.broker.address, {"loans": settings}, **every) as agent,
+    ):
         fill(agent.state, settings, on_record)
         producer, start = bench.broker.producer(linger_ms=0), time.monotonic()
         agent.start()
         to_ready = time.monotonic() - start
         agent.until_read()
+        reader = "only_reading.py", bench.broker.address, *topics, 2 * len(new)
+        reading = pool.submit(bench.peer, *reader) if bench.with_peers else None
         start, cpu, longest = time.monotonic(), cpu_seconds(agent.process.pid), 0.0
         for second in range(seconds):
             for n in range(second * pairs, (second + 1) * pairs):
@@ -102,14 +110,18 @@ def trickle(
         report = agent.until_read(predictions=len(new), outcomes=len(old))
     month = rows(report["groups"], version="(all)", window="30d", attribute="sex")
     same_counts("fairmon", sum(row["predictions"] for row in month), on_record.size + len(new))
-    return Trickle(share, peak, longest, to_ready)
+    return Trickle(share, peak, longest, to_ready, reading and reading.result())
 
 
 def small(bench: Bench) -> Iterator[Result]:
     run = trickle(bench, Loans(bench.size(100_000)), per_second=10, delay="1h", scrape_every=15)
+    measured = f"{run.peak_mb:.0f} MB, {run.share_of_a_core:.1%} of a core"
+    if read := run.only_reading:
+        share = read.output["cpu_seconds"] / read.output["seconds"]
+        measured += f"; only reading with confluent-kafka {read.peak_mb:.0f} MB, {share:.1%}"
     yield Result(
         "100,000 on record, 10 events a second",
-        f"{run.peak_mb:.0f} MB, {run.share_of_a_core:.1%} of a core",
+        measured,
         "within 180 MB and 1.5%",
         run.peak_mb <= 180 and run.share_of_a_core <= 0.015,
     )

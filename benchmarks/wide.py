@@ -120,8 +120,15 @@ def versions(bench: Bench) -> Iterator[Result]:
     yield Result("A scrape of 20 live versions", measured, "0.6 s", seconds <= 0.6)
 
 
-def segmented(bench: Bench) -> Iterator[Result]:
-    """The agent on 7 attributes, 3 intersections and 50 states, of which one harms a group."""
+class Served(NamedTuple):
+    series: int
+    peak_mb: float
+    pages: str
+    """The size and the cost of the status page and of the history by day."""
+
+
+def served(bench: Bench, segments: dict[str, str]) -> Served:
+    """Run an agent on 7 attributes and 3 intersections. Of 50 states, one harms a group."""
     loans, directory = Loans(bench.size(500_000)), bench.directory()
     duckdb.sql(f"""
         COPY (
@@ -138,7 +145,7 @@ def segmented(bench: Bench) -> Iterator[Result]:
     settings = model("predictions", "outcomes") | {
         "attributes": {name: name for name in ("sex", *GROUPS) if name != "state"},
         "intersections": INTERSECTIONS,
-        "segments": {"state": "state"},
+        "segments": segments,
     }
     for stream in ("predictions", "outcomes"):
         (folder := directory / settings[stream].pop("topic")).mkdir()
@@ -167,9 +174,16 @@ def segmented(bench: Bench) -> Iterator[Result]:
         }
     counted = {group: [cells[group, c] for c in ("tp", "fp", "fn", "tn")] for group, _ in cells}
     same_counts("fairmon run", counted, loans.confusion())
+    return Served(series, peak, ", ".join(costs))
+
+
+def segmented(bench: Bench) -> Iterator[Result]:
+    """Beside the same model without its segment."""
+    plain, by_state = served(bench, {}), served(bench, {"state": "state"})
     yield Result(
-        f"7 attributes, 3 intersections and a segment of 50 values, {loans.size:,} predictions",
-        f"{series:,} series, {peak:.0f} MB; {', '.join(costs)}",
+        "7 attributes, 3 intersections and a segment of 50 values, on 500,000 predictions",
+        f"{by_state.series:,} series, {by_state.peak_mb:.0f} MB; {by_state.pages}; without the "
+        f"segment {plain.series:,} series, {plain.peak_mb:.0f} MB",
         "100,000 series, 600 MB",
-        series <= 100_000 and peak <= 600,
+        by_state.series <= 100_000 and by_state.peak_mb <= 600,
     )

@@ -18,8 +18,8 @@ consumer.assign(
         for partition in consumer.list_topics(topic).topics[topic].partitions
     ]
 )
-start, read = time.process_time(), 0
+began, start, read = time.monotonic(), time.process_time(), 0
 while read < int(expected):
     read += len([record.value() for record in consumer.consume(2000, timeout=1)])
-print(json.dumps({"cpu_seconds": time.process_time() - start}))
+print(json.dumps({"cpu_seconds": time.process_time() - start, "seconds": time.monotonic() - began}))
 consumer.close()
