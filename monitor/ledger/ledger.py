@@ -130,9 +130,8 @@ class Ledger:
         if len(rejects):
             kept = format_duration(self.tables[key.model].model.retention)
             first_place = (rejects["partition"][0].as_py(), rejects["offset"][0].as_py())
-            rejected["too_old"] = Rejection(
-                len(rejects), *first_place, f"No window reaches back {kept}."
-            )
+            advice = f"The agent keeps only the last {kept}. To keep more, add a longer window."
+            rejected["too_old"] = Rejection(len(rejects), *first_place, advice)
         too_old = _decisions_by_day(batch.table.filter(pc.and_(pc.less(micros, open_from), listed)))
         table = batch.table.filter(pc.invert(expired))
         return replace(batch, table=table, rejected=rejected, too_old=too_old)

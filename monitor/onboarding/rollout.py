@@ -92,8 +92,8 @@ def try_rollout(
         elif name in config_change.removed:
             diagnostics.append(
                 warning(
-                    f"models.{name}: It was removed. Its history is kept, and an alert stays "
-                    f"open, until the agent is started with --allow-data-loss-for {name}."
+                    f"models.{name}: It was removed, so FairmonModelRemoved will page. To avoid "
+                    f"that, stop the agent and start it once with --allow-data-loss-for {name}."
                 )
             )
         else:

@@ -121,5 +121,5 @@ def test_a_gap_is_told_in_the_models_own_words(stream, metric, cut, words):
 def test_a_summary_says_at_which_step_the_gap_widens():
     told = report(triage_model(windows=["24h"]), (2000, 6000, 2000))
     details = summarise(told.models[0], assess(told)).headline.details
-    assert '"refer" at 100%, then "approve" at 50% of the rate' in details[-1]
+    assert '100% for "refer", then 50% for "approve"' in details[-1]
     assert details[-1].endswith('the gap widens most at "approve".')

@@ -10,7 +10,7 @@ from monitor.store.history import Omission, OmissionCause
 CAUSES: dict[OmissionCause, str] = {
     "before_first_read": "The stream had dropped its earlier records when the agent first read it.",
     "records_lost": "Records were deleted before the agent read them, or could not be read.",
-    "too_old": "When they arrived, they were already older than the ledger keeps.",
+    "too_old": "They were too old when they arrived. Add a longer window, and import them.",
     "not_imported": "An imported file had them, but they were older than the ledger keeps.",
     "not_read": "The agent had not read its streams to their end.",
     "state_lost": "A file of the agent's state was missing.",

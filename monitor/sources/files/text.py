@@ -235,7 +235,8 @@ def event_spans(origin: str, document: str) -> Iterator[tuple[int, int]]:
             _, at = decoder.raw_decode(document, gap.end())
         except json.JSONDecodeError as error:
             raise InputError(
-                f"{origin}, line {error.lineno}: This is not valid JSON: {error.msg}. Mend it."
+                f"{origin}, line {error.lineno}: This is not valid JSON: "
+                f"{error.msg.removesuffix(' starting at').removesuffix(' at')}. Mend it."
             ) from None
         except RecursionError:
             raise InputError(f"{origin} is nested too deeply. Flatten its events.") from None
