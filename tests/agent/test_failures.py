@@ -70,7 +70,7 @@ def test_a_model_fails_alone_says_so_and_recovers_whole(agent, hook):
         assert by_model(agent, "fairness_alert")["loans"] == 1
         assert agent.client.get("/healthz").is_success
         page = agent.client.get("/").text
-        assert f"Cannot tell for the model loans. {words}" in page
+        assert f"Cannot tell for loans. {words}" in page
         assert "a personal value" not in f"{page} {report} {hook.accepted}"
         assert f"loans: {words}" in agent.output()
         agent.switch("throw", "")

@@ -127,8 +127,8 @@ class Overview:
             case "breach":
                 return level, f"No open incident; a proven disparity in {who}"
             case _:
-                return level, f"No open incident, but {who} cannot be fully judged"
+                return level, f"No open incident, but not every check can be judged for {who}"
 
 
 def _name_or_count(models: Sequence[str]) -> str:
-    return f"the model {models[0]}" if len(models) == 1 else words.count(len(models), "model")
+    return models[0] if len(models) == 1 else words.count(len(models), "model")
