@@ -42,9 +42,9 @@ def accept(
 ) -> None:
     """Print the `accepted:` entries that cover a model's known gaps, for you to review.
 
-    With FILE, the entries cover the gaps in that file. Without it, they cover the agent's open
-    incidents. If you give --from or --to, or if the agent has never run, the gaps are measured in
-    the model's topics or paths. The command does not edit your config.
+    With FILE, the entries cover the gaps in that file. With --from or --to, they cover the gaps in
+    the model's topics or paths. With neither, they cover the agent's open incidents, or if it has
+    never run, the gaps in the whole topics or paths. The command does not edit your config.
     """
     from monitor.offline.inputs import chosen_cut
     from monitor.onboarding.accept import Signature, as_yaml, draft, narrowed

@@ -451,7 +451,8 @@ def _check_size(model: Model, predictions: DecodedSample) -> Iterator[Diagnostic
         yield note("The Flink job holds the predictions, and the agent holds only their counts.")
         return
     yield note(
-        f"Kept for {about(model.retention)}, that is about {_rounded(projection.on_record)} "
+        f"Kept for {about(model.retention)}: the ledger will hold about "
+        f"{_rounded(projection.on_record)} predictions "
         f"on record, in {decimal(int(projection.on_record * BYTES_PER_PREDICTION), precision=0)}."
     )
     if projection.on_record > COMFORTABLE_ON_RECORD:

@@ -223,8 +223,9 @@ def _no_harm(model: ModelReport, assessment: Assessment) -> Statement:
     widest = max(plain, key=lambda row: abs((row.value or 0) - parity), default=None)
     if not widest or assessment.status != "ok":
         return Statement(assessment.status, sentence)
+    other = "other " * bool(assessment.findings)
     gap = wording.disparity(widest, settings, with_attribute=True)
-    details = f"The widest gap in {METRICS[widest.metric].title}: {gap}"
+    details = f"The widest {other}gap in {METRICS[widest.metric].title}: {gap}"
     return Statement("ok", sentence, (details, wording.evidence(widest, settings)))
 
 
@@ -339,9 +340,7 @@ def _tally(model: ModelReport, assessment: Assessment) -> str:
     }
     parts = ", ".join(f"{number:,} {what}" for what, number in numbers.items() if number)
     when = "" if assessment.window == WHOLE.name else f" over the last {assessment.window}"
-    sentences = [f"Comparisons{when}: {parts}."]
-    if statuses["breach"] and (model.comparisons or 0) > 1:
-        sentences.append("A breach is too clear to be luck, even among this many comparisons.")
+    sentences = [f"Comparisons{when}, one for each group and check: {parts}."]
     sentences += [
         f"Cannot tell for {count(small.count, 'group')} with under 2% of the predictions."
         for small in assessment.caveats_of(SmallGroups)

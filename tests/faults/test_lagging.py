@@ -70,7 +70,7 @@ def test_a_frozen_or_killed_broker_is_told_once_and_ends_no_incident(tmp_path):
             assert [s.value for s in agent.gauges("fairness_model_status")] == [-1, -1, 4]
             said, page = headline(agent)
             start = f"Cannot tell for 3 models since {since:%Y-%m-%d %H:%M:%S} UTC. Kafka at "
-            assert said.startswith(f"1 open incident in the model unfair. {start}{broker.address}")
+            assert said.startswith(f"1 open incident in unfair. {start}{broker.address}")
             assert page.count(cause) == 1
             if fault == broker.freeze:
                 broker.thaw()

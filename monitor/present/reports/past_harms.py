@@ -65,7 +65,7 @@ def harms_over_time(
 
 def _in_period(told: Statement, worst: str, periods: Sequence[str], by: str) -> Statement:
     if len(periods) > 1:
-        when = f"The group is past a limit in {words.count(len(periods), by)}"
+        when = f"The group was past a limit in {len(periods):,} of the {by}s"
         told = told._replace(details=(*told.details, f"{when}: {wording.first_few(periods)}."))
     return dated(f"{'On' if by == 'day' else 'In'} {worst}", told)
 
@@ -81,6 +81,8 @@ def _with_other_incidents(told: Statement, incidents: Sequence[Incident]) -> Sta
 
 def _days_open(incident: Incident) -> str:
     start, end = incident.opened_at, incident.resolved_at
+    if end and end.date() == start.date():
+        return f"on {start:%Y-%m-%d}"
     return f"from {start:%Y-%m-%d} to {end:%Y-%m-%d}" if end else f"since {start:%Y-%m-%d}"
 
 
