@@ -450,10 +450,10 @@ def _check_size(model: Model, predictions: DecodedSample) -> Iterator[Diagnostic
     if model.flink:
         yield note("The Flink job holds the predictions, and the agent holds only their counts.")
         return
+    size = decimal(int(projection.on_record * BYTES_PER_PREDICTION), precision=0)
     yield note(
-        f"Kept for {about(model.retention)}: the ledger will hold about "
-        f"{_rounded(projection.on_record)} predictions "
-        f"on record, in {decimal(int(projection.on_record * BYTES_PER_PREDICTION), precision=0)}."
+        f"Predictions are kept for {about(model.retention)}, which makes about "
+        f"{_rounded(projection.on_record)} on record, in {size}."
     )
     if projection.on_record > COMFORTABLE_ON_RECORD:
         yield (fault if projection.on_record > MAX_ON_RECORD else warning)(
