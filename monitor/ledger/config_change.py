@@ -132,7 +132,8 @@ def _effects(before: StoredSchema, after: StoredSchema, old_name: str | None) ->
     if old_name:
         yield f": It reads the same events as {old_name}, and takes over its history."
     added = [f"attributes.{name}" for name in after.attributes_not_in(before)]
-    for key in (*added, *after.numbers_not_in(before)):
+    subject = ["predictions.subject"] * before.lacks_subject(after)
+    for key in (*added, *after.numbers_not_in(before), *subject):
         yield f".{key}: It is filled in from what the streams still hold."
     for stream in before.moved(after):
         key = after.origin_key(stream)

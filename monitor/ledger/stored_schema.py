@@ -62,6 +62,8 @@ class StoredSchema(BaseModel, frozen=True):
     """The given settings of `meaning.ADDED` that the counts are derived by."""
     has_levels: Annotated[bool, Field(exclude_if=not_)] = False
     """Whether the predictions have a column for each event's own time."""
+    subject: str | None = None
+    """The field of the predictions' subject, or "". Releases before 0.3 did not store this."""
     earlier: tuple[tuple[datetime, "StoredSchema"], ...] = ()
     """The schemas that can still be returned to, oldest first, each with when it was replaced."""
 
@@ -92,6 +94,7 @@ class StoredSchema(BaseModel, frozen=True):
             },
             cased_ids_until=None,
             has_levels=model.has_levels,
+            subject=model.predictions.subject or "",
             added=settings_by_meaning(model, NEEDS_A_RECOUNT, only_added=True),
             numbers={
                 f"{name}.{number}": field
@@ -146,6 +149,14 @@ class StoredSchema(BaseModel, frozen=True):
         """Return whether `new` decides by a decision or a score that the stored rows lack."""
         return new._deciding in new.read and new._deciding not in self.read
 
+    def lacks_subject(self, new: Self) -> bool:
+        """Return whether `new` names a subject that the stored predictions were read without.
+
+        Each of those would pass for another person, and so for more evidence than it is.
+        """
+        is_known = self.subject is not None
+        return bool(new.subject) and is_known and not _same_field(self.subject, new.subject)
+
     def attributes_not_in(self, other: Self) -> list[str]:
         """Return the attributes and segments that `other` lacks, or reads from another field."""
         return [
@@ -180,7 +191,7 @@ class StoredSchema(BaseModel, frozen=True):
         lacking = {key.partition(".")[0] for key in new.numbers_not_in(self)}
         if new.attributes_not_in(self):
             lacking |= {"predictions", "people"}
-        if self._lacks_what_decides(new):
+        if self._lacks_what_decides(new) or self.lacks_subject(new):
             lacking.add("predictions")
         rewinds: dict[str, Rewind] = dict.fromkeys(sorted(lacking), "again")
         return rewinds | dict.fromkeys(self.moved(new), "moved")

@@ -51,6 +51,8 @@ def prediction_settings(selection: Selection, model: Model, labels: Labels) -> d
         field, _, values = condition.partition("=")
         if not (field.strip() and values.strip()):
             raise ConfigError("--where takes a field and its values, such as job=driver,cashier.")
+        if field.endswith("!"):
+            raise ConfigError("--where cannot leave a value out. List the values to keep.")
         where = settings.setdefault("where", dict(model.predictions.where))
         where[field] = read_labels(values, labels(field) if "," in values else ())
     return settings

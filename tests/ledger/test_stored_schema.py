@@ -146,6 +146,11 @@ def test_a_model_is_taken_for_renamed_only_beyond_doubt(new, renamed):
     )
 
 
+def test_predictions_are_read_again_for_a_new_subject(books):
+    books.open(loans({"subject": "customer"}))
+    assert (books.sizes(), books.state("predictions").rewind) == ({"female": 2}, "again")
+
+
 def test_a_field_keeps_its_history_while_it_keeps_one_name(books):
     for names in (lambda name: [f"new_{name}", name], lambda name: f"new_{name}"):
         renamed = {"id": names("id"), "time": names("at"), "version": names("version")}
