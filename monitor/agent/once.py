@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from monitor.agent.agent import Agent, Parts, StartOptions, opened
 from monitor.agent.reload import ConfigFiles
-from monitor.alerts.conditions import DAMAGED, REMOVED, STALE
+from monitor.alerts.conditions import DAMAGED, REJECTED, REMOVED, STALE
 from monitor.config.root import Config
 from monitor.config.values import DAY
 from monitor.errors import StateError
@@ -22,7 +22,7 @@ TOPIC_PATIENCE_SECONDS = 15
 DELIVERY_ATTEMPTS = 3
 MIN_ALERT_LIFE = 8 * DAY
 """Alertmanager must hold an alert until the next run repeats it, which may be a week away."""
-FAULTS = {STALE["predictions"].name, DAMAGED.name, REMOVED.name}
+FAULTS = {STALE["predictions"].name, DAMAGED.name, REJECTED.name, REMOVED.name}
 """The health alerts under which a run's verdict is not to be relied on."""
 
 

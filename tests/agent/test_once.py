@@ -122,6 +122,13 @@ def test_a_damaged_file_is_named_and_leaves_no_mark_once_it_is_mended(nightly):
     assert first.name not in nightly.result.output
 
 
+def test_a_batch_whose_rows_are_rejected_is_no_verdict(nightly):
+    nightly.model["predictions"]["decision"] |= {"favourable": ["yes"], "unfavourable": ["no"]}
+    nightly.score(1000)
+    assert nightly.run() == 2
+    assert "rejected" in nightly.result.stderr
+
+
 def test_a_folder_that_cannot_be_read_is_no_verdict(nightly):
     (nightly.folder / "scores").rmdir()
     assert nightly.run() == 2
