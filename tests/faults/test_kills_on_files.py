@@ -90,7 +90,9 @@ def test_counts_stay_exact_and_no_acknowledged_post_is_lost(tmp_path, kills):
             thread.result()
         # A sender that got no answer sends again. Nothing that was acknowledged is sent twice.
         rest = [*service.unanswered, *service.outcomes]
-        agent.client.post("/events/loans/outcomes", json=rest).raise_for_status()
+        for start in range(0, len(rest), 10_000):  # A post may have 8 MB.
+            part = rest[start : start + 10_000]
+            agent.client.post("/events/loans/outcomes", json=part).raise_for_status()
         expected = joined_counts(service.predictions, service.acknowledged + rest)
         report = agent.until(lambda report: reported_counts(report) == expected, "exact counts")
         assert service.acknowledged

@@ -208,7 +208,8 @@ def ledger_cells(agent):
                             UNPIVOT (
                                 FROM model_{number}.counts JOIN model_{number}.cells USING (cell)
                             ) ON COLUMNS('^attribute:')
-                        ) WHERE coalesce(decision, '') NOT IN ('{EMPTY}', '{SET_ASIDE}')
+                        ) WHERE decision IS NOT NULL
+                            AND decision NOT IN ('{EMPTY}', '{SET_ASIDE}')
                         GROUP BY ALL HAVING sum(n) <> 0
                     )
                 """).fetchall()
