@@ -24,7 +24,8 @@ from monitor.notify.changes import Notification
 from monitor.present.reports.explain_findings import ExplanationFinding
 from monitor.report import GroupRow, ScoringRow
 from monitor.store.history import HistoryProgress
-from monitor.store.journal import JournalEntry, JournalMarks
+from monitor.store.journal import JournalEntry
+from monitor.store.journal_writer import JournalMarks
 
 PINNED = Path(__file__).with_name("keys.json")
 KINDS = {

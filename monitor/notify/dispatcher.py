@@ -21,7 +21,7 @@ from monitor.notify.messages import INCIDENT, Composer, Message, one_per_cause
 from monitor.notify.outbox import Outbox, Update
 from monitor.notify.receivers import ReceiverClient, Undelivered, receivers
 from monitor.report import HealthAlert, Incident, Report
-from monitor.store import journal
+from monitor.store import journal_writer
 from monitor.wording import moment
 
 FIRST_RETRY_SECONDS = 1.0
@@ -182,7 +182,7 @@ class Notifier:
     def recall_labels(self) -> dict[str, dict[str, str]]:
         """Return the `labels` of each model that has been published and not deleted."""
         with self.store.transaction() as db:
-            return journal.labels(db)
+            return journal_writer.labels(db)
 
     def compose(self, report: Report) -> list[Message]:
         """Word the open incidents of the models that are in the config."""
@@ -217,7 +217,7 @@ class Notifier:
                 for worker in self._workers
             }
             every = self._composer.config.evaluate_every
-            self._record(updates, states, lambda db: journal.write(db, report, ended, every))
+            self._record(updates, states, lambda db: journal_writer.write(db, report, ended, every))
 
     def report_stuck(self, silence: timedelta) -> None:
         """Add the alert that evaluation is stuck to the open alerts, until the next `publish`."""

@@ -6,7 +6,7 @@ import pytest
 from monitor.fairness.evaluate import evaluate
 from monitor.health import Gap, Health, StreamHealth
 from monitor.report import HealthAlert, Report
-from monitor.store import journal
+from monitor.store import journal, journal_writer
 from monitor.store.sqlite import Store
 from tests.support.alerts import DAY, HOUR, MINUTE, incident
 from tests.support.counts import NOW, evaluation_of, model_with
@@ -30,7 +30,7 @@ class Journal:
         report = Report(self.now, models, (), still_open, alerts, Health((stream,)))
         report = replace(report, removed={"loans": {}} if removed == "but kept" else {})
         with self.store.transaction() as db:
-            journal.write(db, report, [each for each in incidents if each.ending], MINUTE)
+            journal_writer.write(db, report, [each for each in incidents if each.ending], MINUTE)
             self.entries = journal.read(db, "loans")
         new, self.seen = self.entries[self.seen :], len(self.entries)
         return [entry.kind for entry in new]
