@@ -1,7 +1,7 @@
 """What to do next: about an incident, and after each report."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from monitor import wording
 from monitor.config.model import Model
 from monitor.config.values import MINUTE
 from monitor.counts import ALL_VERSIONS
-from monitor.fairness.assessment import Assessment, assess
+from monitor.fairness.assessment import assess
 from monitor.fairness.caveats import MissingIsHarmed, OneSided, TooManyRejected, UnjudgedCheck
 from monitor.fairness.findings import Finding
 from monitor.fairness.ranking import incident_rank
@@ -85,28 +85,30 @@ def after_audit(report: Report, options: InputOptions) -> list[NextStep]:
             _explain(finding.row, [row.version for row in finding.rows], model, options)
             for finding in [*leads.values()][:MAX_COMMANDS]
         ]
-    for caveat in assessment.caveats_of(MissingIsHarmed):
-        return [NextStep(f"Find out why {caveat.row.attribute} is missing for those people.")]
-    if any(row.reason == "selective_outcomes" for row in _unjudged_rows(assessment)):
+    if missing := assessment.caveats_of(MissingIsHarmed):
+        return [NextStep(f"Find out why {missing[0].row.attribute} is missing for those people.")]
+    unjudged = (row for check in assessment.caveats_of(UnjudgedCheck) for row in check.rows)
+    if any(row.reason == "selective_outcomes" for row in unjudged):
         return [NextStep(SELECTIVE_OUTCOMES)]
     if assessment.status == "unknown":
         return [NextStep("Audit more decisions. If a group is small, you can also `merge` it.")]
     return [_look_closer(model.settings, options)]
 
 
-def _unjudged_rows(assessment: Assessment) -> Iterator[DisparityRow]:
-    for check in assessment.caveats_of(UnjudgedCheck):
-        yield from check.rows
+def _worst_of_each_cause(incidents: Iterable[Incident]) -> list[Incident]:
+    """Return the worst incident with evidence of each cause, for up to `MAX_COMMANDS` causes."""
+    leads: dict[tuple[str, str], Incident] = {}
+    for incident in sorted(incidents, key=incident_rank):
+        if incident.evidence:
+            leads.setdefault((incident.model, incident.cause or incident.attribute), incident)
+    return [*leads.values()][:MAX_COMMANDS]
 
 
 def after_single_run(report: Report, composer: Composer) -> list[NextStep]:
     """Return a step to explain each cause's worst open incident, as its page would have it."""
-    leads: dict[tuple[str, str], Incident] = {}
-    for incident in sorted(report.incidents, key=incident_rank):
-        if incident.evidence and not incident.resolved_at:
-            leads.setdefault((incident.model, incident.cause or incident.attribute), incident)
+    still_open = (incident for incident in report.incidents if not incident.resolved_at)
     steps = []
-    for incident in [*leads.values()][:MAX_COMMANDS]:
+    for incident in _worst_of_each_cause(still_open):
         name = f"incident {incident.id}, the {wording.finding(incident.metric, incident.attribute)}"
         explain = composer.explain(incident, incident.evidence[0], report.evaluated_at)
         steps.append(
@@ -118,14 +120,10 @@ def after_single_run(report: Report, composer: Composer) -> list[NextStep]:
 
 
 def after_replay(report: Report, options: InputOptions) -> list[NextStep]:
-    """Return a step to explain each cause's first incident, over the time that it spans."""
+    """Return a step to explain each cause's worst incident, over the time that it spans."""
     model = report.models[0].settings
-    leads: dict[str, Incident] = {}
-    for incident in sorted(report.incidents, key=incident_rank):
-        if incident.evidence:
-            leads.setdefault(incident.cause or incident.attribute, incident)
     steps = []
-    for incident in [*leads.values()][:MAX_COMMANDS]:
+    for incident in _worst_of_each_cause(report.incidents):
         row = incident.evidence[0]
         back = model.delay if RATES[row.rate].needs_outcomes else timedelta(0)
         window = model.window(row.window)

@@ -87,6 +87,11 @@ def _class_path(*folders):
     return ":".join(map(str, sorted(jars, key=lambda jar: ("flink-dist" in jar.name, jar))))
 
 
+def _write_config(directory, settings):
+    lines = (f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
+    (directory / "config.yaml").write_text("".join(lines))
+
+
 class SqlClient(Service):
     """What `sql-client.sh` starts. It runs the job in its own process, which saves two JVMs."""
 
@@ -98,8 +103,7 @@ class SqlClient(Service):
             "io.tmp.dirs": str(self.directory),
             "execution.checkpointing.dir": (self.directory / "checkpoints").as_uri(),
         }
-        lines = (f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
-        (self.directory / "config.yaml").write_text("".join(lines))
+        _write_config(self.directory, settings)
         java = [require("java", install=INSTALL_JAVA), *JVM, "-XX:TieredStopAtLevel=1"]
         folders = [f"-D{name}={self.directory}" for name in ("java.io.tmpdir", "user.home")]
         main = [
@@ -175,8 +179,7 @@ class Cluster(ExitStack):
             "pekko.ask.timeout": "120 s",
         }
         self.directory.mkdir(parents=True, exist_ok=True)
-        lines = (f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
-        (self.directory / "config.yaml").write_text("".join(lines))
+        _write_config(self.directory, settings)
         (self.directory / "log4j2.properties").write_text(LOGGING)
 
     def _launch(self, name, main, *arguments):
