@@ -261,6 +261,16 @@ class Counts:
         """Every prediction, to be summed over groups. What concerns the whole model reads this."""
         return self.everyone or next(iter(self.attributes.values()))
 
+    @property
+    def group_count(self) -> int:
+        """How many groups all the attributes have together."""
+        return sum(len(counts.groups) for counts in self.attributes.values())
+
+    @property
+    def cells_per_window(self) -> int:
+        """The groups times the slices, by which the work and the memory of judging go."""
+        return len(self.slices) * self.group_count
+
     def positions_of(self, segment: str) -> slice:
         """Return where a segment's values lie on the axis of slices, or for "" the versions."""
         first_cut = self.slices[0].cut

@@ -186,8 +186,7 @@ def _batches(context: Context, selection: Selection) -> Iterator[tuple[Ints, Int
     in_window = [wanted is None or name in wanted for name, _ in context.counts.windows]
     in_slice = [not selection.slices or selection.slices(part) for part in context.slices]
     slices, windows = np.nonzero(np.outer(in_slice, in_window))
-    groups = sum(len(counts.groups) for counts in context.counts.attributes.values())
-    step = MAX_CELLS_AT_ONCE // max(groups, 1) + 1
+    step = MAX_CELLS_AT_ONCE // max(context.counts.group_count, 1) + 1
     for start in range(0, len(slices), step):
         yield slices[start : start + step], windows[start : start + step]
 

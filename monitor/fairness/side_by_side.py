@@ -26,9 +26,7 @@ def evaluate_audits(
     for position, counts in enumerate(audits):
         alike[_layout(counts)].append(position)
     for positions in alike.values():
-        attributes = audits[positions[0]].attributes.values()
-        cells = sum(group_counts.recent_design_effect.size for group_counts in attributes)
-        step = MAX_CELLS_AT_ONCE // max(cells, 1) + 1
+        step = MAX_CELLS_AT_ONCE // max(audits[positions[0]].cells_per_window, 1) + 1
         for start in range(0, len(positions), step):
             batch = [audits[position] for position in positions[start : start + step]]
             together = evaluate(model, _end_to_end(batch), name=name)

@@ -18,7 +18,8 @@ from monitor.ledger.rollups import joint
 from monitor.ledger.schema import Tables
 from monitor.ledger.windows import FIRST_MINUTE, LAST_MINUTE, Periods
 
-STREAMS: tuple[StreamName, ...] = ("predictions", "outcomes")
+TIMED_STREAMS: tuple[StreamName, ...] = ("predictions", "outcomes")
+"""The streams whose events hold for a time. A person's latest event holds at every time."""
 
 
 def sums_over_time(tables: Tables, periods: Periods) -> Sums:
@@ -35,7 +36,7 @@ def sums_over_time(tables: Tables, periods: Periods) -> Sums:
     _drop_undecided_after_decisions(tables)
     keep_latest(tables, "people")
     _keep_joined(tables)
-    db.run(";".join(f"DROP TABLE {tables[stream]}" for stream in STREAMS))
+    db.run(";".join(f"DROP TABLE {tables[stream]}" for stream in TIMED_STREAMS))
     _keep_spans(tables)
     _keep_sums(tables)
     return sum_by_group(
@@ -77,9 +78,9 @@ def _keep_joined(tables: Tables) -> None:
         CASE WHEN o.is_first THEN p.since END AS waits_since,
         least(p.until, {outcome_since}) AS waits_until, p.subject
     """
-    predictions, outcomes = (_while_they_hold(tables, stream) for stream in STREAMS)
+    predictions, outcomes = (_while_they_hold(tables, stream) for stream in TIMED_STREAMS)
     tables.db.keep("joined", joined(model, predictions, outcomes, tables["people"], more))
-    tables.db.forget(*(f"repeated_{stream}" for stream in STREAMS))
+    tables.db.forget(*(f"repeated_{stream}" for stream in TIMED_STREAMS))
 
 
 def _while_they_hold(tables: Tables, stream: StreamName) -> str:

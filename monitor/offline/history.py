@@ -28,7 +28,6 @@ from monitor.ledger.windows import ALWAYS, Periods, Span, Windows
 from monitor.metrics import METRICS
 from monitor.offline.omissions import merged, not_yet_read, without_passes
 from monitor.pipeline import complete
-from monitor.present.memory import cells_per_window
 from monitor.present.reports.filing import past_acceptances
 from monitor.present.reports.periods import By, History, PeriodReport
 from monitor.report import ModelReport
@@ -129,7 +128,7 @@ def read_history(
     audits = []
     for span in counted:
         audits.append(judge.counts(span))
-        _refuse_past(max_cells, cells_per_window(audits[-1]), len(spans))
+        _refuse_past(max_cells, audits[-1].cells_per_window, len(spans))
     wanted = [Span(max(whole.start, asked.start), min(whole.end, asked.end)) for _, whole in spans]
     lacking = [merged(part for part in omissions if part.overlaps(*span)) for span in wanted]
     periods = [

@@ -170,9 +170,8 @@ class _Replay:
 
     def _chunks(self, last: int) -> Iterator[Ints]:
         """Yield the evaluation times up to `last`, as many at once as the memory allows."""
-        attributes = self.timeline.count(np.array([self.start])).attributes.values()
-        cells = sum(group_counts.recent_design_effect.size for group_counts in attributes)
-        size = max(CELLS_AT_ONCE // cells, 1)
+        counts = self.timeline.count(np.array([self.start]))
+        size = max(CELLS_AT_ONCE // (len(counts.windows) * counts.cells_per_window), 1)
         busy = self.timeline.busy
         while self.next_time <= last:
             # One row dated 1970 must not cost fifty years of empty evaluations.

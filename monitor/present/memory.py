@@ -23,7 +23,7 @@ MAX_CELLS_OF_A_HISTORY = 200_000
 def memory_bytes(model: Model, counts: Counts) -> float:
     """Return about the most memory that an agent with only this model takes."""
     windows = max(len(model.windows), len(counts.windows))
-    cells = windows * cells_per_window(counts)
+    cells = windows * counts.cells_per_window
     return BASE_BYTES + BYTES_PER_CELL * cells + BYTES_PER_SERIES * most_series(model, counts)
 
 
@@ -33,7 +33,7 @@ def refuse_if_too_large(model: Model, counts: Counts) -> None:
         return
     slices = counts.at_cut(None).slices
     values = sum(part.value is not None for part in slices)
-    sizes = [f"{_groups(counts):,} groups", f"{len(model.windows)} windows"]
+    sizes = [f"{counts.group_count:,} groups", f"{len(model.windows)} windows"]
     sizes += [f"{len(counts.versions) - 1} versions"] * (len(counts.versions) > 2)
     sizes += [f"{values:,} segment values"] * bool(values)
     exports = any(segment.export for segment in model.segments.values())
@@ -43,11 +43,3 @@ def refuse_if_too_large(model: Model, counts: Counts) -> None:
         f"`windows`, `intersections` or `segments`{', remove `export`' * exports}, or join "
         "values with `merge` or `bins`."
     )
-
-
-def cells_per_window(counts: Counts) -> int:
-    return len(counts.slices) * _groups(counts)
-
-
-def _groups(counts: Counts) -> int:
-    return sum(len(group_counts.groups) for group_counts in counts.attributes.values())
