@@ -122,3 +122,31 @@ def test_the_input_is_never_overwritten(tmp_path):
 
 def test_version():
     assert fairmon("--version").stdout == f"fairmon {version('fairness-monitor')}\n"
+
+
+def test_the_first_screen_shows_the_adjusted_values_that_set_the_status(tmp_path):
+    """Within each job both sexes are hired alike, but most women apply for the harder one."""
+    cells = {("f", "hard"): (600, 3000), ("m", "hard"): (200, 1000)}
+    cells |= {("f", "easy"): (600, 1000), ("m", "easy"): (1800, 3000)}
+    lines = [
+        f"{sex},{job},{'yes' if n < hired else 'no'}"
+        for (sex, job), (hired, size) in cells.items()
+        for n in range(size)
+    ]
+    (tmp_path / "f.csv").write_text("\n".join(["sex,job,hired", *lines]))
+    model = {
+        "predictions": {
+            "decision": {"field": "hired", "favourable": ["yes"], "unfavourable": ["no"]}
+        },
+        "attributes": {"sex": {"field": "sex", "reference": "m"}},
+        "segments": {"job": {"field": "job", "legitimate": True}},
+        "checks": [{"metric": "disparate_impact", "min": 0.8}],
+    }
+    config = write_config(tmp_path / "c.yaml", {"models": {"hiring": model}})
+    done = fairmon("audit", tmp_path / "f.csv", "-c", config)
+    crude, adjusted = " ".join(done.stdout.split()).split("By sex, ")[1:]
+    assert done.returncode == 0
+    assert crude.startswith("before adjusting")
+    assert "f 4,000 30.0% 60% \N{MULTIPLICATION X}" in crude
+    assert adjusted.startswith("adjusted for job")
+    assert "f 100% m ref." in adjusted

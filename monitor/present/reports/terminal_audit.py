@@ -1,6 +1,6 @@
 """An audit and a replay at a terminal: the summary first, and then the tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from rich.console import RenderableType
@@ -11,6 +11,7 @@ from monitor import wording
 from monitor.config.model import Model
 from monitor.counts import ALL_VERSIONS
 from monitor.fairness.assessment import assess, distinct_versions
+from monitor.fairness.caveats import legitimate_segments
 from monitor.figures import Figures, allowed, mean
 from monitor.metrics import ACCURACY, AMOUNT, FPR, METRICS, OBSERVED, TPR
 from monitor.present import words
@@ -54,11 +55,13 @@ def report_parts(
     versions = distinct_versions(model)
     for version in versions if details else (ALL_VERSIONS,):
         scope = f", {wording.versions([version])}" * (len(versions) > 1)
-        for section in sections(model, version, assessment.window):
+        every_section = sections(model, version, assessment.window)
+        for section in every_section:
             if details:
                 yield from _section(model.settings, section, scope)
             elif not section.segment:
                 yield from _overview(model.settings, section, scope)
+                yield from _adjusted(model.settings, section, every_section)
     if details:
         yield from _scoring(report)
     yield ""
@@ -98,9 +101,10 @@ def _incident(incident: Incident, model: Model) -> Table:
 
 
 def _overview(model: Model, section: AttributeRows, scope: str) -> Iterator[RenderableType]:
-    """Yield an attribute's one table: each group's size and rate, and its value in each check."""
+    """Yield an attribute's table: each group's size and rate, and its value in each check."""
     checks = [checked for checked in section.checks if checked.has_values]
     references = {checked.against for checked in checks}
+    scope += ", before adjusting" * bool(legitimate_segments(model))
     against = f", against {references.pop()}" if len(references) == 1 else ""
     yield ""
     yield text(f"{section.title}{scope}{against}", "bold underline")
@@ -108,16 +112,8 @@ def _overview(model: Model, section: AttributeRows, scope: str) -> Iterator[Rend
     groups = [row for row in section.groups if row.group in shown]
     counts = _counts(model, replace(section, groups=tuple(groups)))
     rate = next((name for name in ("Favourable", AMOUNT.short) if name in counts), None)
-    columns: dict[str, Sequence[str | Text]] = {
-        name: counts[name] for name in ("Group", "Predictions", rate) if name
-    }
-    for start in range(0, len(checks) or 1, MAX_CHECKS_ACROSS):
-        for checked in checks[start : start + MAX_CHECKS_ACROSS]:
-            rows = {row.group: row for row in checked.rows}
-            header = f"{METRICS[checked.check.metric].short}\n{_limits(checked)}"
-            columns[header] = [_marked(rows.get(group.group), model) for group in groups]
-        yield table([*map(Text, columns)], zip(*columns.values(), strict=True))
-        columns = {"Group": columns["Group"]}
+    sizes = {name: counts[name] for name in ("Predictions", rate) if name}
+    yield from _checks_across(model, counts["Group"], sizes, checks)
     if left_out := len(section.groups) - len(groups):
         more = words.count(left_out, "smaller group")
         yield text(f"And {more}, of which none is shown to be past a limit.", "dim")
@@ -127,6 +123,46 @@ def _overview(model: Model, section: AttributeRows, scope: str) -> Iterator[Rend
         yield text("Who is in each group is estimated from probabilities.", "dim")
     elif note := words.estimation(model, section.attribute):
         yield text(note, "dim")
+
+
+def _adjusted(
+    model: Model, crude: AttributeRows, every_section: Sequence[AttributeRows]
+) -> Iterator[RenderableType]:
+    """Yield an attribute's values after adjusting for each legitimate segment.
+
+    The status goes by these values, so the crude table alone would seem to contradict it.
+    """
+    places = [(name, crude.attribute, crude.cut) for name in legitimate_segments(model)]
+    for section in every_section:
+        if (section.segment, section.attribute, section.cut) not in places:
+            continue
+        adjusted = (
+            replace(checked, rows=tuple(row for row in checked.rows if row.is_adjusted))
+            for checked in section.checks
+        )
+        if checks := tuple(checked for checked in adjusted if checked.has_values):
+            shown = _groups_to_show(replace(crude, checks=checks))
+            groups = [row.group for row in crude.groups if row.group in shown]
+            yield ""
+            yield text(f"{crude.title}, adjusted for {section.segment}", "bold underline")
+            yield from _checks_across(model, groups, {}, checks)
+
+
+def _checks_across(
+    model: Model,
+    groups: Sequence[str],
+    first_columns: Mapping[str, Sequence[str]],
+    checks: Sequence[CheckRows],
+) -> Iterator[Table]:
+    """Yield each group's value in each check, in as many tables as the checks need."""
+    columns: dict[str, Sequence[str | Text]] = {"Group": groups, **first_columns}
+    for start in range(0, len(checks) or 1, MAX_CHECKS_ACROSS):
+        for checked in checks[start : start + MAX_CHECKS_ACROSS]:
+            rows = {row.group: row for row in checked.rows}
+            header = f"{METRICS[checked.check.metric].short}\n{_limits(checked)}"
+            columns[header] = [_marked(rows.get(group), model) for group in groups]
+        yield table([*map(Text, columns)], zip(*columns.values(), strict=True))
+        columns = {"Group": groups}
 
 
 def _groups_to_show(section: AttributeRows) -> set[str]:
