@@ -234,9 +234,10 @@ def audit(
         return BiasFrames.from_rows("unknown", rows, lambda: outline_page(ll144_outline(tables)))
     report = run_audit(dataset, selection.as_of)
     frames = AuditFrames.from_rows(_status(report), document(report), lambda: audit_page(report))
-    with suppress(InputError):  # Nothing could be judged, which the status says.
+    try:
         return replace(frames, failed=assess(report).fails(fail_on))
-    return replace(frames, failed=True)
+    except InputError as why_no_pass:
+        return replace(frames, failed=True, notes=(str(why_no_pass), *frames.notes))
 
 
 @checked

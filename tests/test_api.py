@@ -140,3 +140,11 @@ def test_an_intersection_without_a_config_is_pointed_to_the_setting(asked):
         monitor.FairmonError, match=r"`intersections` in a config|give it in the config"
     ):
         monitor.audit(frame, decision="ok=1", **asked)
+
+
+@pytest.mark.slow
+def test_an_audit_that_fails_without_a_finding_says_why():
+    few = pd.DataFrame({"g": ["a", "b"] * 10, "d": [0, 0, 1, 1] * 5})
+    result = monitor.audit(few, decision="d=1", attributes="g", fail_on="breach")
+    assert (result.status, result.failed) == ("unknown", True)
+    assert result.notes[0].startswith("No check could be judged")
