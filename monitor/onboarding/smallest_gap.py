@@ -60,12 +60,12 @@ def smallest_gap(model: Model, sample: Counts, attribute: str, per_day: float) -
     group = traffic.compared[can_page.argmax()]
     harm = HARMS[traffic.pages([group], HARMS, np.inf).argmax()]
     sentence = (
-        f"If {traffic.name(group)} {traffic.describe(harm)}, that could page "
-        f"{traffic.time_to_page(group, harm)}. That is the smallest gap that could page."
+        f"For a group as large as {traffic.name(group)}, the smallest gap that could page is "
+        f"{traffic.describe(harm)}. It would page {traffic.time_to_page(group, harm)}."
     )
     if 0 < 2 * harm <= 1:
         level, wait = traffic.level(2 * harm), traffic.time_to_page(group, 2 * harm)
-        sentence += f" At {level}, the page could come {wait}."
+        sentence += f" At {level}, the page would come {wait}."
     never = f" Too small ever to page: {first_few(too_small, 5)}." if too_small else ""
     return sentence + never
 
@@ -112,13 +112,17 @@ class ImaginedTraffic:
         return bool(self._deviation if self._of_amounts else self._favourable_rate)
 
     def describe(self, harm: float) -> str:
-        """Describe an imagined harm to a group, as the words that follow "If GROUP"."""
-        is_rest = self._model.reference(self._attribute) == "rest"
-        reference = "the rest" if is_rest else self.name(self._reference)
+        """Describe an imagined harm to a group.
+
+        The largest group stands in for the best-treated one, and is not named, since it may be the
+        very group that fares worst today.
+        """
+        unnamed = {"best": "the best-treated group", "rest": "the rest"}
+        setting = self._model.reference(self._attribute)
+        reference = unnamed.get(setting) or self.name(self._reference)
         if self._of_amounts:
-            usual = self.level(0)
-            return f"moved to a mean amount of {self.level(harm)} against {usual} for {reference}"
-        return f"fell to {self.level(harm)} of the favourable rate of {reference}"
+            return f"a mean amount of {self.level(harm)}, against {self.level(0)} for {reference}"
+        return f"{self.level(harm)} of the favourable rate of {reference}"
 
     def level(self, harm: float) -> str:
         """Write a harmed group's mean amount, or its favourable rate over the reference's."""

@@ -53,7 +53,7 @@ def said(tmp_path):
 
 
 def ratio_in(sentence):
-    imagined = r'If "b" fell to ([\d.]+)% of the favourable rate of "a"'
+    imagined = r'as large as "b", .*? is ([\d.]+)% of the favourable rate of the best-treated'
     return float(re.search(imagined, sentence)[1]) / 100
 
 
@@ -78,7 +78,7 @@ def test_a_replay_pages_about_when_check_says(said):
 def test_a_slow_model_is_credited_with_its_long_windows(said, predictions):
     frame = traffic(12, 100)
     by_default, own = (said(frame, config(predictions, windows=given)) for given in (None, ["30d"]))
-    assert re.search(r'of "a", that could page after about 3\d\dd', by_default)
+    assert re.search(r"best-treated group\. It would page after about 3\d\dd", by_default)
     assert ratio_in(own) < 0.6 < ratio_in(by_default)
 
 
@@ -95,12 +95,12 @@ def test_less_evidence_needs_a_wider_gap(said, weaker):
 SETTINGS = {
     "batches": (
         config(DECISION | {"cadence": "1d"}),
-        "At .*%, the page could come after one batch",
+        "At .*%, the page would come after one batch",
     ),
     "batches of new people": (config(DECISION | {"cadence": "1d"}, repeats=1), "after 5 batches"),
     "amounts": (
         config(AMOUNT),
-        r'"b" moved to a mean amount of 9[0-3]\d\S* against (99\d|1,00\d)\S* for',
+        r'"b", .* is a mean amount of 9[0-3]\d\S*, against (99\d|1,00\d)\S* for',
     ),
     "no times": (config(DECISION | {"time": None}), "depends on the rate of traffic"),
     "short windows": (config(windows=["5m"]), "No gap could page"),
@@ -114,16 +114,16 @@ SETTINGS = {
     ),
     "several attributes": (
         config(attributes={"g": "g", "w": "w"}, intersections=[["g", "w"]]),
-        "g: If .* w: If ",
+        "g: For a group .* w: For a group ",
     ),
     "a legitimate segment": (
         config(segments={"w": {"field": "w", "legitimate": True}}),
-        "g: If ",
+        "g: For a group ",
     ),
     "subjects in batches": (config(DECISION | {"subject": "id", "cadence": "1d"}), "5 batches"),
     "a small reference": (
         config(attributes={"g": {"field": "g", "reference": "b"}}),
-        '"a" fell to .* of "b"',
+        'as large as "a", .* rate of "b"',
     ),
 }
 
