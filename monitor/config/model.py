@@ -111,9 +111,9 @@ class Model(Settings):
     """A version is retired once it has made no prediction for this long while another version
     serves. By default that is `24h`, or one and a half times the `cadence`."""
     min_group_size: Annotated[int, Field(ge=1, le=10**9)] = 30
-    """How many cases a group and its reference each need before they are compared. It is also how
-    many predictions a group or a version needs before the agent shows its name. Until then, a
-    group counts in `(other)`."""
+    """How many cases a group and its reference each need before they are compared. The agent also
+    names only the groups and versions that have so many predictions in its ledger, which reaches
+    back about a month by default. It counts a smaller group in `(other)`."""
     false_page_every: PositiveDuration = 365 * DAY
     """The budget for false pages: a fair model should page by chance at most once in this time. A
     longer time makes real gaps page a little later."""
