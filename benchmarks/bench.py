@@ -9,6 +9,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryFile, mkdtemp
 from typing import Any, NamedTuple
 
@@ -97,3 +98,7 @@ def _peers_python() -> Path:
         subprocess.run([home / "bin/pip", *install], check=True)
         (home / "installed").touch()
     return home / "bin/python"
+
+
+def median_and_range(ratios: Sequence[float]) -> str:
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import duckdb
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from benchmarks.bench import Bench, Result, cpu_seconds, peak_mb
+from benchmarks.bench import Bench, Result, cpu_seconds, median_and_range, peak_mb
 from benchmarks.loans import PARTITIONS, Loans, model, reported, same_counts, varied
 from tests.support.agent import Agent
 from tests.support.broker import QUIET, fresh_name
@@ -97,8 +97,7 @@ def beside_reading(
     measured = f"{ours.events_per_cpu_second:,.0f} events per CPU second, {peak:.0f} MB"
     if not ratios:
         return ours, Result(work, measured)
-    spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-    measured += f"; {spread} times the CPU of only reading with confluent-kafka"
+    measured += f"; {median_and_range(ratios)} times the CPU of only reading with confluent-kafka"
     if most is None:
         return ours, Result(work, measured)
     holds = median(ratios) <= most and peak <= 512
@@ -170,7 +169,5 @@ def graded(bench: Bench) -> Iterator[Result]:
     for _ in range(3 if bench.scale == 1 else 1):
         plain, with_cuts = (catch_up(bench, loans, topics, graded=has) for has in (False, True))
         ratios.append(plain.events_per_cpu_second / with_cuts.events_per_cpu_second)
-    measured = (
-        f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) times the CPU without"
-    )
+    measured = f"{median_and_range(ratios)} times the CPU without"
     yield Result("With four cuts", measured, "at most 1.2 times", median(ratios) <= 1.2)

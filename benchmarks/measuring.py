@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
-from benchmarks.bench import Bench, Result, Run, run
+from benchmarks.bench import Bench, Result, Run, median_and_range, run
 from benchmarks.loans import Loans, model, reported, same_counts
 from benchmarks.steady import fill
 from monitor.agent.runner import ModelRunner
@@ -43,38 +43,48 @@ def evaluation_seconds(bench: Bench) -> float:
     return median(times)
 
 
-def _audit(bench: Bench, rows: int) -> tuple[Run, Path, Loans]:
-    """Audit a plain CSV file of so many rows. Return the run, the file and its loans."""
+def _plain_file(bench: Bench, rows: int) -> tuple[Path, Loans]:
+    """Save a plain CSV file of so many rows, with a config beside it."""
     settings, directory = four_attributes("1h"), bench.directory()
     for stream in ("predictions", "outcomes"):
         kept = ("id", "decision", "result")
         settings[stream] = {key: value for key, value in settings[stream].items() if key in kept}
-    config = write_config(directory / "config.yaml", {"models": {"loans": settings}})
+    write_config(directory / "config.yaml", {"models": {"loans": settings}})
     loans = Loans(bench.size(rows))
-    file = loans.save(directory / "loans.csv")
-    done = run([FAIRMON, "audit", file, "-c", config, "--format=json"])
+    return loans.save(directory / "loans.csv"), loans
+
+
+def _audit(file: Path, loans: Loans) -> Run:
+    done = run([FAIRMON, "audit", file, "-c", file.with_name("config.yaml"), "--format=json"])
     same_counts("fairmon audit", reported(done.output, "all"), loans.confusion())
-    return done, file, loans
+    return done
 
 
 def audits(bench: Bench) -> Iterator[Result]:
+    """Medians of runs taken in turn, since a shared machine's speed wanders."""
     for rows in (1000, 1_000_000):
-        ours, file, loans = _audit(bench, rows)
-        work, measured = f"`audit` of a CSV of {rows:,} rows", f"{ours.seconds:.2f} s"
-        if not bench.with_peers:
+        file, loans = _plain_file(bench, rows)
+        seconds, ratios = [], []
+        for _ in range(5 if bench.scale == 1 else 1):
+            seconds.append(_audit(file, loans).seconds)
+            if bench.with_peers:
+                aequitas = bench.peer("with_aequitas.py", file)
+                same_counts("Aequitas", aequitas.output["confusion"], loans.confusion())
+                ratios.append(aequitas.seconds / seconds[-1])
+        work, measured = f"`audit` of a CSV of {rows:,} rows", f"{median(seconds):.2f} s"
+        if not ratios:
             yield Result(work, measured)
             continue
-        aequitas = bench.peer("with_aequitas.py", file)
-        same_counts("Aequitas", aequitas.output["confusion"], loans.confusion())
-        measured += f", {aequitas.seconds / ours.seconds:.2f} times as fast as Aequitas"
+        measured += f", {median_and_range(ratios)} times as fast as Aequitas"
         if rows == 1000:
-            yield Result(work, measured, "0.5 s", ours.seconds <= 0.5)
+            yield Result(work, measured, "0.5 s", median(seconds) <= 0.5)
         else:
-            yield Result(work, measured, "twice as fast", 2 * ours.seconds <= aequitas.seconds)
+            yield Result(work, measured, "twice as fast", median(ratios) >= 2)
 
 
 def measuring(bench: Bench) -> Iterator[Result]:
-    (ten, _, _), (one, file, loans) = _audit(bench, 10_000_000), _audit(bench, 1_000_000)
+    file, loans = _plain_file(bench, 1_000_000)
+    ten, one = _audit(*_plain_file(bench, 10_000_000)), _audit(file, loans)
     yield Result(
         "`audit` of ten times the rows",
         f"{ten.seconds / one.seconds:.1f} times as long, {ten.peak_mb:.0f} MB",

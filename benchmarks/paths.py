@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.bench import Bench, Result, cpu_seconds, peak_mb
+from benchmarks.bench import Bench, Result, cpu_seconds, median_and_range, peak_mb
 from benchmarks.catching_up import catch_up
 from benchmarks.loans import Loans, model, reported, same_counts
 from tests.support.agent import Agent
@@ -65,7 +65,7 @@ def json_lines(bench: Bench) -> Iterator[Result]:
         ratios.append(rates[-1] / catch_up(bench, loans, {"loans": topics}).events_per_cpu_second)
     measured = (
         f"{median(rates):,.0f} events per CPU second, {peak:.0f} MB; "
-        f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) times as fast as from Kafka"
+        f"{median_and_range(ratios)} times as fast as from Kafka"
     )
     yield Result("Catching up from JSON Lines", measured, "at least as fast", median(ratios) >= 1)
 
