@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from functools import partial
 from itertools import chain
 from statistics import median
 from typing import NamedTuple
@@ -37,8 +36,16 @@ def wait_until_stored(bench: Bench, group: str, topics: Iterable[str], records: 
         wait_until(stored, "the agent to catch up", timeout=3600, every=0.5)
 
 
-def _is_evaluated(agent: Agent) -> bool:
-    return all(stream["caught_up"] for stream in agent.report()["streams"])
+def wait_until_read(agent: Agent) -> None:
+    """Wait for a report in which every stream has caught up.
+
+    A report is drawn once for each evaluation, so asking often costs the agent little.
+    """
+
+    def is_read() -> bool:
+        return all(stream["caught_up"] for stream in agent.report()["streams"])
+
+    wait_until(is_read, "the agent to catch up", timeout=3600, every=0.5)
 
 
 def catch_up(
@@ -71,7 +78,7 @@ def catch_up(
         cpu, peak = cpu_seconds(agent.process.pid) - start_up, peak_mb(agent.process.pid)
         for name in models:
             agent.client.params = {"model": name}  # The report on all of many is very long.
-            wait_until(partial(_is_evaluated, agent), "an evaluation", timeout=900, every=0.5)
+            wait_until_read(agent)
             report = agent.until_read(predictions=loans.size, outcomes=loans.size)
             same_counts("fairmon", reported(report, "30d", name), loans.confusion(name))
         agent.stop()

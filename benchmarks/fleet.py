@@ -16,7 +16,7 @@ from confluent_kafka.admin import NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.bench import MB, Bench, Result, cpu_seconds, peak_mb
-from benchmarks.catching_up import catch_up
+from benchmarks.catching_up import catch_up, wait_until_read
 from benchmarks.loans import Loans, model, same_counts, varied
 from benchmarks.steady import fill
 from monitor.sources.kafka.source import MAX_REFRESH_SECONDS
@@ -232,7 +232,11 @@ def _ask(agent: Agent, path: str) -> Asked:
 
 
 def routes(bench: Bench) -> Iterator[Result]:
-    """Of models so busy that their groups are judged, which gives the most series."""
+    """Time the routes for models so busy that their groups are judged, which gives the most series.
+
+    The timed scrape is the agent's first. It writes every model's gauges, as each scrape must while
+    events come.
+    """
     loans = Loans(bench.size(20_000), days=1, hours_ago=0)
     settings = _eleven_groups(bench.broker.topic(), bench.broker.topic())
     models = dict.fromkeys((f"m{n}" for n in range(_count(bench, 150))), settings)
@@ -240,7 +244,7 @@ def routes(bench: Bench) -> Iterator[Result]:
     with Agent(bench.directory(), bench.broker.address, models, **usual) as agent:
         fill(agent.state, settings, loans, "true", [*models])
         agent.start()
-        wait_until(lambda: "catching_up" not in agent.client.get("/metrics").text, "a verdict")
+        wait_until_read(agent)
         scrape, report = _ask(agent, "/metrics"), _ask(agent, "/api/report")
         pages = {path: _ask(agent, path).seconds for path in PAGES}
     _check_counts(report.answer.json(), models, loans.size)

@@ -12,10 +12,9 @@ from typing import Any
 import psutil
 
 from benchmarks.bench import Bench, Result, cpu_seconds, median_and_range, peak_mb
-from benchmarks.catching_up import catch_up
+from benchmarks.catching_up import catch_up, wait_until_read
 from benchmarks.loans import Loans, model, reported, same_counts
 from tests.support.agent import Agent
-from tests.support.services import wait_until
 
 STREAMS = ("predictions", "outcomes")
 SENDERS = 16
@@ -34,15 +33,6 @@ def on_paths(folder: Path, **predictions: object) -> dict[str, Any]:
 def started(bench: Bench, settings: dict[str, Any]) -> Agent:
     every = "15s" if bench.scale == 1 else "1s"
     return Agent(bench.directory(), None, {"loans": settings}, evaluate_every=every).start()
-
-
-def wait_until_read(agent: Agent) -> None:
-    """A report is drawn once for each evaluation, so asking often costs the agent little."""
-
-    def is_read() -> bool:
-        return all(stream["caught_up"] for stream in agent.report()["streams"])
-
-    wait_until(is_read, "the agent to catch up", timeout=3600, every=0.5)
 
 
 def json_lines(bench: Bench) -> Iterator[Result]:
