@@ -26,13 +26,13 @@ SENTENCES = {
         'whose outcome was favourable, "f" gets unfavourable decisions 40 points more often'
     ),
     ("favourable", "ppv_parity"): (
-        'whose decision was favourable, "f" has favourable outcomes 1.4 points less often'
+        'whose decision was favourable, "f" gets correct decisions 1.4 points less often'
     ),
     ("unfavourable", "ppv_parity"): (
-        'whose decision was unfavourable, "f" has unfavourable outcomes 35 points less often'
+        'whose decision was unfavourable, "f" gets correct decisions 35 points less often'
     ),
     ("favourable", "npv_parity"): (
-        'whose decision was unfavourable, "f" has unfavourable outcomes 35 points less often'
+        'whose decision was unfavourable, "f" gets correct decisions 35 points less often'
     ),
     ("unfavourable", "accuracy_parity"): '"f" gets correct decisions 30 points less often than "m"',
 }

@@ -83,7 +83,7 @@ def check(
     if offline:
         typer.echo(f"The config is valid{but}. No event, secret or certificate was read.")
     else:
-        typer.echo(f"The config works{but}. This says nothing yet about fairness.")
+        typer.echo(f"The config works{but}. That does not show that the model is fair.")
 
 
 def _check_offline(

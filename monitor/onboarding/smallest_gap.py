@@ -44,7 +44,10 @@ def smallest_gap(model: Model, sample: Counts, attribute: str, per_day: float) -
         ]
         if not paging:
             return "No check on this attribute pages."
-        return f"Only {', '.join(paging)} can page. The smallest such gap is not estimated."
+        return (
+            f"Only {', '.join(paging)} can page. "
+            "The smallest gap that could page is not estimated for checks of that kind."
+        )
     if not traffic.compared or not traffic.varies:
         return (
             "The smallest gap that could page is not estimated, since the sample has nothing to "

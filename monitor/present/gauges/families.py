@@ -160,7 +160,8 @@ FAMILIES: Mapping[str, Family] = {
         "counter",
     ),
     "fairmon_superseded_events_total": Family(
-        "Accepted events that had the same id as a different event. Only the latest counts.",
+        "Predictions that were replaced by one with the same id and version, but another "
+        "decision, score, amount or time. Only the latest counts.",
         STREAM,
         "counter",
     ),
